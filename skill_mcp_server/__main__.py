@@ -1,0 +1,3 @@
+from skill_mcp_server.cli import main
+
+main()

@@ -1,0 +1,176 @@
+"""Builds the parts from `Settings`, and starts and stops them. Nothing else knows them all."""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+import anyio
+from anyio.to_thread import run_sync
+
+from skill_mcp_server.catalog.library import Library
+from skill_mcp_server.catalog.watcher import Watcher
+from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.fence import Fence
+from skill_mcp_server.core.grants import Grants
+from skill_mcp_server.core.result import Result
+from skill_mcp_server.core.settings import Settings
+from skill_mcp_server.core.skill import Json, Problem, Skill
+from skill_mcp_server.formats.evaluator import Evaluator
+from skill_mcp_server.router.call import Call, Caller, Progress
+from skill_mcp_server.router.router import Router
+from skill_mcp_server.runtime.sandbox.selection import Choice, choose
+from skill_mcp_server.search.document import Document, Documents
+from skill_mcp_server.search.index import SearchIndex
+from skill_mcp_server.state.jobs import Jobs
+from skill_mcp_server.state.workspaces import Workspace
+from skill_mcp_server.tools.searching import index_key
+from skill_mcp_server.tools.services import Services
+from skill_mcp_server.tools.toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from skill_mcp_server.runtime.runner import Runner
+
+logger = logging.getLogger(__name__)
+
+# Background work waits for the client's first request, but not for one that never comes.
+_WARM_UP_SECONDS = 1
+_MOST_PROBLEMS_LOGGED = 50
+
+
+class App:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        # The probe is another process, so it costs the start nothing while this one reads the skills.
+        self._sandbox = _in_background(lambda: Choice(None, {}) if settings.read_only else choose(settings.sandbox))
+        self.library = Library(settings)
+        self.grants = Grants(settings, os.environ)
+        self.grants.refresh()
+        self.index = SearchIndex(settings.cache_dir / "index" / self.library.key, self._documents)
+        self.local_caller = Caller("local", Workspace(settings.workspace, settings.state_dir))
+        self.on_change: list[Callable[[], None]] = []
+        """Called on the event loop when there is a new snapshot."""
+        self._services = Services(
+            settings=settings,
+            library=self.library,
+            index=self.index,
+            evaluator=Evaluator(),
+            grants=self.grants,
+            fence=Fence(settings),
+            jobs=Jobs(settings.state_dir / "jobs"),
+            runs_model_code=lambda: self._sandbox.result().sandbox is not None,
+            runner=self._get_runner,
+        )
+        self.toolbox = Toolbox(self._services)
+        self._runner: Runner | None = None
+        self._logged: set[Problem] = set()
+
+    @asynccontextmanager
+    async def running(self, *, live: bool) -> AsyncIterator[None]:
+        """While this is open, calls can be made. A `live` app also follows its sources."""
+        services = self._services
+        self._loop = asyncio.get_running_loop()
+        self._first_request = anyio.Event()
+        watcher = Watcher(
+            self.library, mode=self.settings.watch, refresh=self.settings.refresh, on_change=self._changed
+        )
+        try:
+            async with anyio.create_task_group() as self._tasks:
+                self._router = Router(
+                    self.toolbox.resolve,
+                    evaluator=services.evaluator,
+                    mask=self.grants.mask,
+                    jobs=services.jobs,
+                    tasks=self._tasks,
+                )
+                if live:
+                    self._log_problems()
+                    self._tasks.start_soon(self._warm_up, watcher)
+                yield
+                self._tasks.cancel_scope.cancel()
+        except BaseExceptionGroup as group:
+            if len(group.exceptions) == 1:
+                raise group.exceptions[0] from None
+            raise
+        finally:
+            with anyio.CancelScope(shield=True):
+                await services.evaluator.aclose()
+                for stop in (watcher.stop, self.index.close, self.library.close):
+                    await run_sync(stop)
+
+    async def call(
+        self, name: str, arguments: Json, *, progress: Progress | None = None, by_user: bool = False, wait: bool = False
+    ) -> Result:
+        """With `wait`, slow work never becomes a job."""
+        call = Call(name, arguments, self.local_caller, self.library.snapshot, progress or Progress(), by_user)
+        return await self._router.answer(call, may_hand_over=not wait)
+
+    async def tool_definitions(self) -> list[Json]:
+        definitions = await run_sync(self.toolbox.definitions, self.library.snapshot)
+        self._first_request.set()
+        return definitions
+
+    async def _warm_up(self, watcher: Watcher) -> None:
+        with anyio.move_on_after(_WARM_UP_SECONDS):
+            await self._first_request.wait()
+        await anyio.sleep(0.02)  # Lets the reply to that request go out first.
+        watcher.start()
+        self.index.refresh()
+        await run_sync(self.library.save_metadata)
+        if self.settings.watch != "off":
+            await run_sync(self.library.keep_contents, anyio.from_thread.check_cancelled)
+
+    def _changed(self) -> None:
+        self._log_problems()
+        self.index.refresh()
+        for listener in self.on_change:
+            with suppress(RuntimeError):  # The loop has closed.
+                self._loop.call_soon_threadsafe(listener)
+
+    def _log_problems(self) -> None:
+        problems = self.library.snapshot.problems
+        new = sorted(
+            (each for each in problems if each.level != "note" and each not in self._logged),
+            key=lambda each: each.level,
+        )
+        self._logged = set(problems)
+        for problem in new[:_MOST_PROBLEMS_LOGGED]:
+            level = logging.ERROR if problem.level == "error" else logging.WARNING
+            logger.log(level, "%s:%d: %s %s", problem.path, problem.line, problem.message, problem.fix)
+        if len(new) > _MOST_PROBLEMS_LOGGED:
+            logger.warning("And %d more problems, which `list` shows.", len(new) - _MOST_PROBLEMS_LOGGED)
+
+    def _documents(self) -> Documents:
+        return {index_key(skill): partial(self._document, skill) for skill in self.library.snapshot.for_models.values()}
+
+    def _document(self, skill: Skill) -> Document:
+        meta, body = skill.meta, ""
+        with suppress(Error):  # It has just been broken or removed, and the next snapshot will say so.
+            body = self.library.content(skill).body
+        summary = "\n".join([skill.id, meta.name if meta.name != skill.id else "", meta.description])
+        return Document(summary, f"{meta.keywords}\n{skill.category}", body, skill.category)
+
+    async def _get_runner(self) -> "Runner":
+        if self._runner is None:
+            runner = await run_sync(self._build_runner)
+            if self._runner is None:
+                self._runner = runner
+                self._tasks.start_soon(runner.workers.tend)
+        return self._runner
+
+    def _build_runner(self) -> "Runner":
+        from skill_mcp_server.runtime.runner import Runner
+
+        return Runner(self.settings, self._services.fence, self._sandbox.result().require())
+
+
+def _in_background(work: Callable[[], Choice]) -> Future[Choice]:
+    executor = ThreadPoolExecutor(max_workers=1)
+    try:
+        return executor.submit(work)
+    finally:
+        executor.shutdown(wait=False)

@@ -1,0 +1,1 @@
+"""Sources to an immutable snapshot of skills, kept current."""

@@ -1,0 +1,71 @@
+"""What the operator wrote for a source, or the defaults, to places that can be scanned."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from skill_mcp_server.catalog.git import GitRemote
+from skill_mcp_server.core.errors import SettingsError
+from skill_mcp_server.core.guard import real
+from skill_mcp_server.core.names import slug
+from skill_mcp_server.core.settings import Settings
+from skill_mcp_server.core.skill import Source
+from skill_mcp_server.core.text import without_credentials
+from skill_mcp_server.formats.reader import YAML_SUFFIXES, skill_files
+
+ARCHIVE_SUFFIXES = (".zip", ".skill")
+
+_PREFIXED = re.compile(r"([A-Za-z0-9][\w-]*)=(.+)", re.DOTALL)
+_PROJECT_FOLDERS = ("skills", ".agents/skills", ".claude/skills")
+_HOME_FOLDERS = (".agents/skills", ".claude/skills")
+
+
+@dataclass(frozen=True)
+class Place:
+    source: Source
+    remote: GitRemote | None = None
+
+
+def examples_folder() -> Path:
+    package = Path(__file__).resolve().parent.parent
+    return package / "examples" if (package / "examples").is_dir() else package.parent / "skills"
+
+
+def find_places(settings: Settings) -> list[Place]:
+    places = [_place(text, settings) for text in settings.skills] or _defaults()
+    return list({place.source: place for place in places}.values())
+
+
+def _defaults() -> list[Place]:
+    personal = [folder for name in _HOME_FOLDERS if os.path.isdir(folder := Path.home() / name)]
+    project = [Path(os.path.abspath(name)) for name in _PROJECT_FOLDERS if os.path.isdir(name)]
+    places: dict[Path, Place] = {}
+    for folder in project + personal:
+        source = Source(str(folder), from_working_directory=real(folder) not in map(real, personal))
+        places.setdefault(real(folder), Place(source))
+    return list(places.values()) or [Place(Source(str(examples_folder())))]
+
+
+def _place(text: str, settings: Settings) -> Place:
+    prefix = ""
+    if (match := _PREFIXED.fullmatch(text)) and not os.path.exists(settings.source_base / text):
+        prefix, text = slug(match[1]), match[2]
+    if text.startswith("git+"):
+        remote = GitRemote.parse(text, cache=settings.cache_dir / "git")
+        return Place(Source(remote.location, prefix), remote)
+    if re.match(r"\w{2,}://|git@", text):
+        shown = without_credentials(text)
+        raise SettingsError(f"The source {shown} is not a path. For a git repository, write git+{shown}.")
+
+    # Not resolved: a link that is pointed elsewhere later must take the source with it.
+    path = os.path.abspath(settings.source_base / os.path.expanduser(text))
+    if not os.path.exists(path):
+        raise SettingsError(f"The source {path} does not exist. Create the folder, or correct the path.")
+    if not os.path.isdir(path):
+        folder, name = os.path.split(path)
+        if skill_files([name]) or name.lower() == "meta.json":
+            path = folder
+        elif not name.lower().endswith(YAML_SUFFIXES + ARCHIVE_SUFFIXES):
+            raise SettingsError(f"The source {path} is not a folder, a skill, or a .zip or .skill archive.")
+    return Place(Source(path, prefix))

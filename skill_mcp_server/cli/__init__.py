@@ -1,0 +1,52 @@
+"""Arguments in, text out. Each command is a module, imported when it is used."""
+
+import gc
+import io
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from skill_mcp_server import __version__
+from skill_mcp_server.core.errors import Error, SettingsError, reason
+from skill_mcp_server.core.text import printable
+
+COMMANDS = ("serve", "list", "check", "tools", "call", "prepare", "grant", "doctor")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(__version__, prog_name="skill-mcp-server")
+def cli() -> None:
+    """Serve folders of skills to any MCP host, and run their code in a sandbox."""
+
+
+def main() -> None:
+    # A start makes many objects and almost no garbage. `options.run` switches collection back on.
+    gc.disable()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        cli(prog_name="skill-mcp-server", windows_expand_args=False)
+    except Exception as error:
+        if os.environ.get("SKILL_MCP_DEBUG"):
+            raise
+        click.echo(f"error: {printable(_explain(error))}", err=True)
+        sys.exit(2 if isinstance(error, SettingsError) else 1)
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):
+        return _explain(error.exceptions[0])
+    if isinstance(error, OSError):
+        return f"{reason(error)}{f': {error.filename}' if error.filename else ''}"
+    return str(error) if isinstance(error, Error) else f"{error!r}. This is a bug; SKILL_MCP_DEBUG=1 shows where."

@@ -1,0 +1,1 @@
+"""What every layer shares: values, settings, limits, errors and the path guard."""

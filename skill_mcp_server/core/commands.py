@@ -1,0 +1,46 @@
+"""Commands that a message tells the user to run, written so that they work when pasted."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from skill_mcp_server.core.settings import APP_NAME, OPTIONS, Settings, default_config, flag_of
+from skill_mcp_server.core.skill import Json, Skill, Source
+
+
+def own_command() -> list[str]:
+    """How to start this very installation from any folder, with any PATH."""
+    script = shutil.which(APP_NAME, path=os.path.dirname(sys.executable))
+    return [script] if script else [sys.executable, "-m", "skill_mcp_server"]
+
+
+def shell_line(words: list[str]) -> str:
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+
+
+def grant_command(settings: Settings, skill: Skill, *rights: str | Path) -> str:
+    words = [*own_command(), "grant", skill.id, *map(str, rights), "--skills", str(skill.source)]
+    if settings.config != default_config():
+        words += ["--config", str(settings.config)]
+    return shell_line(words)
+
+
+def host_entry(settings: Settings, sources: list[Source]) -> Json:
+    """What a host's configuration needs to start a server like this one. Hosts start it anywhere, with a bare PATH."""
+    program, *words = own_command()
+    return {"command": program, "args": [*words, "serve", *map(str, sources), *flags_of(settings)]}
+
+
+def flags_of(settings: Settings) -> list[str]:
+    """The flags that give `settings`, less its sources and what is the default anyway."""
+    defaults = Settings()
+    words = []
+    for name, option in OPTIONS.items():
+        value = getattr(settings, name)
+        if name != "skills" and value != getattr(defaults, name):
+            for item in value if option.many else [value]:
+                words += [flag_of(name), "all" if item is None else str(item)] if option.metavar else [flag_of(name)]
+    return words

@@ -1,0 +1,33 @@
+"""Failures that are expected, with messages written for whoever has to act on them."""
+
+
+class Error(Exception):
+    """Its message names the cause and the next step, and is shown as it is."""
+
+
+class SettingsError(Error):
+    """A flag, variable, config file or source is wrong, so the command cannot start."""
+
+
+class UnknownToolError(Error):
+    """No tool has this name. MCP reports it as a protocol error, not as a result."""
+
+
+class UnknownSkillError(Error):
+    """Nothing in the catalog has this name, served or not."""
+
+
+class FormatError(Error):
+    """A file cannot be read as what it is meant to be."""
+
+    def __init__(self, message: str, *, fix: str, line: int = 1, path: str | None = None) -> None:
+        super().__init__(f"{message} {fix}")
+        self.message = message
+        self.fix = fix
+        self.line = line
+        self.path = path
+
+
+def reason(error: OSError) -> str:
+    """The system's words for a failure, without the error number."""
+    return error.strerror or str(error)

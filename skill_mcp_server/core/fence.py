@@ -1,0 +1,84 @@
+"""What stays closed inside a folder that is otherwise open: to code, and to the workspace tools alike."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from skill_mcp_server.core.config import secrets_path
+from skill_mcp_server.core.files import walk
+from skill_mcp_server.core.guard import inside, real
+from skill_mcp_server.core.settings import Settings, default_config
+
+# A program that runs unsandboxed later obeys these, so changing one is a way out.
+_HOST_FILES = (
+    *(".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json", ".codex/config.toml", ".gemini/settings.json"),
+    *(".claude/settings.json", ".claude/settings.local.json", ".cursor/hooks.json"),
+    *(".claude/skills", ".agents/skills"),
+)
+_GIT_FILES = (
+    ".git/hooks",
+    ".git/config",
+    ".git/config.worktree",
+    ".git/commondir",
+    ".git/modules",
+    ".husky",
+    ".githooks",
+)
+# These hold other servers' keys, too.
+_HOME_HOST_FILES = (
+    *(".claude.json", ".cursor/mcp.json", ".codex/config.toml", ".gemini/settings.json"),
+    "Library/Application Support/Claude/claude_desktop_config.json",
+    "AppData/Roaming/Claude/claude_desktop_config.json",
+    ".config/Claude/claude_desktop_config.json",
+)
+_PROJECT_MARKS = frozenset({".git", *(name.partition("/")[0] for name in _HOST_FILES)})
+_PROJECT_DEPTH = 3
+_ENTRIES_SEARCHED = 5000
+
+
+class Fence:
+    def __init__(self, settings: Settings, *, own_files: Iterable[Path] = ()) -> None:
+        home = real(Path.home())
+        self.hidden: tuple[Path, ...] = (
+            *(settings.config, secrets_path(settings.config), default_config().parent, *own_files),
+            *(settings.state_dir, settings.cache_dir),
+            *(real(home / name) for name in _HOME_HOST_FILES),
+        )
+        """Neither read nor changed."""
+        installation = (sys.prefix, sys.base_prefix, str(Path(__file__).parent.parent))
+        self._always_frozen = (*map(real, installation), home / ".gitconfig", home / ".config/git")
+
+    def frozen(self, root: Path, sources: Iterable[str]) -> list[Path]:
+        """What may be read but not changed, or created, below the writable folder `root`."""
+        found = [Path(path) for path in (*map(str, self._always_frozen), *sources) if inside(path, root)]
+        for project in _projects(root):
+            found += _steering_files(project)
+        return found
+
+    def hides(self, path: Path, *, root: Path) -> bool:
+        """A root that the operator put inside a hidden folder is not hidden by it."""
+        return any(inside(path, hidden) and inside(hidden, root) for hidden in self.hidden)
+
+    def freezes(self, path: Path, *, root: Path, sources: Iterable[str]) -> bool:
+        above = [folder for folder in path.parents if inside(folder, root)]
+        frozen = self.frozen(root, sources) + [each for folder in above for each in _steering_files(folder)]
+        # Lower case, because the file system may not tell `.MCP.json` from `.mcp.json`.
+        return any(inside(str(path).lower(), str(form).lower()) for each in frozen for form in (each, real(each)))
+
+
+def _projects(root: Path) -> set[Path]:
+    depth = str(root).count(os.sep) + _PROJECT_DEPTH
+    entries = walk(root, enter=lambda entry: entry.path.count(os.sep) < depth and not entry.name.startswith("."))
+    return {root} | {
+        Path(each.path).parent for each in islice(entries, _ENTRIES_SEARCHED) if each.name in _PROJECT_MARKS
+    }
+
+
+def _steering_files(project: Path) -> Iterator[Path]:
+    yield from (project / name for name in _HOST_FILES)
+    if os.path.isdir(project / ".git"):
+        yield from (project / name for name in _GIT_FILES)
+    elif os.path.lexists(project / ".git"):
+        yield project / ".git"

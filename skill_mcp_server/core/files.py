@@ -1,0 +1,85 @@
+"""File operations on the server's own files. Paths that a caller or a skill supplies go through `guard`."""
+
+import os
+import stat
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from skill_mcp_server.core import limits
+from skill_mcp_server.core.errors import FormatError
+
+# Without O_NONBLOCK, opening a named pipe waits for a writer.
+READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
+_TOOL_FOLDERS = frozenset(
+    {".git", ".hg", ".svn", "node_modules", "__pycache__", "__MACOSX", "site-packages", ".venv", ".tox"}
+    | {".mypy_cache", ".pytest_cache", ".ruff_cache"}
+)
+
+Stamp = tuple[int, int, int]
+
+
+def is_tool_folder(name: str) -> bool:
+    """Whether a folder is kept by a tool, so that it holds neither skills nor anyone's work."""
+    return name in _TOOL_FOLDERS
+
+
+def stamp_of(status: os.stat_result) -> Stamp:
+    """Changes whenever the file does. The change time catches copies that keep the modification time."""
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size
+
+
+def stamp(path: str | Path) -> Stamp | None:
+    try:
+        return stamp_of(os.stat(path))
+    except OSError:
+        return None
+
+
+def open_regular(path: str | Path) -> BinaryIO:
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise FormatError("This is not a regular file.", fix="Replace it with one.", path=str(path))
+    return open(os.open(path, READ_FLAGS), "rb")
+
+
+def read_limited(path: str | Path, limit: int = limits.MAIN_FILE_BYTES) -> bytes:
+    with open_regular(path) as file:
+        size = os.fstat(file.fileno()).st_size
+        if size > limit:
+            raise FormatError(
+                f"The file has {limits.size(size)}, over the limit of {limits.size(limit)}.",
+                fix="Move the bulk of it into separate files.",
+                path=str(path),
+            )
+        return file.read(size)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Readers see the old file or the new one, never a part. Only the user can read it."""
+    path = Path(os.path.realpath(path))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+        os.replace(temporary, path)
+    except BaseException:
+        os.unlink(temporary)
+        raise
+
+
+def walk(folder: str | Path, *, enter: Callable[[os.DirEntry[str]], bool]) -> Iterator[os.DirEntry[str]]:
+    """Everything below `folder`, shallowest first and in name order, never through a link."""
+    folders = [os.fspath(folder)]
+    for current in folders:
+        try:
+            with os.scandir(current) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except OSError:
+            continue
+        for entry in entries:
+            yield entry
+            if entry.is_dir(follow_symlinks=False) and not is_tool_folder(entry.name) and enter(entry):
+                folders.append(entry.path)

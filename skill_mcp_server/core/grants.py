@@ -1,0 +1,116 @@
+"""What the operator lets each skill do, from flags and from the config file as it is now."""
+
+import base64
+import logging
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from urllib.parse import quote as url_quote
+
+from skill_mcp_server.core import config
+from skill_mcp_server.core.errors import SettingsError
+from skill_mcp_server.core.files import Stamp, stamp
+from skill_mcp_server.core.names import loosely
+from skill_mcp_server.core.settings import Settings
+from skill_mcp_server.core.skill import Skill
+
+logger = logging.getLogger(__name__)
+
+# Masking a value such as "1" or "true" would wreck every result and protect nothing.
+_SHORTEST_SECRET = 6
+
+
+@dataclass(frozen=True)
+class Grant:
+    net: bool = False
+    env: tuple[tuple[str, str], ...] = ()
+    read: tuple[Path, ...] = ()
+    write: tuple[Path, ...] = ()
+    code: bool = False
+    writable: bool = False
+    packages: tuple[str, ...] = ()
+
+    def for_model_code(self) -> "Grant":
+        """Code that a model wrote gets the skill's network and variables only with `code`."""
+        return self if self.code else replace(self, net=False, env=())
+
+
+def matches(skill_id: str, glob: str) -> bool:
+    return fnmatchcase(loosely(skill_id), loosely(glob))
+
+
+class Grants:
+    def __init__(self, settings: Settings, environ: Mapping[str, str]) -> None:
+        self._settings = settings
+        self._environ = environ
+        self._files = settings.config, config.secrets_path(settings.config)
+        self._stamps: list[Stamp | None] | None = None
+        self._tables: dict[str, config.SkillTable] = {}
+        self._secrets: config.Secrets = {}
+        # Kept after a revocation, because files and running jobs may still hold the value.
+        self._masks: set[str] = set()
+        self._mask_pattern: re.Pattern[str] | None = None
+
+    def of(self, skill: Skill) -> Grant:
+        self.refresh()
+        settings = self._settings
+        # Anyone can put a skill of a trusted name into a project, so a name alone proves nothing there.
+        by_name = not skill.source.from_working_directory
+        table = self._tables.get(loosely(skill.id))
+        if table is None or not (table.path in (skill.origin, skill.path) if table.path else by_name):
+            table = config.SkillTable()
+
+        stored = self._secrets.get(skill.id, {})
+        env = {name: stored.get(name) or self._environ.get(name) for name in table.env}
+        for entry in settings.allow_env:
+            glob, _, name = entry.rpartition(":")
+            if (not glob or (by_name and matches(skill.id, glob))) and name in self._environ:
+                env[name] = self._environ[name]
+        return Grant(
+            net=table.net or (by_name and any(matches(skill.id, glob) for glob in settings.allow_net)),
+            env=tuple(sorted((name, value) for name, value in env.items() if value is not None)),
+            read=settings.allow_read + table.read,
+            write=settings.allow_write + table.write,
+            code=table.code,
+            writable=table.writable,
+            packages=table.packages,
+        )
+
+    def readable_folders(self) -> tuple[Path, ...]:
+        """Every folder that some skill's code may read."""
+        self.refresh()
+        granted = (folder for table in self._tables.values() for folder in table.read + table.write)
+        return tuple(dict.fromkeys((*self._settings.allow_read, *self._settings.allow_write, *granted)))
+
+    def mask(self, text: str) -> str:
+        """`text` with stars for each granted value. Its length is kept, so that offsets into it still hold."""
+        if self._mask_pattern is None:
+            return text
+        return self._mask_pattern.sub(lambda match: "*" * len(match[0]), text)
+
+    def refresh(self) -> None:
+        stamps = [stamp(path) for path in self._files]
+        if stamps == self._stamps:
+            return
+        try:
+            tables, secrets = config.read(self._settings.config).skills, config.read_secrets(self._settings.config)
+        except SettingsError as error:
+            logger.error("No saved grant holds until this is mended: %s", error)
+            tables, secrets = {}, {}
+        names = [entry.rpartition(":")[2] for entry in self._settings.allow_env]
+        names += [name for table in tables.values() for name in table.env]
+        values = [self._environ.get(name, "") for name in names]
+        self._learn(values + [value for stored in secrets.values() for value in stored.values()])
+        self._tables = {loosely(name): table for name, table in tables.items()}
+        self._secrets, self._stamps = secrets, stamps
+
+    def _learn(self, values: list[str]) -> None:
+        for value in values:
+            if len(value) >= _SHORTEST_SECRET:
+                data = os.fsencode(value)
+                self._masks |= {value, url_quote(data, safe=""), base64.b64encode(data).decode().rstrip("=")}
+        if self._masks:
+            self._mask_pattern = re.compile("|".join(map(re.escape, sorted(self._masks, key=len, reverse=True))))

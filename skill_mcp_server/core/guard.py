@@ -1,0 +1,113 @@
+"""The path guard: the only way in which a path from a caller or a skill is opened.
+
+`confine` decides. Opening then walks the decided path one folder at a time without following links, so a script
+that swaps a folder for a link between the two steps gains nothing.
+"""
+
+import os
+import secrets
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.files import READ_FLAGS
+
+_NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
+_FOLDER_FLAGS = os.O_RDONLY | getattr(os, "O_DIRECTORY", 0)
+_CREATE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+# Windows lacks these, and has no sandbox whose links would need guarding against.
+_HAS_FOLDER_DESCRIPTORS = os.open in os.supports_dir_fd
+
+
+def real(path: str | Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def inside(path: str | Path, folder: str | Path) -> bool:
+    """Whether `path` is `folder` or lies below it. Both must be real paths."""
+    path, folder = os.path.normcase(path), os.path.normcase(folder)
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def confine(path: str | Path, roots: Iterable[Path]) -> "Confined | None":
+    """Where `path` really leads, if that is inside one of `roots`."""
+    try:
+        target = real(path)
+    except ValueError:  # It holds a NUL, or cannot be encoded.
+        return None
+    return next((Confined(root, target) for root in roots if inside(target, root)), None)
+
+
+@dataclass(frozen=True)
+class Confined:
+    root: Path
+    path: Path
+
+    def open(self) -> BinaryIO:
+        with self._parent() as (folder, name):
+            if not stat.S_ISREG(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
+                raise Error(f"{self.path} is not a regular file, so it is not opened.")
+            return open(os.open(name, READ_FLAGS | _NO_FOLLOW, dir_fd=folder), "rb")
+
+    def entries(self) -> list[tuple[str, os.stat_result]]:
+        with self._descend(self.path) as folder, os.scandir(self.path if folder is None else folder) as listing:
+            found = []
+            for entry in listing:
+                with suppress(FileNotFoundError):
+                    found.append((entry.name, entry.stat(follow_symlinks=False)))
+        return sorted(found, key=lambda item: item[0])
+
+    def write(self, data: bytes, *, mode: int = 0o666) -> None:
+        """Replaces the file atomically, keeping its permissions, and makes the folders above it."""
+        with self._parent(create=True) as (folder, name):
+            with suppress(FileNotFoundError):
+                status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+                mode = status.st_mode & 0o777 if stat.S_ISREG(status.st_mode) else mode
+            temporary = os.path.join(os.path.dirname(name), f".{secrets.token_hex(8)}.part")
+            descriptor = os.open(temporary, _CREATE_FLAGS, mode, dir_fd=folder)
+            try:
+                with open(descriptor, "wb") as file:
+                    file.write(data)
+                os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
+            except BaseException:
+                os.unlink(temporary, dir_fd=folder)
+                raise
+
+    def link_to(self, target: Path) -> None:
+        with self._parent(create=True) as (folder, name):
+            os.symlink(target, name, dir_fd=folder)
+
+    def rename(self, new_name: str) -> None:
+        with self._parent() as (folder, name):
+            os.replace(name, os.path.join(os.path.dirname(name), new_name), src_dir_fd=folder, dst_dir_fd=folder)
+
+    @contextmanager
+    def _parent(self, *, create: bool = False) -> Iterator[tuple[int | None, str]]:
+        """The folder above as a descriptor, and the name to use with it."""
+        with self._descend(self.path.parent, create=create) as folder:
+            yield folder, str(self.path) if folder is None else self.path.name
+
+    @contextmanager
+    def _descend(self, target: Path, *, create: bool = False) -> Iterator[int | None]:
+        if not _HAS_FOLDER_DESCRIPTORS:
+            if create:
+                target.mkdir(parents=True, exist_ok=True)
+            yield None
+            return
+        # A root may be a single file, and is trusted up to and including its own name.
+        start = self.root if inside(target, self.root) else target
+        folder = os.open(start, _FOLDER_FLAGS)
+        try:
+            for name in target.relative_to(start).parts:
+                if create:
+                    with suppress(FileExistsError):
+                        os.mkdir(name, dir_fd=folder)
+                above, folder = folder, os.open(name, _FOLDER_FLAGS | _NO_FOLLOW, dir_fd=folder)
+                os.close(above)
+            yield folder
+        finally:
+            os.close(folder)

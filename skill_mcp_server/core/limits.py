@@ -1,0 +1,42 @@
+"""Every stated limit. Past one, the answer is a quick refusal that names it."""
+
+import os
+
+KIB = 1024
+MIB = 1024 * KIB
+GIB = 1024 * MIB
+
+MAIN_FILE_BYTES = 2 * MIB
+FRONTMATTER_BYTES = 64 * KIB
+YAML_DEPTH = 32
+YAML_NODES = 10_000
+SOURCE_DEPTH = 12
+SKILLS = 50_000
+ARCHIVE_ENTRIES = 10_000
+ARCHIVE_BYTES = 256 * MIB
+
+TOOL_NAME_CHARS = 48
+RESULT_TEXT_BYTES = 64 * KIB
+RESULT_BYTES = 900 * KIB
+EDITED_FILE_BYTES = 32 * MIB
+
+TEMPLATE_TOKENS = 50_000
+TEMPLATE_BYTES = 1 * MIB
+TEMPLATE_SECONDS = 2
+
+PROCESS_BYTES = 4 * GIB
+PROCESSES = 256
+OUTPUT_BYTES = 32 * MIB
+FILE_BYTES = 1 * GIB
+RUNS_AT_ONCE = 2 * (os.cpu_count() or 1)
+RUNS_WAITING = 64
+# Hosts give up on a call after 60 s.
+JOB_AFTER_SECONDS = 45
+
+
+def size(count: int) -> str:
+    """A number of bytes as people read it: `512 B`, `64 KiB`, `1.5 MiB`."""
+    for unit, name in ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")):
+        if count >= unit:
+            return f"{round(count / unit, 1):g} {name}"
+    return f"{count} B"

@@ -1,0 +1,38 @@
+"""What a call produced, as a value. `router.presentation` turns it into text."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+
+class Image(NamedTuple):
+    data: bytes
+    mime_type: str
+
+
+class File(NamedTuple):
+    path: str
+    size: int
+
+
+class Page(NamedTuple):
+    """Marks a result's text as a stretch of something that can be read on by `offset`."""
+
+    tool: str
+    offset: int = 0
+    reaches_end: bool = True
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str = ""
+    """The payload: a body, a file's text, a script's stdout, or the cause of a failure."""
+    ok: bool = True
+    data: Any = None
+    exit_code: int | None = None
+    log: str = ""
+    """What was written beside the payload: a script's stderr, a function's prints."""
+    files: tuple[File, ...] = ()
+    images: tuple[Image, ...] = ()
+    notes: tuple[str, ...] = ()
+    """The server's own guidance, shown after the payload and never cut in favour of it."""
+    page: Page | None = None

@@ -1,0 +1,182 @@
+"""Every setting, written once: the flags, the variables, the config keys and the reference page all come from here."""
+
+import math
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from skill_mcp_server.core import config
+from skill_mcp_server.core.errors import SettingsError
+from skill_mcp_server.core.guard import real
+from skill_mcp_server.core.names import suggestion
+from skill_mcp_server.core.text import quote
+
+APP_NAME = "skill-mcp-server"
+VARIABLE_PREFIX = "SKILL_MCP_"
+
+_SWITCH_WORDS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
+
+
+def _switch(text: str) -> bool:
+    if text.lower() not in _SWITCH_WORDS:
+        raise ValueError("true or false")
+    return _SWITCH_WORDS[text.lower()]
+
+
+def _budget(text: str) -> int | None:
+    if text.lower() == "all":
+        return None
+    if not text.isdecimal():
+        raise ValueError("a whole number, or all")
+    return int(text)
+
+
+def _seconds(text: str, *, zero: bool = False) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not (0 < value < math.inf or (zero and value == 0)):
+        raise ValueError(f"a number of seconds, {'0 or more' if zero else 'above 0'}")
+    return value
+
+
+def _choice(choices: list[str], text: str) -> str:
+    if text.lower() not in choices:
+        raise ValueError(f"one of {', '.join(choices)}")
+    return text.lower()
+
+
+@dataclass(frozen=True)
+class Option:
+    help: str
+    metavar: str | None = None
+    """None for a switch. `DIR` and `FILE` are paths, and `a|b` is a choice."""
+    parse: Callable[[str], Any] = str
+    many: bool = False
+
+    def convert(self, value: object, *, where: str, base: Path) -> Any:
+        if self.many:
+            items = value if isinstance(value, list | tuple) else [value]
+            return tuple(self._convert_one(item, where, base) for item in items)
+        return self._convert_one(value, where, base)
+
+    def _convert_one(self, value: object, where: str, base: Path) -> Any:
+        text = str(value).strip()
+        try:
+            if isinstance(value, list | dict) or not text or "\0" in text:
+                raise ValueError("one value that is not empty")
+            if self.metavar is None:
+                return _switch(text)
+            if self.metavar in ("DIR", "FILE"):
+                return real(base / os.path.expanduser(text))
+            return _choice(self.metavar.split("|"), text) if "|" in self.metavar else self.parse(text)
+        except ValueError as expected:
+            raise SettingsError(f"{where} is {quote(text)}, but must be {expected}.") from None
+
+
+def _about(*args: Any, **kwargs: Any) -> dict[str, Option]:
+    return {"option": Option(*args, **kwargs)}
+
+
+def _user_folder(find: Callable[..., Path]) -> Callable[[], Path]:
+    return lambda: real(find(APP_NAME, appauthor=False))
+
+
+def default_config() -> Path:
+    return _user_folder(platformdirs.user_config_path)() / "config.toml"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    skills: tuple[str, ...] = field(
+        default=(), metadata=_about("A folder, archive or git URL of skills.", "SOURCE", many=True)
+    )
+    config: Path = field(
+        default_factory=default_config, metadata=_about("The config file (config.toml in your config folder).", "FILE")
+    )
+    max_tools: int | None = field(
+        default=40, metadata=_about("List skills as tools while the total fits N (40), or all.", "N", _budget)
+    )
+    pin: tuple[str, ...] = field(default=(), metadata=_about("A skill that is always listed.", "ID", many=True))
+    exclude: tuple[str, ...] = field(default=(), metadata=_about("Ids that are never served.", "GLOB", many=True))
+    watch: str = field(default="auto", metadata=_about("How changes are noticed (auto).", "auto|poll|off"))
+    refresh: float = field(
+        default=300,
+        metadata=_about("How often git sources are fetched (300; 0 never).", "SECONDS", partial(_seconds, zero=True)),
+    )
+    workspace: Path = field(
+        default_factory=lambda: real(Path.home() / "skill-workspace"),
+        metadata=_about("Where code runs and leaves its files (~/skill-workspace).", "DIR"),
+    )
+    state_dir: Path = field(
+        default_factory=_user_folder(platformdirs.user_state_path),
+        metadata=_about("Jobs and the skills' private homes (your state folder).", "DIR"),
+    )
+    cache_dir: Path = field(
+        default_factory=_user_folder(platformdirs.user_cache_path),
+        metadata=_about("The index, environments and checkouts; safe to delete (your cache folder).", "DIR"),
+    )
+    read_only: bool = field(default=False, metadata=_about("Serve text and run nothing."))
+    sandbox: str = field(
+        default="auto",
+        metadata=_about("auto refuses to run code where none works (auto).", "auto|bubblewrap|landlock|seatbelt|none"),
+    )
+    allow_read: tuple[Path, ...] = field(default=(), metadata=_about("A folder that code may read.", "DIR", many=True))
+    allow_write: tuple[Path, ...] = field(
+        default=(), metadata=_about("A folder that code may change.", "DIR", many=True)
+    )
+    allow_net: tuple[str, ...] = field(
+        default=(), metadata=_about("Skills whose code may use the network; a glob.", "SKILL", many=True)
+    )
+    allow_env: tuple[str, ...] = field(
+        default=(), metadata=_about("A variable of the server's that code may read.", "[SKILL:]NAME", many=True)
+    )
+    no_install: bool = field(default=False, metadata=_about("Never download packages."))
+    timeout: float = field(default=600, metadata=_about("The longest run (600).", "SECONDS", _seconds))
+
+    source_base: Path = field(default_factory=Path)
+    """What relative paths in `skills` start from: the config file's folder if they were written there."""
+
+
+OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Settings) if each.metadata}
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def load_settings(flags: Mapping[str, object], environ: Mapping[str, str], *, new_config_ok: bool = False) -> Settings:
+    """Each setting from its flag, else its variable, else the config file."""
+    values: dict[str, Any] = {}
+    for name, option in OPTIONS.items():
+        variable = VARIABLE_PREFIX + name.upper()
+        if flags.get(name) not in (None, ()):
+            values[name] = option.convert(flags[name], where=flag_of(name), base=Path())
+        elif text := environ.get(variable, "").strip():
+            given = [item for item in text.split(",") if item.strip()] if option.many else text
+            values[name] = option.convert(given, where=variable, base=Path())
+
+    path: Path = values.get("config") or default_config()
+    if "config" in values and not new_config_ok and not path.exists():
+        raise SettingsError(f"The config file {path} does not exist. Create it, or leave out --config.")
+    stored = _from_file(path)
+    if "skills" in stored and "skills" not in values:
+        values["source_base"] = path.parent
+    return Settings(**stored | values)
+
+
+def _from_file(path: Path) -> dict[str, Any]:
+    values = {}
+    for key, value in config.read(path).settings.items():
+        name = key.lower().replace("-", "_")
+        if name not in OPTIONS or name == "config":
+            known = (flag_of(option)[2:] for option in OPTIONS if option != "config")
+            raise SettingsError(f"{path}: unknown key {quote(key)}.{suggestion(key, known)}")
+        values[name] = OPTIONS[name].convert(value, where=f"{path}: {key}", base=path.parent)
+    return values

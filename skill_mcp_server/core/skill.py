@@ -1,0 +1,106 @@
+"""Skills and their problems, as frozen values."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+Json = dict[str, Any]
+Kind = Literal["instructions", "prompt", "functions"]
+Level = Literal["error", "warning", "note"]
+
+TASK_PARAMETERS: Json = {
+    "type": "object",
+    "properties": {"task": {"type": "string", "description": "What the skill should do."}},
+}
+
+
+class Problem(NamedTuple):
+    """Something wrong with a file, or worth knowing about it."""
+
+    path: str
+    line: int
+    level: Level
+    message: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}: {self.level}: {self.message} {self.fix}"
+
+    def as_json(self) -> Json:
+        return {"path": self.path, "line": self.line, "level": self.level, "message": f"{self.message} {self.fix}"}
+
+
+class Metadata(NamedTuple):
+    """What a skill says about itself: all that is held in memory for it, and all that a listing needs."""
+
+    kind: Kind
+    name: str
+    description: str
+    version: str | None = None
+    parameters: Json | None = None
+    argument_hint: str = ""
+    keywords: str = ""
+    draft: bool = False
+    model_invocable: bool = True
+    user_invocable: bool = True
+    packages: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
+
+
+class Content(NamedTuple):
+    """The part of a skill that is read only when it is called."""
+
+    body: str
+    code: str = ""
+    """The text of `tools.py`, for a `functions` skill."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """A place that skills come from, as the operator named it."""
+
+    location: str
+    """An absolute path, or a git URL without its credentials."""
+    prefix: str = ""
+    from_working_directory: bool = False
+    """Nobody named it: it came with whatever project the server was started in."""
+
+    def __str__(self) -> str:
+        return f"{self.prefix}={self.location}" if self.prefix else self.location
+
+
+class Skill(NamedTuple):
+    """A skill with its place in the catalog. A tuple, because a reload makes tens of thousands."""
+
+    id: str
+    category: str
+    meta: Metadata
+    path: str
+    """The main file."""
+    digest: str
+    """Of the content: equal digests mean equal text."""
+    source: Source
+    boundary: str
+    """The folder that nothing the skill cites may leave."""
+    origin: str
+    """Where it comes from. Unlike `path`, it survives updates of a git source or an archive."""
+    stale: Problem | None = None
+    """Set while a bad edit keeps an earlier version in service."""
+
+    @property
+    def folder(self) -> Path | None:
+        """Its own files. A YAML skill is one file, and shares its folder with others."""
+        return Path(os.path.dirname(self.path)) if self.meta.kind in ("instructions", "functions") else None
+
+    @property
+    def parameters(self) -> Json:
+        if self.meta.parameters is not None:
+            return self.meta.parameters
+        if self.meta.argument_hint:
+            return {
+                "type": "object",
+                "properties": {"task": {"type": "string", "description": self.meta.argument_hint}},
+            }
+        return TASK_PARAMETERS

@@ -1,0 +1,1 @@
+"""Bytes to a `Document` or a `FormatError`, one module for each kind of skill."""

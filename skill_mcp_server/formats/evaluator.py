@@ -1,0 +1,84 @@
+"""Renders skills' templates and applies their schemas, in warm child processes.
+
+Either can be made to run for ever or to fill memory, and nothing inside a process can stop that.
+"""
+
+import json
+import sys
+from pathlib import Path
+from subprocess import DEVNULL
+from typing import Any
+
+import anyio
+
+from skill_mcp_server.core import limits
+from skill_mcp_server.core.channel import Channel, ChannelClosedError
+from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.skill import Json
+
+_CHILD = Path(__file__).with_name("evaluator_child.py")
+# Enough that a template which hangs holds up no other call.
+_CHILDREN = 4
+_START_SECONDS = 30
+_SECONDS, _SIZE = limits.TEMPLATE_SECONDS, limits.TEMPLATE_BYTES
+
+
+class Evaluator:
+    def __init__(self) -> None:
+        self._idle: list[Channel] = []
+        self._slots = anyio.Semaphore(_CHILDREN)
+
+    async def render(self, template: str, values: Json, *, optional: list[str]) -> str:
+        """`optional` names may be left out of `values`, and then print as nothing."""
+        text: str = await self._ask("template", {"template": template, "values": values, "optional": optional})
+        return text
+
+    async def violation(self, schema: Json, value: Any) -> str | None:
+        """How `value` breaks `schema`, if it does."""
+        message: str | None = await self._ask("schema", {"schema": schema, "value": value})
+        return message
+
+    async def aclose(self) -> None:
+        while self._idle:
+            await _discard(self._idle.pop())
+
+    async def _ask(self, subject: str, request: Json) -> Any:
+        async with self._slots:
+            child = await self._child()
+            try:
+                with anyio.fail_after(_SECONDS):
+                    reply = await child.ask({"subject": subject, **request})
+            except BaseException as error:
+                await _discard(child)
+                if isinstance(error, TimeoutError | ChannelClosedError):
+                    raise Error(
+                        f"The skill's {subject} was stopped at the limit of {_SECONDS} s. Simplify it."
+                    ) from None
+                raise
+            self._idle.append(child)
+        if "error" in reply:
+            raise Error(f"The skill's {subject} failed: {reply['error']}")
+        return reply["value"]
+
+    async def _child(self) -> Channel:
+        while self._idle:
+            child = self._idle.pop()
+            if child.process.returncode is None:
+                return child
+            await _discard(child)
+        # -P keeps the script's own folder, with its look-alike module names, off the import path.
+        command = [sys.executable, "-P", str(_CHILD), json.dumps({"seconds": _SECONDS, "size": _SIZE})]
+        child = Channel(await anyio.open_process(command, stderr=DEVNULL))
+        try:
+            with anyio.fail_after(_START_SECONDS):
+                await child.receive()
+        except BaseException:
+            await _discard(child)
+            raise
+        return child
+
+
+async def _discard(child: Channel) -> None:
+    with anyio.CancelScope() as scope:
+        scope.cancel()  # A process that is closed under cancellation is killed, not waited for.
+        await child.process.aclose()

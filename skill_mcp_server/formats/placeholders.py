@@ -1,0 +1,26 @@
+"""The few placeholders of a SKILL.md. Everything else in it, `{{` and `$1` included, is plain text."""
+
+import re
+
+from skill_mcp_server.core import limits
+from skill_mcp_server.core.errors import Error
+
+ARGUMENTS = re.compile(r"\$ARGUMENTS\b(?!\[)|\$\{ARGUMENTS\}")
+SKILL_FOLDER = re.compile(r"\{baseDir\}|\$\{CLAUDE_SKILL_DIR\}|\$CLAUDE_SKILL_DIR\b")
+PLUGIN_ROOT = re.compile(r"\$\{CLAUDE_PLUGIN_ROOT\}|\$CLAUDE_PLUGIN_ROOT\b")
+
+_ANY = re.compile(rf"({ARGUMENTS.pattern})|({SKILL_FOLDER.pattern})|({PLUGIN_ROOT.pattern})")
+# Searching for plain text is many times faster than the pattern, and few bodies hold any.
+_MARKERS = ("ARGUMENTS", "{baseDir}", "CLAUDE_")
+
+
+def has_placeholders(body: str) -> bool:
+    return any(marker in body for marker in _MARKERS)
+
+
+def substitute(body: str, *, arguments: str, folder: str, plugin_root: str) -> str:
+    """One pass, so that nothing is substituted inside what was substituted."""
+    if len(ARGUMENTS.findall(body)) * len(arguments) > limits.TEMPLATE_BYTES:
+        limit = limits.size(limits.TEMPLATE_BYTES)
+        raise Error(f"The task would add more than the limit of {limit}. Put the text in a file, and pass its name.")
+    return _ANY.sub(lambda match: arguments if match[1] else folder if match[2] else plugin_root, body)

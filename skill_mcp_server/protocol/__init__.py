@@ -1,0 +1,1 @@
+"""MCP itself: tools, prompts, notifications and transports."""

@@ -1,0 +1,68 @@
+"""Tells clients of both generations that a list has changed: when it has, and only then."""
+
+import asyncio
+from typing import Any
+
+from anyio.to_thread import run_sync
+from mcp.server.context import ServerRequestContext
+from mcp.server.subscriptions import (
+    InMemorySubscriptionBus,
+    ListenHandler,
+    PromptsListChanged,
+    ServerEvent,
+    ToolsListChanged,
+)
+
+from skill_mcp_server.app import App
+from skill_mcp_server.catalog.snapshot import Snapshot
+from skill_mcp_server.protocol import prompts
+
+
+class Announcer:
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._bus = InMemorySubscriptionBus()
+        self.listen = ListenHandler(self._bus)
+        """Serves 2026-07-28 clients, which subscribe."""
+        self._announced = app.library.snapshot
+        self._changed = asyncio.Event()
+        app.on_change.append(self._changed.set)
+
+    async def run(self) -> None:
+        while True:
+            await self._changed.wait()
+            self._changed.clear()
+            before, self._announced = self._announced, self._app.library.snapshot
+            for event in await run_sync(self._events, before, self._announced):
+                await self._bus.publish(event)
+
+    async def attend(self, context: ServerRequestContext[Any], params: object) -> None:
+        """Serves a handshake client, from its `initialized` notification until it disconnects."""
+        senders = {
+            ToolsListChanged: context.session.send_tool_list_changed,
+            PromptsListChanged: context.session.send_prompt_list_changed,
+        }
+        pending: dict[Any, None] = {}
+        woken = asyncio.Event()
+
+        def note(event: ServerEvent) -> None:
+            pending[type(event)] = None
+            woken.set()
+
+        unsubscribe = self._bus.subscribe(note)
+        try:
+            while await woken.wait():
+                woken.clear()
+                for kind in list(pending):
+                    del pending[kind]
+                    await senders[kind]()
+        finally:
+            unsubscribe()
+
+    def _events(self, before: Snapshot, after: Snapshot) -> list[ServerEvent]:
+        events: list[ServerEvent] = []
+        if self._app.toolbox.definitions(before) != self._app.toolbox.definitions(after):
+            events.append(ToolsListChanged())
+        if prompts.differ(before, after):
+            events.append(PromptsListChanged())
+        return events

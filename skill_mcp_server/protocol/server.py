@@ -1,0 +1,110 @@
+"""The MCP server over an app, for clients of both generations."""
+
+import base64
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from itertools import count
+from typing import Any
+
+import anyio
+import mcp_types as types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import NotificationOptions, Server
+from mcp.server.models import InitializationOptions
+from mcp.shared.exceptions import MCPError
+
+from skill_mcp_server import __version__
+from skill_mcp_server.app import App
+from skill_mcp_server.core.errors import UnknownToolError
+from skill_mcp_server.core.result import Result
+from skill_mcp_server.core.settings import APP_NAME
+from skill_mcp_server.protocol.notifications import Announcer
+from skill_mcp_server.protocol.prompts import Prompts
+from skill_mcp_server.router.call import Progress
+from skill_mcp_server.tools.toolbox import INSTRUCTIONS
+
+_FIRST_PROGRESS_SECONDS = 0.25
+_PROGRESS_SECONDS = 1
+
+
+class SkillServer(Server[Any]):
+    def __init__(self, app: App, announcer: Announcer) -> None:
+        self._app = app
+        prompts = Prompts(app)
+        super().__init__(
+            APP_NAME,
+            version=__version__,
+            instructions=INSTRUCTIONS,
+            # No tool takes an argument from a header, so there is nothing to look up.
+            get_tool_input_schema=lambda _: None,
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+            on_list_prompts=prompts.list_prompts,
+            on_get_prompt=prompts.get_prompt,
+            on_completion=prompts.complete,
+            on_subscriptions_listen=announcer.listen,
+        )
+        self.add_notification_handler("notifications/initialized", types.NotificationParams, announcer.attend)
+
+    def create_initialization_options(
+        self,
+        notification_options: NotificationOptions | None = None,
+        experimental_capabilities: dict[str, dict[str, Any]] | None = None,
+        extensions: dict[str, dict[str, Any]] | None = None,
+    ) -> InitializationOptions:
+        """Some transports call this without arguments, which would deny that lists can change."""
+        changes = NotificationOptions(prompts_changed=True, tools_changed=True)
+        return super().create_initialization_options(changes, experimental_capabilities, extensions)
+
+    async def _list_tools(self, context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(
+            tools=[types.Tool.model_validate(each) for each in await self._app.tool_definitions()]
+        )
+
+    async def _call_tool(
+        self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        async with _reporting(context) as progress:
+            try:
+                return _to_wire(await self._app.call(params.name, params.arguments or {}, progress=progress))
+            except UnknownToolError as error:
+                message = str(error)
+        raise MCPError(types.INVALID_PARAMS, message)
+
+
+@asynccontextmanager
+async def serving(app: App) -> AsyncIterator[SkillServer]:
+    """The app runs once, outside the server's lifespan, which some transports enter for every connection."""
+    announcer = Announcer(app)
+    async with app.running(live=True), anyio.create_task_group() as tasks:
+        tasks.start_soon(announcer.run)
+        yield SkillServer(app, announcer)
+        tasks.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def _reporting(context: ServerRequestContext[Any]) -> AsyncIterator[Progress]:
+    progress = Progress()
+    if (context.meta or {}).get("progress_token") is None:
+        yield progress
+        return
+
+    async def report() -> None:
+        await anyio.sleep(_FIRST_PROGRESS_SECONDS)
+        for tick in count(1):
+            await context.session.report_progress(tick, message=progress.status)
+            await anyio.sleep(_PROGRESS_SECONDS)
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(report)
+        yield progress
+        tasks.cancel_scope.cancel()
+
+
+def _to_wire(result: Result) -> types.CallToolResult:
+    content: list[types.ContentBlock] = [types.TextContent(text=result.text)]
+    content += [
+        types.ImageContent(data=base64.b64encode(each.data).decode(), mime_type=each.mime_type)
+        for each in result.images
+    ]
+    return types.CallToolResult(content=content, is_error=not result.ok)

@@ -1,0 +1,79 @@
+"""Serves one client over the standard streams."""
+
+import os
+import signal
+import stat
+import sys
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any
+
+import anyio
+from mcp.server.stdio import stdio_server
+
+from skill_mcp_server.app import App
+from skill_mcp_server.protocol.server import serving
+
+_CHUNK_BYTES = 256 * 1024
+
+
+async def serve_stdio(app: App) -> None:
+    # The SDK's own streams cost three hops to a thread for each call, and a signal cannot interrupt them.
+    pipes: Any = None if sys.platform == "win32" else _Pipes()
+    async with serving(app) as server, anyio.create_task_group() as tasks:
+        if pipes:
+            tasks.start_soon(_stop_on_signal, tasks.cancel_scope)
+        async with stdio_server(pipes, pipes) as (read, write):
+            await server.run(read, write, server.create_initialization_options())
+        tasks.cancel_scope.cancel()
+
+
+async def _stop_on_signal(scope: anyio.CancelScope) -> None:
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        await anext(signals)
+        scope.cancel()
+
+
+class _Pipes:
+    """Takes over both streams, and points the usual descriptors elsewhere: only the protocol reaches the client."""
+
+    def __init__(self) -> None:
+        self._input, self._output = os.dup(0), os.dup(1)
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+        os.dup2(2, 1)
+        mode = os.fstat(self._output).st_mode
+        if sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
+            os.set_blocking(self._output, False)
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        pending = bytearray()
+        while chunk := await self._read():
+            pending += chunk
+            if b"\n" in chunk:
+                *lines, pending = pending.split(b"\n")
+                for line in lines:
+                    if line.strip():
+                        yield line.decode(errors="replace")
+        if pending.strip():
+            yield pending.decode(errors="replace")
+
+    async def write(self, text: str) -> None:
+        data = memoryview(text.encode())
+        while data:
+            try:
+                data = data[os.write(self._output, data) :]
+            except BlockingIOError:
+                await anyio.wait_writable(self._output)
+            except ConnectionError:  # The client has gone, and the input is about to end too.
+                return
+
+    async def flush(self) -> None:
+        """Nothing is buffered."""
+
+    async def _read(self) -> bytes:
+        with suppress(PermissionError):  # A regular file cannot be waited on, and need not be.
+            await anyio.wait_readable(self._input)
+        with suppress(ConnectionError):
+            return os.read(self._input, _CHUNK_BYTES)
+        return b""

@@ -1,0 +1,1 @@
+"""The one way in: every call is resolved, validated and run here."""

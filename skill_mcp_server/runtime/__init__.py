@@ -1,0 +1,1 @@
+"""Runs the code of skills: environments, sandboxes and processes."""

@@ -1,0 +1,107 @@
+"""A skill's folder as code: its files, their text, and the language of each."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from typing import Self
+
+from skill_mcp_server.core import limits
+from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.files import Stamp, stamp, walk
+from skill_mcp_server.core.guard import confine
+from skill_mcp_server.core.private import is_private
+from skill_mcp_server.core.text import decode
+
+LANGUAGES = {
+    ".py": "python",
+    ".sh": "bash",
+    ".bash": "bash",
+    ".zsh": "zsh",
+    ".ps1": "pwsh",
+    ".js": "node",
+    ".mjs": "node",
+    ".cjs": "node",
+    ".ts": "typescript",
+    ".mts": "typescript",
+    ".rb": "ruby",
+    ".pl": "perl",
+    ".r": "Rscript",
+    ".php": "php",
+}
+_MANIFESTS = re.compile(r"requirements.*\.txt|pyproject\.toml|package\.json")
+_INTERPRETERS = {"uv": "python", "sh": "bash", "nodejs": "node", "tsx": "typescript", "ts-node": "typescript"}
+_MOST_FILES = 20_000
+
+
+def language_of(name: str, text: str) -> str | None:
+    if language := LANGUAGES.get(os.path.splitext(name)[1].lower()):
+        return language
+    first = text.partition("\n")[0]
+    words = [os.path.basename(word) for word in first[2:].split()] if first.startswith("#!") else []
+    program = next((word for word in words if word not in ("env", "npx") and not word.startswith("-")), None)
+    return "python" if program and program.startswith("python") else _INTERPRETERS.get(program or "", program)
+
+
+@dataclass(frozen=True)
+class Code:
+    """Equal for as long as no script or manifest changes, so it is the key for all that is derived from them."""
+
+    folder: Path
+    stamps: tuple[tuple[str, Stamp | None], ...]
+    private: tuple[str, ...]
+    """Files that hold secrets."""
+    shared: tuple[Path, ...]
+
+    @classmethod
+    def of(cls, folder: Path, shared: tuple[Path, ...] = ()) -> Self:
+        stamps, private = [], []
+        for root in (folder, *shared):
+            for entry in islice(walk(root, enter=lambda entry: not is_private(entry.name)), _MOST_FILES):
+                suffix = os.path.splitext(entry.name)[1].lower()
+                if is_private(entry.name):
+                    private += [] if entry.is_symlink() else [entry.path]
+                elif (suffix in LANGUAGES or not suffix or _MANIFESTS.fullmatch(entry.name)) and entry.is_file():
+                    stamps.append((entry.path, stamp(entry.path)))
+        return cls(folder, tuple(stamps), tuple(private), shared)
+
+    @cached_property
+    def files(self) -> frozenset[Path]:
+        return frozenset(Path(path) for path, _ in self.stamps)
+
+    @cached_property
+    def scripts(self) -> list[Path]:
+        """The skill's own programs, less its tests."""
+        own = (path for path in sorted(self.files) if path.suffix.lower() in LANGUAGES and self.folder in path.parents)
+        return [path for path in own if not re.search(r"(^|/)(tests?/|test_|conftest)", self.relative(path))]
+
+    def named(self, name: str) -> list[Path]:
+        """The files whose path ends in `name`."""
+        return self._by_name.get(PurePosixPath(name).name, [])
+
+    def relative(self, path: Path) -> str:
+        return Path(os.path.relpath(path, self.folder)).as_posix()
+
+    def read(self, path: Path) -> bytes:
+        """Nothing, for a file that is missing or out of reach."""
+        with suppress(OSError, Error):
+            if (target := confine(path, (self.folder, *self.shared))) and not is_private(target.path.name):
+                with target.open() as file:
+                    return file.read(limits.MAIN_FILE_BYTES)
+        return b""
+
+    def text(self, path: Path) -> str:
+        try:
+            return decode(self.read(path)).text
+        except Error:
+            return ""
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        by_name: dict[str, list[Path]] = {}
+        for path in sorted(self.files):
+            by_name.setdefault(path.name, []).append(path)
+        return by_name

@@ -1,0 +1,57 @@
+"""Something to run, and the command line that runs it. No run bit is needed, and no shell sees the arguments."""
+
+import codecs
+import re
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from skill_mcp_server.core.errors import Error
+from skill_mcp_server.runtime.code import Code, language_of
+
+_RELATIVE_IMPORT = re.compile(r"^from \.", re.MULTILINE)
+_MODULE_SYNTAX = re.compile(r"^\s*+(import\s*+[\w{*\"']|export\s)|^(?!\s).*\bawait\s|import\.meta", re.MULTILINE)
+# On the code's first line, so that line numbers in errors stay true.
+_PROVIDE_REQUIRE = 'globalThis.require = (await import("node:module")).createRequire(import.meta.url); '
+_LONGEST_ARGUMENT = 120_000
+
+
+class Program(NamedTuple):
+    path: Path
+    language: str
+    text: str
+    saved_on_windows: bool = False
+
+
+def script(code: Code, path: Path) -> Program:
+    text = code.text(path)
+    language = language_of(path.name, text)
+    if language is None:
+        scripts = ", ".join(code.relative(each) for each in code.scripts[:20]) or "none"
+        raise Error(
+            f"{code.relative(path)} is not a script: it has no known extension and no #! line. Scripts: {scripts}."
+        )
+    data = code.read(path)
+    return Program(path, language, text, b"\r\n" in data or data.startswith(codecs.BOM_UTF8))
+
+
+def snippet_file(language: str, text: str) -> tuple[str, str]:
+    """The name and contents of the file for code that a model wrote."""
+    if language == "node":
+        return ("main.mjs", _PROVIDE_REQUIRE + text) if _MODULE_SYNTAX.search(text) else ("main.cjs", text)
+    return ("main.py" if language == "python" else "main.sh"), text
+
+
+def command_line(program: Program, *, folder: Path, path: str) -> list[str]:
+    """`path` is the PATH that the program will have, with its environment's folders first."""
+    name = "tsx" if program.language == "typescript" else program.language
+    interpreter = shutil.which(name, path=path)
+    if interpreter is None:
+        raise Error(f"This script needs the program {name}, which is not installed. Ask the user to install it.")
+    if name == "python" and folder in program.path.parents and _RELATIVE_IMPORT.search(program.text):
+        # -P keeps the working directory off the import path.
+        return [interpreter, "-P", "-m", ".".join(program.path.relative_to(folder).with_suffix("").parts)]
+    if name == "bash" and program.saved_on_windows and len(program.text.encode()) < _LONGEST_ARGUMENT:
+        # bash takes a carriage return for part of the command. Run from text, a script has only $0 to find itself by.
+        return [interpreter, "-c", re.sub(r"\bBASH_SOURCE(\[0\])?", "0", program.text), str(program.path)]
+    return [interpreter, str(program.path)]

@@ -1,0 +1,1 @@
+"""Confines a process to a policy, by whichever means this machine has."""

@@ -1,0 +1,124 @@
+"""The surroundings of a run: the folders that it sees, and the variables that it has."""
+
+import os
+import sys
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from skill_mcp_server.core.fence import Fence
+from skill_mcp_server.core.files import stamp, walk
+from skill_mcp_server.core.grants import Grant
+from skill_mcp_server.core.guard import Confined, inside, real
+from skill_mcp_server.core.private import is_private
+from skill_mcp_server.core.skill import Skill
+from skill_mcp_server.runtime.code import Code
+from skill_mcp_server.runtime.environments import Environment
+from skill_mcp_server.runtime.sandbox.policy import Policy
+from skill_mcp_server.runtime.system import INSIDE, program_paths, search_path, system_paths
+
+# Left to themselves, numeric libraries start a thread for every core, which can alone reach the process limit.
+_THREADS = str(min(os.cpu_count() or 1, 8))
+_WINDOWS_NEEDS = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "WINDIR")
+
+
+@dataclass(frozen=True)
+class Setting:
+    skill: Skill
+    code: Code
+    grant: Grant
+    workspace: Path
+    private: Path
+    """Holds this skill's HOME and temporary folder for this workspace."""
+    plugin_root: Path
+    sources: frozenset[str]
+
+    @property
+    def home(self) -> Path:
+        return self.private / "home"
+
+    @property
+    def tmp(self) -> Path:
+        return self.private / "tmp"
+
+    @property
+    def folder(self) -> Path:
+        """Where the skill's code runs from."""
+        return self.private / "copy" / self.code.folder.name if self.grant.writable else self.code.folder
+
+    @property
+    def writable(self) -> list[Path]:
+        """The user's folders that code may change. A grant does not open a source."""
+        granted = (path for path in self.grant.write if not any(inside(path, source) for source in self.sources))
+        return [self.workspace, *granted]
+
+    def placed(self, path: Path) -> Path:
+        return self.folder / path.relative_to(self.code.folder) if inside(path, self.code.folder) else path
+
+    def prepare(self) -> None:
+        for folder in (self.workspace, self.home, self.tmp):
+            folder.mkdir(parents=True, exist_ok=True)
+        user_home = real(Path.home())
+        for granted in sorted(self.grant.read + self.grant.write):
+            if granted != user_home and inside(granted, user_home):
+                with suppress(OSError):  # It is there already, or the skill has put something else in its place.
+                    Confined(self.home, self.home / granted.relative_to(user_home)).link_to(granted)
+        if self.grant.writable:
+            _update_copy(self.code.folder, self.folder)
+
+    def policy(self, fence: Fence, environments: list[Environment], frozen: list[Path], *extra: Path) -> Policy:
+        write = [*self.writable, self.home, *([self.folder] if self.grant.writable else [])]
+        granted = (path for path in self.grant.read + self.grant.write if not any(inside(path, each) for each in write))
+        installed = (path for each in environments for path in (each.folder, *each.also_reads))
+        programs = (path for path in program_paths() if not any(inside(path, each) for each in write))
+        # A protected path that is a link protects what it leads to, but must not open it.
+        carved = (path for path in map(real, frozen) if any(inside(path, each) for each in write))
+        read = (*system_paths(), *programs, *installed, self.code.folder, *self.code.shared, *granted, *carved, *extra)
+        hidden = (*fence.hidden, *map(Path, self.code.private))
+        return Policy(tmp=self.tmp, read=read, write=tuple(write), hidden=hidden, net=self.grant.net)
+
+    def variables(self, python: Environment, node: Environment | None) -> dict[str, str]:
+        folder, home, tmp = str(self.folder), str(self.home), str(self.tmp)
+        programs = [str(each.programs) for each in (python, node) if each]
+        own_modules = [folder, os.path.join(folder, "scripts")]
+        variables = {
+            "PATH": os.pathsep.join([*programs, search_path()]),
+            "HOME": home,
+            "TMPDIR": tmp,
+            "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+            "SKILL_DIR": folder,
+            "CLAUDE_SKILL_DIR": folder,
+            "CLAUDE_PLUGIN_ROOT": str(self.placed(self.plugin_root)),
+            "PYTHONPATH": os.pathsep.join(own_modules),
+            "VIRTUAL_ENV": str(python.folder),
+            "PYTHONUTF8": "1",
+            "PYTHONUNBUFFERED": "1",
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "MPLBACKEND": "Agg",
+            "OMP_NUM_THREADS": _THREADS,
+            "OPENBLAS_NUM_THREADS": _THREADS,
+            "NODE_PATH": os.pathsep.join([str(node.folder / "node_modules"), *own_modules] if node else own_modules),
+        }
+        if node:
+            hook = (INSIDE / "node_packages.mjs").as_uri()
+            variables |= {"NODE_OPTIONS": f"--import={hook}", "SKILL_NODE_PACKAGES": str(node.folder)}
+        if sys.platform == "win32":
+            variables |= {"USERPROFILE": home, "APPDATA": home, "LOCALAPPDATA": home, "TEMP": tmp, "TMP": tmp}
+            variables |= {name: os.environ[name] for name in _WINDOWS_NEEDS if name in os.environ}
+        return variables | dict(self.grant.env)
+
+
+def _update_copy(original: Path, copy: Path) -> None:
+    """Brings over what the author changed since the last time, and keeps what the skill wrote."""
+    copy.mkdir(parents=True, exist_ok=True)
+    marker = copy.parent / ".copied"
+    last = (stamp(marker) or (0,))[0]
+    descriptor, begun = tempfile.mkstemp(dir=copy.parent)
+    os.close(descriptor)
+    for entry in walk(original, enter=lambda entry: not is_private(entry.name)):
+        if entry.is_file(follow_symlinks=False) and not is_private(entry.name) and entry.stat().st_ctime_ns >= last:
+            target = Confined(copy, copy / os.path.relpath(entry.path, original))
+            with suppress(OSError):
+                target.write(Path(entry.path).read_bytes(), mode=0o755 if os.access(entry.path, os.X_OK) else 0o644)
+    os.replace(begun, marker)

@@ -1,0 +1,1 @@
+"""Ranks plain documents. It knows nothing of skills."""

@@ -1,0 +1,1 @@
+"""What belongs to the user and outlasts a process: workspaces and jobs."""

@@ -1,0 +1,96 @@
+"""What follows a skill's text: its files, how its instructions map onto these tools, and what it lacks here."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from skill_mcp_server.catalog.skill_files import SkillFiles
+from skill_mcp_server.core.commands import grant_command
+from skill_mcp_server.core.skill import Content, Skill
+from skill_mcp_server.core.text import count, shorten
+from skill_mcp_server.router.call import Call
+from skill_mcp_server.runtime.code import LANGUAGES, Code
+from skill_mcp_server.runtime.wants import missing_programs, wants_of
+from skill_mcp_server.tools.services import Services
+
+_MOST_NAMES = 80
+_MOST_FOLDERS = 40
+_RUNNABLE_BLOCK = re.compile(r"```(?:py|bash|sh\b|shell|js\b|javascript|node)")
+
+
+def guidance(services: Services, call: Call, skill: Skill, content: Content, files: SkillFiles) -> list[str]:
+    names, usable = files.names, skill.meta.model_invocable
+    notes = []
+    if names:
+        how = "; read one with read_skill_file when you need it" if usable else ""
+        notes.append(f"Files of {skill.id}, in {files.folder}{how}:\n{_summary(names)}")
+    runs = usable and not services.settings.read_only
+    if skill.meta.kind == "functions":
+        notes.insert(0, _functions(content.code, callable_here=runs))
+    has_scripts = skill.meta.kind != "functions" and any(_is_script(name) for name in names)
+    has_snippets = _RUNNABLE_BLOCK.search(content.body) is not None
+    if runs and (has_scripts or has_snippets or content.code or skill.meta.programs or skill.meta.variables):
+        lines = [*_how_to_run(services, call, has_scripts, has_snippets), *_lacks(services, skill, content, files)]
+        notes += ["\n".join(lines)] if lines else []
+    return notes
+
+
+def _is_script(name: str) -> bool:
+    return name.startswith(("scripts/", "bin/")) or name[name.rfind(".") :].lower() in LANGUAGES
+
+
+def _summary(names: list[str]) -> str:
+    """Every name, or for a large skill the names in its smallest folders and a count for the others."""
+    if len(names) <= _MOST_NAMES:
+        return "\n".join(f"- {name}" for name in names)
+    folder_of = {name: "/".join(name.split("/")[:-1][:2]) for name in names}
+    sizes = Counter(folder_of.values())
+    room, opened = _MOST_NAMES, set()
+    for folder in sorted(sizes, key=lambda folder: (folder not in ("", "scripts"), sizes[folder])):
+        if sizes[folder] <= room:
+            room -= sizes[folder]
+            opened.add(folder)
+    closed = [(folder, size) for folder, size in sizes.most_common() if folder not in opened]
+    lines = [f"- {name}" for name in names if folder_of[name] in opened]
+    lines += [f"- {folder or '.'}/ ({count(size, 'file')})" for folder, size in closed[:_MOST_FOLDERS]]
+    return "\n".join(lines + [f"- and {len(closed) - _MOST_FOLDERS} more folders"] * (len(closed) > _MOST_FOLDERS))
+
+
+def _functions(code: str, *, callable_here: bool) -> str:
+    from skill_mcp_server.formats.signatures import public_functions
+
+    lines = [
+        f"- {each.name}: {shorten(each.description, 600)}\n  {json.dumps(each.schema, ensure_ascii=False)}"
+        for each in public_functions(code).values()
+    ]
+    return "\n".join([f"Functions{', to call with call_skill_function' * callable_here}:", *(lines or ["none"])])
+
+
+def _how_to_run(services: Services, call: Call, has_scripts: bool, has_snippets: bool) -> Iterator[str]:
+    writes_code = (has_scripts or has_snippets) and services.runs_model_code()
+    if has_scripts:
+        yield "Where it says to run one of its scripts, call run_skill_script."
+    if writes_code:
+        yield "To run other code or commands, call run_skill_code; there $SKILL_DIR is the skill's folder."
+    if has_scripts or writes_code:
+        yield "Skip its pip and npm steps: packages are installed for you."
+    if has_scripts or writes_code or not has_snippets:
+        yield f"Code runs in the workspace, {call.caller.workspace.root}, where the user's files go and results appear."
+
+
+def _lacks(services: Services, skill: Skill, content: Content, files: SkillFiles) -> Iterator[str]:
+    grant = services.grants.of(skill)
+    if folders := list(dict.fromkeys(map(str, grant.read + grant.write))):
+        yield f"It can also use {', '.join(folders)}."
+    code = Code.of(files.folder)
+    wants = wants_of(code, content.body)
+    if programs := missing_programs((*wants.programs, *skill.meta.programs)):
+        yield f"Not installed here: {', '.join(programs[:10])}."
+    variables = sorted({*wants.secrets, *skill.meta.variables} - dict(grant.env).keys())[:6]
+    network = wants.network and not grant.net and services.settings.sandbox != "none"
+    if network or variables:
+        rights = ["--net"] * network + [word for name in variables for word in ("--env", name)]
+        command = grant_command(services.settings, skill, *rights, *["--code"] * (not code.scripts))
+        lacking = ", ".join(["network"] * network + variables)
+        yield f"Its code has no {lacking}. If the task needs that, the user runs: {command}"

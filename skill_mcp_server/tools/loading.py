@@ -1,0 +1,116 @@
+"""Progressive loading: `load_skill` and `skill_<id>` give a skill's text, and `read_skill_file` one of its files."""
+
+import json
+import re
+
+from anyio.to_thread import run_sync
+
+from skill_mcp_server.catalog.skill_files import SkillFiles
+from skill_mcp_server.core.files import is_tool_folder
+from skill_mcp_server.core.names import tool_name
+from skill_mcp_server.core.private import is_private
+from skill_mcp_server.core.result import Result
+from skill_mcp_server.core.skill import Json, Skill
+from skill_mcp_server.core.text import shorten
+from skill_mcp_server.formats import placeholders
+from skill_mcp_server.router.arguments import validated
+from skill_mcp_server.router.call import Call, Tool
+from skill_mcp_server.tools.guidance import guidance
+from skill_mcp_server.tools.reading import page_of, read_path
+from skill_mcp_server.tools.schemas import OFFSET, SKILL, field, offset_of, takes
+from skill_mcp_server.tools.services import Services
+
+# The specification's own limit. Some skills run to many times that, and would flood every conversation.
+_DESCRIPTION_CHARS = 1024
+
+
+class Loading:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def tools(self) -> list[Tool]:
+        return [
+            Tool(
+                "load_skill",
+                "Load a skill's instructions and the names of its files, then follow them. Runs nothing.",
+                takes(
+                    {"skill": SKILL},
+                    arguments=field("object", 'Its parameters, if it has any; otherwise {"task": "..."} or nothing.'),
+                    offset=OFFSET,
+                ),
+                self._load_skill,
+                read_only=True,
+            ),
+            Tool(
+                "read_skill_file",
+                "Read a reference, template or script of a skill when its instructions call for it. "
+                "A folder gives its listing.",
+                takes({"skill": SKILL, "path": field("string", "Relative to the skill's folder.")}, offset=OFFSET),
+                lambda call: run_sync(self._read_file, call),
+                read_only=True,
+            ),
+        ]
+
+    def tool_for(self, skill: Skill) -> Tool:
+        async def handler(call: Call) -> Result:
+            return await self.load(call, skill, call.arguments)
+
+        description = shorten(skill.meta.description, _DESCRIPTION_CHARS)
+        return Tool(tool_name(skill.id), description, skill.parameters, handler, read_only=True)
+
+    async def load(self, call: Call, skill: Skill, values: Json, offset: int = 0) -> Result:
+        notes: list[str] = []
+        if skill.meta.kind == "prompt":
+            text = await self._render(skill, values)
+        else:
+            text, notes = await run_sync(self._instructions, call, skill, values)
+        if skill.stale:
+            notes.insert(
+                0, f"This is the last good version of the skill, because its latest edit is broken. {skill.stale}"
+            )
+        if text and notes and not offset:
+            notes[0] = f"---\n{notes[0]}"
+        return page_of(text, f"load_skill for {skill.id}", offset, notes=() if offset else tuple(notes))
+
+    async def _load_skill(self, call: Call) -> Result:
+        skill = call.skill()
+        given = call.arguments.get("arguments", {})
+        values = await validated(skill.parameters, given, subject=skill.id, evaluator=self._services.evaluator)
+        return await self.load(call, skill, values, offset_of(call))
+
+    async def _render(self, skill: Skill, values: Json) -> str:
+        template = (await run_sync(self._services.library.content, skill)).body
+        takes_task = skill.meta.parameters is None
+        if takes_task:
+            template = placeholders.ARGUMENTS.sub("{{ task }}", template)
+        text = await self._services.evaluator.render(
+            template, values, optional=list(skill.parameters.get("properties", ()))
+        )
+        ignored_task = takes_task and values.get("task") and not re.search(r"\{[{%][^}]{0,200}\btask\b", template)
+        return f"{text}\n\nTask: {values['task']}" if ignored_task else text
+
+    def _instructions(self, call: Call, skill: Skill, values: Json) -> tuple[str, list[str]]:
+        content = self._services.library.content(skill)
+        text = content.body or skill.meta.description
+        files = SkillFiles(skill, text, call.snapshot)
+        task = values.get("task", "") if skill.meta.parameters is None else json.dumps(values, ensure_ascii=False)
+        takes_task = False
+        if placeholders.has_placeholders(text):
+            takes_task = placeholders.ARGUMENTS.search(text) is not None
+            text = placeholders.substitute(
+                text, arguments=task, folder=str(files.folder), plugin_root=str(files.plugin_root)
+            )
+        if task and not takes_task:
+            text += f"\n\n{'Task' if skill.meta.parameters is None else 'Arguments'}: {task}"
+        return text, guidance(self._services, call, skill, content, files)
+
+    def _read_file(self, call: Call) -> Result:
+        skill = call.skill()
+        files = SkillFiles(skill, self._services.library.content(skill).body, call.snapshot)
+        target = files.locate(call.arguments["path"])
+        return read_path(
+            target,
+            tool="read_skill_file",
+            offset=offset_of(call),
+            listed=lambda name: not (is_private(name) or is_tool_folder(name)),
+        )

@@ -1,0 +1,76 @@
+"""A file or folder as a result, for the tools that read a skill's files and the workspace."""
+
+import io
+import os
+import stat
+from collections.abc import Callable
+from typing import BinaryIO
+
+from skill_mcp_server.core import limits
+from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.guard import Confined
+from skill_mcp_server.core.result import Image, Page, Result
+from skill_mcp_server.core.text import sniff
+
+_IMAGE_MARKS = {
+    b"\x89PNG\r\n\x1a\n": "image/png",
+    b"\xff\xd8\xff": "image/jpeg",
+    b"GIF87a": "image/gif",
+    b"GIF89a": "image/gif",
+}
+# What is left of a result once the image is encoded, less room for text.
+_IMAGE_BYTES = (limits.RESULT_BYTES - 8 * limits.KIB) * 3 // 4
+_SAMPLE_BYTES = 64 * limits.KIB
+# More than a result holds, so that the edge decides where to cut, and a secret is masked before it does.
+_STRETCH_CHARS = limits.MIB
+
+
+def page_of(text: str, tool: str, offset: int, *, notes: tuple[str, ...] = ()) -> Result:
+    if offset and offset >= len(text):
+        raise Error(f"offset {offset} is past the end: the text has {len(text)} characters.")
+    return Result(text[offset:], page=Page(tool, offset), notes=notes)
+
+
+def read_path(target: Confined, *, tool: str, offset: int, listed: Callable[[str], bool]) -> Result:
+    if os.path.isdir(target.path):
+        lines = [_entry(name, status) for name, status in target.entries() if listed(name)]
+        return page_of("\n".join([f"{target.path}{':' if lines else ' is empty.'}", *lines]), tool, offset)
+    with target.open() as file:
+        size = limits.size(os.fstat(file.fileno()).st_size)
+        if image := image_in(file):
+            return Result(f"{target.path} ({size})", images=(image,))
+        file.seek(0)
+        sample = file.read(_SAMPLE_BYTES)
+        encoding = None if sample.startswith(b"%PDF-") else sniff(sample)
+        if encoding is None:
+            return Result(
+                f"{target.path} is a binary file of {size}. Pass this path to a script, or give it to the user."
+            )
+        file.seek(0)
+        with io.TextIOWrapper(file, encoding, errors="replace", newline="") as text:
+            return _stretch(text, tool, offset) if sample else Result(f"{target.path} is empty.")
+
+
+def image_in(file: BinaryIO) -> Image | None:
+    """Only one that fits in a result."""
+    head = file.read(12)
+    webp = "image/webp" if head.startswith(b"RIFF") and head.endswith(b"WEBP") else None
+    mime_type = next((kind for mark, kind in _IMAGE_MARKS.items() if head.startswith(mark)), webp)
+    data = head + file.read(_IMAGE_BYTES) if mime_type else b""
+    return Image(data, mime_type) if mime_type and len(data) <= _IMAGE_BYTES else None
+
+
+def _stretch(text: io.TextIOBase, tool: str, offset: int) -> Result:
+    skipped = 0
+    while skipped < offset and (chunk := text.read(min(_STRETCH_CHARS, offset - skipped))):
+        skipped += len(chunk)
+    stretch = text.read(_STRETCH_CHARS)
+    if offset and not stretch:
+        raise Error(f"offset {offset} is past the end: the text has {skipped} characters.")
+    return Result(stretch, page=Page(tool, offset, reaches_end=not text.read(1)))
+
+
+def _entry(name: str, status: os.stat_result) -> str:
+    if stat.S_ISDIR(status.st_mode):
+        return f"- {name}/"
+    return f"- {name} ({'link' if stat.S_ISLNK(status.st_mode) else limits.size(status.st_size)})"

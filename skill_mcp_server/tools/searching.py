@@ -1,0 +1,131 @@
+"""`search_skills`."""
+
+from collections.abc import Collection
+
+from anyio.to_thread import run_sync
+
+from skill_mcp_server.catalog.snapshot import Snapshot
+from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.names import loosely, suggestion
+from skill_mcp_server.core.result import Result
+from skill_mcp_server.core.skill import Skill
+from skill_mcp_server.core.text import count, quote, shorten
+from skill_mcp_server.router.arguments import describe
+from skill_mcp_server.router.call import Call, Tool
+from skill_mcp_server.runtime.wants import missing_programs
+from skill_mcp_server.tools import overview
+from skill_mcp_server.tools.schemas import field, takes
+from skill_mcp_server.tools.services import Services
+
+NAME = "search_skills"
+
+# Claude Code cuts a description off here.
+_DESCRIPTION_BYTES = 2000
+_DESCRIPTION = (
+    "Find the skill for a task: tested instructions and scripts. Search before you work anything out yourself, "
+    "then call load_skill on the best hit."
+)
+_DEFAULT_HITS, _DEFAULT_BROWSED, _MOST_HITS = 8, 30, 100
+_HIT_CHARS = 300
+_MOST_CATEGORIES = 100
+
+
+def index_key(skill: Skill) -> str:
+    """Changes whenever anything that is indexed does."""
+    return f"{skill.id} {skill.digest} {skill.category}".encode(errors="replace").decode()
+
+
+def describe_search(skills: Collection[Skill], *, all_listed: bool) -> str:
+    if all_listed:
+        return _DESCRIPTION
+    opening = (
+        f"{_DESCRIPTION} The skills are written in {', '.join(overview.languages(skills))}; search in those words. "
+    )
+    return opening + overview.coverage(skills, room=_DESCRIPTION_BYTES - len(opening))
+
+
+class Searching:
+    def __init__(self, services: Services) -> None:
+        self._index = services.index
+
+    def tools(self) -> list[Tool]:
+        schema = takes(
+            {},
+            query=field("string", "The task, in a few words or in full. Leave it out to browse the categories."),
+            category=field("string", "Only within this category."),
+            limit=field("integer", f"Default: {_DEFAULT_HITS}."),
+        )
+        return [
+            Tool(
+                NAME, _DESCRIPTION, schema, lambda call: run_sync(self._answer, call), read_only=True, always_load=True
+            )
+        ]
+
+    def _answer(self, call: Call) -> Result:
+        query, limit = call.arguments.get("query", "").strip(), call.arguments.get("limit")
+        if limit is not None and limit < 1:
+            raise Error(f"limit is {limit}, but must be 1 or more.")
+        categories = _categories(call.snapshot, call.arguments.get("category", "").strip().strip("/"))
+        if not query:
+            return Result(_browse(call.snapshot, categories, min(limit or _DEFAULT_BROWSED, _MOST_HITS)))
+        return self._search(call.snapshot, query, categories, min(limit or _DEFAULT_HITS, _MOST_HITS))
+
+    def _search(self, snapshot: Snapshot, query: str, categories: list[str], limit: int) -> Result:
+        hits = self._index.search(query, categories=categories, limit=limit)
+        ids = [key.partition(" ")[0] for key in hits.keys]
+        if (named := snapshot.lookup(query[:200])) and _within(named, categories):
+            ids.insert(0, named.id)
+        skills = [snapshot.for_models[each] for each in dict.fromkeys(ids) if each in snapshot.for_models][:limit]
+        notes = [f"{count(hits.unindexed, 'skill')} are still being indexed."] if hits.unindexed else []
+        if problem := snapshot.unserved.get(loosely(query)):
+            notes.append(f"A skill of that name is not served. {problem}")
+        if skills:
+            return Result("\n".join(map(_hit, skills)), data=[skill.id for skill in skills], notes=tuple(notes))
+        offer = _browse(snapshot, categories, _DEFAULT_HITS)
+        return Result(
+            f"No skill fits {quote(query)}. Try other words, or do without one.\n{offer}", data=[], notes=tuple(notes)
+        )
+
+
+def _categories(snapshot: Snapshot, wanted: str) -> list[str]:
+    """Those that `wanted` means: a whole path, or else the end of one."""
+    if not wanted:
+        return []
+    paths = {skill.category for skill in snapshot.for_models.values() if skill.category}
+    known = sorted(
+        {"/".join(parts[:end]) for parts in (path.split("/") for path in paths) for end in range(1, len(parts) + 1)}
+    )
+    found = [each for each in known if loosely(each) == loosely(wanted)]
+    found = found or [each for each in known if loosely(each).endswith(f"/{loosely(wanted)}")]
+    if not found:
+        raise Error(
+            f"No category {quote(wanted)}.{suggestion(wanted, known)} Call {NAME} with no arguments to see them."
+        )
+    return found
+
+
+def _within(skill: Skill, categories: list[str]) -> bool:
+    return not categories or any(f"{skill.category}/".startswith(f"{each}/") for each in categories)
+
+
+def _browse(snapshot: Snapshot, categories: list[str], limit: int) -> str:
+    skills = [skill for skill in snapshot.for_models.values() if _within(skill, categories)]
+    if not skills:
+        return "There are no skills. The user can add some to the server's source folders."
+    below = [item for parent in categories or [""] for item in overview.subcategories(skills, parent).items()]
+    largest = sorted(sorted(below, key=lambda item: -item[1])[:_MOST_CATEGORIES])
+    lines = ["Categories, to browse or to search within:"] * bool(below)
+    lines += [f"* {name} ({number})" for name, number in largest]
+    lines += [f"* and {len(below) - len(largest)} smaller ones"] * (len(below) > len(largest))
+    direct = skills if len(skills) <= limit else [skill for skill in skills if skill.category in (categories or [""])]
+    lines += ["Skills:"] * bool(direct) + [_hit(skill) for skill in direct[:limit]]
+    return "\n".join(lines + [f"And {len(direct) - limit:,} more. Give a query to find them."] * (len(direct) > limit))
+
+
+def _hit(skill: Skill) -> str:
+    line = f"- {skill.id}: {shorten(skill.meta.description, _HIT_CHARS)}"
+    if skill.meta.parameters and (required := describe(skill.meta.parameters, only_required=True)):
+        line += f" Requires: {required}."
+    if missing := missing_programs(skill.meta.programs):
+        line += f" [Cannot run here without {', '.join(missing[:5])}.]"
+    return line

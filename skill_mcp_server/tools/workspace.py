@@ -1,0 +1,128 @@
+"""The tools that read and write the workspace."""
+
+import base64
+import binascii
+import os
+from pathlib import Path
+
+from anyio.to_thread import run_sync
+
+from skill_mcp_server.core import limits
+from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.guard import Confined, confine, inside
+from skill_mcp_server.core.names import suggestion
+from skill_mcp_server.core.private import is_private
+from skill_mcp_server.core.result import Result
+from skill_mcp_server.core.text import quote, sniff
+from skill_mcp_server.router.call import Call, Tool
+from skill_mcp_server.tools.reading import read_path
+from skill_mcp_server.tools.schemas import OFFSET, field, offset_of, takes
+from skill_mcp_server.tools.services import Services
+
+
+class WorkspaceFiles:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def tools(self) -> list[Tool]:
+        return [
+            Tool(
+                "read_workspace_file",
+                "Read a text or image file in the workspace, where skills' code runs and the user's files go, "
+                "or in a granted folder. A folder, or no path, gives a listing.",
+                takes({}, path=field("string"), offset=OFFSET),
+                lambda call: run_sync(self._read, call),
+                read_only=True,
+            ),
+            Tool(
+                "write_workspace_file",
+                "Create or overwrite a file in the workspace, such as a script's input, or edit one with `replace`.",
+                takes(
+                    {"path": field("string"), "content": field("string")},
+                    encoding=field("string", "Of content. Default: text.", enum=["text", "base64"]),
+                    replace=field("string", "Exact text, found once in the file, that content replaces."),
+                ),
+                lambda call: run_sync(self._write, call),
+            ),
+        ]
+
+    def _read(self, call: Call) -> Result:
+        text = call.arguments.get("path", "")
+        granted = self._services.grants.readable_folders()
+        target = self._locate(call, text, granted, flag="--allow-read")
+        if not target.path.exists():
+            beside = confine(target.path.parent, [target.root])
+            names = [name for name, _ in beside.entries()] if beside and beside.path.is_dir() else []
+            hint = suggestion(target.path.name, names) or " Leave out the path to list the workspace."
+            raise Error(f"There is no file {target.path}.{hint}")
+        result = read_path(target, tool="read_workspace_file", offset=offset_of(call), listed=lambda _: True)
+        if granted and target.path == call.caller.workspace.root:
+            return Result(result.text, page=result.page, notes=(f"Granted folders: {', '.join(map(str, granted))}",))
+        return result
+
+    def _write(self, call: Call) -> Result:
+        arguments = call.arguments
+        target = self._locate(call, arguments["path"], self._services.settings.allow_write, flag="--allow-write")
+        sources = call.snapshot.trees
+        in_source = target.root != call.caller.workspace.root and any(inside(target.path, each) for each in sources)
+        if in_source or self._services.fence.freezes(target.path, root=target.root, sources=sources):
+            raise Error(
+                f"{target.path} belongs to a skill, a host's configuration or git's hooks. Ask the user to edit it."
+            )
+        if target.path.is_dir() or arguments["path"].endswith(("/", "\\")):
+            raise Error(f"{target.path} is a folder. Give the path of a file.")
+        data = (
+            _decoded(arguments["content"])
+            if arguments.get("encoding") == "base64"
+            else arguments["content"].encode(errors="replace")
+        )
+        if arguments.get("replace"):
+            data = _edited(target, arguments["replace"], data.decode(errors="replace"))
+        elif "replace" in arguments and target.path.exists():
+            raise Error("replace is empty. Give the text to replace, or leave it out to overwrite the whole file.")
+        target.write(data)
+        return Result(f"Wrote {target.path} ({limits.size(len(data))}).")
+
+    def _locate(self, call: Call, text: str, granted: tuple[Path, ...], *, flag: str) -> Confined:
+        root = call.caller.workspace.ensure()
+        target = confine(root / os.path.expanduser(text), (root, *granted))
+        if target is None:
+            raise Error(
+                f"{quote(text)} is outside the workspace, {root}. Use a path inside it, or ask the user to move the "
+                f"file there or to start the server with {flag} and its folder."
+            )
+        sources = (each for each in call.snapshot.trees if inside(target.path, each) and not inside(root, each))
+        is_skill_secret = any(is_private(part) for each in sources for part in target.path.relative_to(each).parts)
+        if is_skill_secret or self._services.fence.hides(target.path, root=target.root):
+            raise Error(f"{target.path} may hold secrets or the server's own settings, and is never opened.")
+        return target
+
+
+def _decoded(content: str) -> bytes:
+    try:
+        return base64.b64decode("".join(content.split()), validate=True)
+    except (binascii.Error, ValueError) as error:
+        raise Error(f"content is not valid base64: {error}. For plain text, leave out encoding.") from None
+
+
+def _edited(target: Confined, old: str, new: str) -> bytes:
+    """The file keeps its encoding and its line ends."""
+    if not target.path.exists():
+        raise Error(f"There is no file {target.path} to edit. Leave out replace to create it.")
+    with target.open() as file:
+        data = file.read(limits.EDITED_FILE_BYTES + 1)
+    encoding = sniff(data) if len(data) <= limits.EDITED_FILE_BYTES else None
+    if encoding is None:
+        raise Error(f"replace edits only text files of up to {limits.size(limits.EDITED_FILE_BYTES)}. Use a script.")
+    try:
+        text = data.decode(encoding, errors="surrogateescape")
+        if "\r\n" in text and "\r" not in old + new:
+            old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
+        if (found := text.count(old)) != 1:
+            advice = "Include more of the text around it." if found else "Read the file, and copy the text exactly."
+            raise Error(f"The text to replace is found {found} times in {target.path}, not once. {advice}")
+        return text.replace(old, new).encode(encoding, errors="surrogateescape")
+    except UnicodeError:
+        raise Error(
+            f"{target.path} is in {encoding}, which cannot hold this edit. Write the whole file instead."
+        ) from None
