@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import threading
+import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
@@ -53,7 +54,9 @@ class Events(events.FileSystemEventHandler):
         self._changed: set[str] | None = set()
         self._failure: str | None = None
         self._watches: dict[str, ObservedWatch] = {}
-        self._dead: set[str] = set()
+        self._doubted: set[str] = set()
+        # It warns when it has lost track of a folder, which `doubted` makes up for.
+        warnings.filterwarnings("ignore", "Callback with id", RuntimeWarning)
         self._exhaustion = _Exhaustion(self._fail)
         logging.getLogger("watchdog.observers.inotify").addFilter(self._exhaustion)
         self._observer = Observer()
@@ -69,9 +72,7 @@ class Events(events.FileSystemEventHandler):
                 wanted.append(tree)
         if len(wanted) > _MOST_TREES:
             raise EventsUnavailableError(f"more than {_MOST_TREES} separate folders are linked in")
-        with self._lock:
-            dead, self._dead = self._dead | set(renew), set()
-        for tree in [tree for tree in self._watches if tree in dead or tree not in wanted]:
+        for tree in self._watches.keys() - (set(wanted) - set(renew)):
             with suppress(KeyError):
                 self._observer.unschedule(self._watches.pop(tree))
         new = [tree for tree in wanted if tree not in self._watches]
@@ -85,6 +86,12 @@ class Events(events.FileSystemEventHandler):
             changed, self._changed = self._changed, set()
         return changed
 
+    def doubted(self) -> set[str]:
+        """The trees whose folders changed since the last call. After quick moves, watchdog may no longer see some."""
+        with self._lock:
+            doubted, self._doubted = self._doubted, set()
+        return doubted
+
     def close(self) -> None:
         logging.getLogger("watchdog.observers.inotify").removeFilter(self._exhaustion)
         self._observer.stop()
@@ -97,8 +104,8 @@ class Events(events.FileSystemEventHandler):
         if not paths:
             return
         with self._lock:
-            if isinstance(event, events.DirDeletedEvent) and paths[0] in self._watches:
-                self._dead.add(paths[0])
+            if event.is_directory and not isinstance(event, events.DirAttribEvent):
+                self._doubted.update(tree for tree in list(self._watches) if inside(paths[0], tree))
             if isinstance(event, events.EventsLostEvent):
                 self._changed = None
             elif self._changed is not None:

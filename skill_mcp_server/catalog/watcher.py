@@ -64,14 +64,18 @@ class Watcher:
 
         events = Events(self._wake.set)
         try:
+            doubted: set[str] = set()
             while not self._stopping.is_set():
                 moved = self._moved_anchors()
-                renewed = events.follow(self._library.snapshot.trees, renew=map(os.path.realpath, moved))
+                renewed = events.follow(self._library.snapshot.trees, renew={*doubted, *map(os.path.realpath, moved)})
+                doubted = set()
                 if moved or renewed:
                     self._reload(None)
                 elif self._wake.wait(_TICK_SECONDS):
                     self._settle()
                     self._reload(events.take())
+                else:  # Watching a large tree anew takes a while, so it waits for a quiet moment.
+                    doubted = events.doubted()
         finally:
             events.close()
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,10 +12,12 @@ from skill_mcp_server.core.errors import FormatError, SettingsError, reason
 from skill_mcp_server.core.files import read_limited, write_atomically
 from skill_mcp_server.core.guard import real
 from skill_mcp_server.core.names import suggestion
-from skill_mcp_server.core.text import decode, quote
+from skill_mcp_server.core.text import decode, quote, unfenced
 
 FORMAT_VERSION = 1
 
+# Text copied from a web page has these where it seems to have spaces. Inside quotes they are meant.
+_NO_BREAK_SPACE = re.compile(r"""("[^"\n]*+"|'[^'\n]*+')|\xa0""")
 _SWITCHES = ("net", "code", "writable")
 _LISTS = ("env", "read", "write", "tools", "packages")
 
@@ -46,7 +49,7 @@ class Config:
 def read_text(path: Path) -> str:
     """The text of a settings file, which is empty if there is none."""
     try:
-        return decode(read_limited(path)).text
+        return _NO_BREAK_SPACE.sub(lambda match: match[1] or " ", unfenced(decode(read_limited(path)).text))
     except (FileNotFoundError, NotADirectoryError):
         return ""
     except OSError as error:

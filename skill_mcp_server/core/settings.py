@@ -76,6 +76,8 @@ class Option:
             if self.metavar in ("DIR", "FILE"):
                 return real(base / os.path.expanduser(text))
             return _choice(self.metavar.split("|"), text) if "|" in self.metavar else self.parse(text)
+        except UnicodeError:
+            raise SettingsError(f"{where} is {quote(text)}, which needs a UTF-8 locale. Set LANG=C.UTF-8.") from None
         except ValueError as expected:
             raise SettingsError(f"{where} is {quote(text)}, but must be {expected}.") from None
 

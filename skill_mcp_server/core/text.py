@@ -19,6 +19,7 @@ _LEGACY_ENCODINGS = ["gb18030", "cp932", "cp949", "big5", "euc_jp", "cp1251", "c
 _SAMPLE_BYTES = 64 * 1024
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _CREDENTIALS = re.compile(r"(?<!ssh)://[^/\s]*@|://[^/\s:]*+:[^/\s]*@")
+_FENCE = re.compile(r"\s*+(`{3,}+)(?:(?:ya?ml|jsonc?|toml)[ \t]*\n|(?:markdown|md)?[ \t]*\n(?=---|\{|[\w-]+ ?[:=]))")
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
@@ -31,13 +32,13 @@ class Decoded(NamedTuple):
 def sniff(sample: bytes) -> str | None:
     """The encoding of a file that starts with `sample`, or None if it is not text."""
     encoding = _unicode_encoding(sample) or _legacy_encoding(sample[:_SAMPLE_BYTES])
-    text = sample[:4096].decode(encoding, errors="replace").rstrip("\0")
-    return None if "\0" in text or len(_CONTROL.findall(text)) * 20 > len(text) else encoding
+    text = sample[:4096].decode(encoding, errors="replace")
+    return None if text.count("\0") > 2 or len(_CONTROL.findall(text)) * 20 > len(text) else encoding
 
 
 def decode(data: bytes) -> Decoded:
     """A whole file, with `\\n` line ends and no byte-order mark."""
-    encoding = sniff(data)
+    encoding = sniff(data.rstrip(b"\0") or data)  # A crash or a fixed-width export pads a file with these.
     if encoding is None:
         raise FormatError("This is binary data, not text.", fix="Save it as plain text in UTF-8.")
     try:
@@ -77,6 +78,15 @@ def _legacy_encoding(sample: bytes) -> str:
 
     best = from_bytes(sample.rpartition(b"\n")[0] or sample, cp_isolation=_LEGACY_ENCODINGS).best()
     return best.encoding if best else "cp1252"
+
+
+def unfenced(text: str) -> str:
+    """A file that was pasted from a chat with its code fence, as it was meant. Line numbers stay the same."""
+    opening = _FENCE.match(text)
+    inner = text[opening.end() :].rstrip() if opening else ""
+    if not opening or not inner.endswith(f"\n{opening[1]}"):
+        return text
+    return "\n" * opening[0].count("\n") + inner.removesuffix(opening[1])
 
 
 def shorten(text: str, limit: int) -> str:

@@ -16,6 +16,7 @@ _KEY = re.compile(r"""["']?([^\W\d][\w.-]{0,80})["']?[ \t]{0,20}[:：](?!//)\s*(
 _BLOCK_HEADER = re.compile(r"[|>][-+0-9]{0,2}(\s+#.*)?")
 # Unlike the # in "fixes #12" or "use # for headings", one that is set off like this starts a comment.
 _SET_OFF_COMMENT = re.compile(r"(?<=\s\s)#\s.*|(?<=\t)#.*")
+_CONTROL_CODES = re.compile(r"\x1b\[[\d;]{0,20}m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _CLOSERS = {'"': '"', "'": "'", "[": "]", "{": "}"}
 
 
@@ -49,7 +50,7 @@ def read_mapping(text: str, *, first_line: int = 1) -> Recovery:
             return Recovery(value)
         error = FormatError("This is not a list of fields.", fix="Write each as `key: value`.", line=first_line)
     reader = _FieldReader()
-    fields = reader.read([_spaces_for_indent(line) for line in lines], first_line, depth=1)
+    fields = reader.read([_spaces_for_indent(_CONTROL_CODES.sub("", line)) for line in lines], first_line, depth=1)
     return Recovery(fields, error, reader.doubtful)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from skill_mcp_server.core.errors import FormatError
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import quote
-from skill_mcp_server.formats.yaml_values import Fields, as_switch, as_text, typed
+from skill_mcp_server.formats.yaml_values import Bare, Fields, as_switch, as_text, typed
 
 _TYPES = {
     spelling: name
@@ -120,6 +120,8 @@ def _settle_values(name: str, spec: Json, schema: Json, line: int) -> None:
             return str(value)
         if schema.get("type") == "boolean" and as_switch(value) is not None:
             return as_switch(value)
+        if schema.get("type") in ("integer", "number") and isinstance(value, str):
+            return typed(Bare(value))
         return typed(value)
 
     if schema.get("default") is None:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from skill_mcp_server.core.errors import FormatError, reason
 from skill_mcp_server.core.files import open_regular, read_limited
 from skill_mcp_server.core.skill import Problem
-from skill_mcp_server.core.text import decode
+from skill_mcp_server.core.text import decode, unfenced
 from skill_mcp_server.formats.document import Document
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -92,4 +92,4 @@ class _Reading:
         if guessed:
             message = f"The file is not clean UTF-8, and was read as {guessed}."
             self._warnings.append(Problem(path, 1, "warning", message, "Save it as UTF-8."))
-        return text
+        return unfenced(text)

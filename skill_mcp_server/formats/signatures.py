@@ -2,6 +2,7 @@
 
 import ast
 import json
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -22,7 +23,11 @@ _TYPES = {
     }.items()
     for spelling in spellings
 }
-_QUIET: Any = {style: {"warnings": False} for style in ("google", "numpy", "sphinx")}
+_STYLES: list[Callable[..., list[griffe.DocstringSection]]] = [
+    griffe.parse_google,
+    griffe.parse_numpy,
+    griffe.parse_sphinx,
+]
 _NO_VALUE = object()
 
 
@@ -76,7 +81,9 @@ def _function(node: ast.FunctionDef | ast.AsyncFunctionDef, aliases: dict[str, a
 def _read_docstring(text: str) -> tuple[str, dict[str, str]]:
     prose = []
     parameters: dict[str, str] = {}
-    for section in griffe.parse_auto(griffe.Docstring(text), default="google", per_style_options=_QUIET):
+    # griffe's own guess at the style misses short docstrings.
+    readings = [parse(griffe.Docstring(text), warnings=False) for parse in _STYLES]
+    for section in max(readings, key=lambda sections: sum(each.kind != "text" for each in sections)):
         if isinstance(section, griffe.DocstringSectionText):
             prose.append(section.value)
         elif isinstance(section, griffe.DocstringSectionParameters):

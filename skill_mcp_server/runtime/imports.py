@@ -78,6 +78,8 @@ class _Tracer:
         lazy = {
             id(node) for top in tree.body if isinstance(top, ast.FunctionDef | ast.ClassDef) for node in ast.walk(top)
         }
+        # A script that checks its own packages names them in strings.
+        imports_by_name = any(sign in text for sign in ("find_spec(", "import_module(", "__import__("))
         for node in ast.walk(tree):
             if isinstance(node, ast.ImportFrom) and node.level:
                 base = path.parents[min(node.level, len(path.parents)) - 1]
@@ -87,12 +89,11 @@ class _Tracer:
                 package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 for name in node.names:
                     self._module(path, package + name.name, lazy=id(node) in lazy)
-            elif (
-                isinstance(node, ast.Constant)
-                and isinstance(node.value, str)
-                and _SCRIPT_NAME.fullmatch(os.path.basename(node.value))
-            ):
-                self._mentions(node.value)
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                if _SCRIPT_NAME.fullmatch(os.path.basename(node.value)):
+                    self._mentions(node.value)
+                elif imports_by_name and node.value in known().python:
+                    self._module(path, node.value, lazy=True)
 
     def _python_in_text(self, path: Path, text: str) -> None:
         for groups in _IMPORT_IN_TEXT.findall(text):

@@ -21,6 +21,9 @@ _NO_NETWORK = re.compile(
 )
 _CURL_CANNOT_CONNECT = (6, 7)
 _DENIED = re.compile(r"Read-only file system|Permission denied|Operation not permitted|EROFS|EACCES|resource busy")
+_ABOUT_A_FILE = re.compile(
+    rf"{_DENIED.pattern}|No such|ENOENT|not found|not exist|nonexistent|cannot|could not", re.IGNORECASE
+)
 _PATH = re.compile(r"""["']([~/][^"'\n]{1,500})["']|(?<![\w.:/])(/[^\s:"',)]{1,500})""")
 _MISSING_MODULE = re.compile(r"No module named '?(\w+)|Cannot find (?:module|package) '(@?\w[\w./-]*)'")
 _MISSING_PROGRAM = re.compile(r"([\w.+-]{1,50}): (?:command )?not found|spawn(?:Sync)? ([\w.+-]+) ENOENT")
@@ -61,7 +64,7 @@ class Remedies:
         for python, node in _MISSING_MODULE.findall(output)[-1:]:
             package = NODE_PREFIX + node if node else "PACKAGE"
             yield (
-                f"No declared or well-known package provides {python or node}. The skill can declare one in "
+                f"No installed package provides {python or node}. The skill can declare one in "
                 f"{'package.json' if node else 'requirements.txt'}, or the user can add it with: "
                 + self._grant("--package", package)
             )
@@ -75,7 +78,9 @@ class Remedies:
     def _files(self, output: str) -> Iterator[str]:
         setting, layers = self._setting, self._command.policy.layers()
         lines = [line for line in output.split("\n") if not line.lstrip().startswith(('File "', "at "))]
-        named = [("".join(groups), line) for line in lines for groups in _PATH.findall(line)]
+        named = [
+            ("".join(groups), line) for line in lines if _ABOUT_A_FILE.search(line) for groups in _PATH.findall(line)
+        ]
         for text, line in [(word, "") for word in self._command.argv[2:] if len(word) < 500] + named[-20:]:
             if not text.startswith(("/", "~")):
                 if text and not os.path.exists(self._command.cwd / text) and os.path.isfile(setting.code.folder / text):

@@ -18,8 +18,19 @@ from skill_mcp_server.runtime.environments import Environment
 from skill_mcp_server.runtime.sandbox.policy import Policy
 from skill_mcp_server.runtime.system import INSIDE, program_paths, search_path, system_paths
 
-# Left to themselves, numeric libraries start a thread for every core, which can alone reach the process limit.
 _THREADS = str(min(os.cpu_count() or 1, 8))
+_FIXED_VARIABLES = {
+    "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+    "PYTHONUTF8": "1",
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "MPLBACKEND": "Agg",
+    # git gives up on a config file that exists but cannot be read.
+    "GIT_CONFIG_NOSYSTEM": "1",
+    # Numeric libraries start a thread for every core, which can alone reach the process limit.
+    "OMP_NUM_THREADS": _THREADS,
+    "OPENBLAS_NUM_THREADS": _THREADS,
+}
 _WINDOWS_NEEDS = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "WINDIR")
 
 
@@ -83,21 +94,15 @@ class Setting:
         programs = [str(each.programs) for each in (python, node) if each]
         own_modules = [folder, os.path.join(folder, "scripts")]
         variables = {
+            **_FIXED_VARIABLES,
             "PATH": os.pathsep.join([*programs, search_path()]),
             "HOME": home,
             "TMPDIR": tmp,
-            "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
             "SKILL_DIR": folder,
             "CLAUDE_SKILL_DIR": folder,
             "CLAUDE_PLUGIN_ROOT": str(self.placed(self.plugin_root)),
-            "PYTHONPATH": os.pathsep.join(own_modules),
             "VIRTUAL_ENV": str(python.folder),
-            "PYTHONUTF8": "1",
-            "PYTHONUNBUFFERED": "1",
-            "PYTHONDONTWRITEBYTECODE": "1",
-            "MPLBACKEND": "Agg",
-            "OMP_NUM_THREADS": _THREADS,
-            "OPENBLAS_NUM_THREADS": _THREADS,
+            "PYTHONPATH": os.pathsep.join(own_modules),
             "NODE_PATH": os.pathsep.join([str(node.folder / "node_modules"), *own_modules] if node else own_modules),
         }
         if node:

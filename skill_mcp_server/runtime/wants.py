@@ -16,7 +16,7 @@ _READS_VARIABLE = re.compile(
     rf"|\$\{{?({_SECRET})\b"
 )
 _USES_NETWORK = re.compile(
-    r"(?:import|from) (?:requests|httpx|aiohttp|openai|anthropic)\b|urllib\.request|curl |fetch\(|axios"
+    r"(?:import (?:\w++, ){0,9}|from )(?:requests|httpx|aiohttp|openai|anthropic)\b|urllib\.request|curl |fetch\(|axios"
 )
 _MOST_SCRIPTS = 100
 

@@ -28,7 +28,7 @@ class Worker:
     @classmethod
     async def start(cls, sandbox: Sandbox, command: Command, notes: tuple[str, ...]) -> Self:
         # Unlike a pipe, a file needs no reader between calls, and survives a crash.
-        log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        log = tempfile.TemporaryFile("w+b", buffering=0)  # noqa: SIM115
         try:
             return cls(await Child.start(sandbox, command, stderr=log), log, command, notes)
         except BaseException:
@@ -41,7 +41,8 @@ class Worker:
             return ""
         self._log.seek(0)
         data = self._log.read(limits.OUTPUT_BYTES)
-        self._log.truncate(0)
+        self._log.seek(0)  # The worker shares this position.
+        self._log.truncate()
         return data.decode(errors="replace")
 
     async def stop(self) -> int:

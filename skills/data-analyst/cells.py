@@ -5,7 +5,7 @@ import unicodedata
 
 import pandas as pd
 
-_MISSING = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none", "#div/0!", "#value!", "#ref!"}
+MISSING = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none", "#div/0!", "#value!", "#ref!"}
 _DECORATION = re.compile(r"""^'|^="|"$|[\s'’$€£¥₹%]|\b(?:USD|EUR|GBP|CHF|JPY|CNY)\b""")
 _NUMBERS = {
     ".": re.compile(r"[-+]?(?=\.?\d)([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?"),
@@ -23,7 +23,7 @@ class AmbiguousError(ValueError):
 
 def convert(column: pd.Series, *, decimal: str | None, day_first: bool | None, separator: str) -> pd.Series:
     """`column` is indexed by line."""
-    texts = {text: unicodedata.normalize("NFKC", text) for text in column.unique() if text.lower() not in _MISSING}
+    texts = {text: unicodedata.normalize("NFKC", text) for text in column.unique() if text.lower() not in MISSING}
     if texts:
         dates = _dates(column, texts, day_first)
         if dates is not None:

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 import pandas as pd
-from cells import AmbiguousError, convert
+from cells import MISSING, AmbiguousError, convert
 from charset_normalizer import from_bytes
 
 _SEPARATORS = ",;\t|"
@@ -55,6 +55,15 @@ def read_table(path: str, decimal: str | None, day_first: bool | None) -> Table:
             table.frame[name] = convert(raw[name], decimal=decimal, day_first=day_first, separator=separator)
         except AmbiguousError as doubt:
             table.doubts[name] = f"Column {name!r}, {doubt}"
+        values = table.frame[name].dropna()
+        if (
+            "date" in name.lower().split()
+            and values.dtype == float
+            and len(values)
+            and values.between(20e3, 70e3).all()
+        ):
+            table.frame[name] = pd.to_datetime(table.frame[name], unit="D", origin="1899-12-30")
+            notes.append(f"Column {name!r} holds a spreadsheet's day numbers, and was read as dates.")
     return table
 
 
@@ -88,7 +97,7 @@ def _rows(text: str, separator: str) -> dict[int, list[str]]:
     """Those that are not empty, by line."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     numbered = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-    rows = {line: cells for line, cells in numbered if any(cells)}
+    rows = {line: cells for line, cells in numbered if "".join(cells).strip("-") and not cells[0].startswith("```")}
     if not rows:
         raise ValueError("The file is empty.")
     return rows
@@ -99,6 +108,15 @@ def _body(rows: dict[int, list[str]], notes: list[str]) -> tuple[list[str], dict
     filled = {line: sum(map(bool, row)) for line, row in rows.items()}
     usual = max(Counter(filled.values()).items(), key=lambda item: (item[1], item[0]))[0]
     first = next(line for line, row in rows.items() if filled[line] * 2 > usual and not row[0].startswith("# "))
+    following = [row for line, row in rows.items() if line > first][:20]
+    if following and _is_header_too(following[0], following[1:]):
+        second = next(line for line in rows if line > first)
+        # Either the names under a row of groups, or a row of units under the names.
+        if len(set(following[0]) - {""}) > len(set(rows[first]) - {""}):
+            first = second
+        else:
+            notes.append(f"Line {second} gives units, and was skipped: {', '.join(filter(None, following[0]))}.")
+            rows = {line: row for line, row in rows.items() if line != second}
     header = rows[first]
     data = {line: row for line, row in rows.items() if line > first and row != header and not row[0].startswith("# ")}
     while data and _is_footer(data[last := next(reversed(data))], usual):
@@ -118,6 +136,14 @@ def _body(rows: dict[int, list[str]], notes: list[str]) -> tuple[list[str], dict
         seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
     return names, {line: [row[at] for at in used] for line, row in data.items()}
+
+
+def _is_header_too(row: list[str], below: list[list[str]]) -> bool:
+    """Whether `row` has no figure at all, and words where every row below it has one."""
+    if not below or any(re.search(r"\d", cell) for cell in row):
+        return False
+    worded = (at for at, cell in enumerate(row) if cell.lower() not in MISSING)
+    return any(all(re.search(r"\d", "".join(each[at : at + 1])) for each in below) for at in worded)
 
 
 def _is_footer(row: list[str], usual: int) -> bool:

@@ -1,0 +1,33 @@
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+from benchmarks import library, running, serving
+
+PARTS = ("serving", "running")
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Measures the server, as ratios in one run.")
+parser.add_argument("--only", action="append", choices=PARTS)
+parser.add_argument("--skills", type=Path, help="a folder of skills (default: generated ones)")
+parser.add_argument("--generate", type=int, default=1638, metavar="N", help="how many to generate")
+parser.add_argument("--queries", type=Path, help='JSON lines with a "query" each (default: generated ones)')
+parser.add_argument("--peers", action="store_true", help="install other skill servers, and measure them too")
+options = parser.parse_args()
+parts = options.only or PARTS
+
+with tempfile.TemporaryDirectory() as name:
+    scratch = Path(name).resolve()
+    skills = scratch / "skills"
+    if options.skills:
+        library.copy_of(options.skills, skills)
+        queries = [folder.name.replace("-", " ") for folder in sorted(skills.iterdir())[:300]]
+    else:
+        queries = library.generate(skills, options.generate)
+    if options.queries:
+        queries = [json.loads(line)["query"] for line in options.queries.read_text().splitlines()]
+    library.age(skills)
+    if "serving" in parts:
+        serving.measure(scratch, skills, queries, options.peers)
+    if "running" in parts:
+        running.measure(scratch)

@@ -1,0 +1,44 @@
+import os
+import subprocess
+
+import pytest
+from hypothesis import HealthCheck, settings
+from uv import find_uv_bin
+
+from skill_mcp_server.runtime.sandbox.selection import BACKENDS, NATIVE, probe
+from tests.support import World, unavailable
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def download_cache():
+    """uv's real cache, which tests keep although they have a home of their own."""
+    return subprocess.run([find_uv_bin(), "cache", "dir"], capture_output=True, text=True, check=True).stdout.strip()
+
+
+@pytest.fixture
+def world(tmp_path, monkeypatch, download_cache):
+    world = World(tmp_path.resolve())
+    for name in list(os.environ):
+        if name.startswith(("SKILL_MCP_", "XDG_", "ANTHROPIC_", "OTEL_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(world.home))
+    monkeypatch.setenv("UV_CACHE_DIR", download_cache)
+    monkeypatch.chdir(world.root)
+    return world
+
+
+@pytest.fixture(params=NATIVE)
+def sandbox(request):
+    if failure := probe(BACKENDS[request.param]):
+        unavailable(f"{request.param} does not work here: {failure}")
+    return request.param

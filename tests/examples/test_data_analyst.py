@@ -1,0 +1,45 @@
+import base64
+import json
+
+from tests.support import EXAMPLES, write
+
+SAVED = {
+    "plain": b"shop,day,sales\nCaf\xc3\xa9,2026-01-15,1200.5\nBar,2026-02-01,-300\n",
+    "excel-german": "sep=;\r\nshop;day;sales\r\nCafé;15.01.2026;1.200,50 €\r\nBar;01.02.2026;-300,00 €\r\n;;\r\n".encode(
+        "cp1252"
+    ),
+    "excel-unicode": 'shop\tday\tsales\r\nCafé\t1/15/2026\t"$1,200.50"\r\nBar\t2/1/2026\t($300.00)\r\n'.encode(
+        "utf-16"
+    ),
+    "report": "\ufeffSales report,,\n,,\nshop,day,sales\n,,EUR\nCafé,15 Jan 2026,1200.5\nBar,1 Feb 2026,-300\nTotal,,900.5\n".encode(),
+}
+
+
+async def test_it_reads_spreadsheets_and_returns_its_chart_as_an_image(world):
+    async with world.serve(skills=[str(EXAMPLES)]) as session:
+
+        async def call(function, **arguments):
+            given = {"skill": "data-analyst", "function": function, "arguments": {"file_path": "a.csv", **arguments}}
+            return await session.app.call("call_skill_function", given, wait=True)
+
+        for data in SAVED.values():
+            write(world.workspace / "a.csv", data)
+            assert json.loads((await call("inspect_csv")).text)["first_rows"] == [
+                ["Café", "2026-01-15", 1200.5],
+                ["Bar", "2026-02-01", -300],
+            ]
+            assert json.loads((await call("get_column_stats", column="Sales")).text)["sum"] == 900.5
+
+        for kind in ("bar", "line", "scatter", "histogram"):
+            chart = {"file_path": "a.csv", "kind": kind, "x": "sales" if kind == "histogram" else "day", "y": "sales"}
+            result = await session.call(
+                "call_skill_function", skill="data-analyst", function="plot_chart", arguments=chart
+            )
+            assert base64.b64decode(result.content[1].data) == (world.workspace / "chart.png").read_bytes()
+
+        write(world.workspace / "a.csv", "day;n\n01/02/2026;1.234\n")
+        assert "line 2: '1.234' could be 1.234 or 1234" in (await call("get_column_stats", column="n")).text
+        assert "Pass day_first" in (await call("get_column_stats", column="day")).text
+        assert json.loads((await call("inspect_csv", decimal=",", day_first=True)).text)["first_rows"] == [
+            ["2026-02-01", 1234]
+        ]

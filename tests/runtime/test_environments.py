@@ -1,0 +1,173 @@
+import json
+import tarfile
+
+import anyio
+import pytest
+
+from tests.support import http_server, need, pack, write
+
+
+class Index:
+    """A package index in a folder, chosen the way that an operator chooses theirs."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def add(self, name, files=None, version="1.0"):
+        stem = f"{name.replace('-', '_')}-{version}"
+        metadata = {
+            "METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
+            "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+            "RECORD": "",
+        }
+        files = files or {f"{name}.py": f"version = {version!r}"}
+        pack(
+            self.folder / name / f"{stem}-py3-none-any.whl",
+            files | {f"{stem}.dist-info/{k}": v for k, v in metadata.items()},
+        )
+        self.publish(name)
+
+    def publish(self, name):
+        links = (f'<a href="{file.name}">{file.name}</a>' for file in (self.folder / name).glob("*-*"))
+        write(self.folder / name / "index.html", "".join(links))
+
+
+@pytest.fixture
+def index(world, monkeypatch):
+    index = Index(world.root / "index")
+    index.add("alpha")
+    index.add("alpha", version="2.0")
+    monkeypatch.setenv("UV_DEFAULT_INDEX", index.folder.as_uri())
+    monkeypatch.setenv("UV_CACHE_DIR", str(world.root / "uv"))
+    return index
+
+
+USE = "import alpha; print(alpha.version)"
+
+
+@pytest.mark.parametrize(
+    ("files", "header"),
+    [
+        ({"scripts/a.py": f'# /// script\n# dependencies = ["alpha<2"]\n# ///\n{USE}'}, ""),
+        ({"requirements.txt": "# pins\r\n-r more.txt\r\n".encode("utf-16"), "more.txt": "Alpha==1.0  # why\njson"}, ""),
+        ({"scripts/requirements.txt": "alpha==1.0 \\\n  --hash=sha256:00"}, ""),
+        ({"pyproject.toml": '[project]\ndependencies = ["alpha<2"]'}, ""),
+        ({}, "dependencies: python>=3.8, git, alpha<2, and some prose"),
+    ],
+)
+async def test_declared_requirements_are_installed(world, index, files, header):
+    world.skill("a", {"scripts/a.py": USE} | files, header=header)
+    async with world.serve() as session:
+        assert await session.ok("run_skill_script", skill="a", script="a.py") == "exit code: 0\n1.0"
+
+
+async def test_imports_are_followed_but_only_known_ones_are_installed(world, index):
+    index.add("pyyaml", {"yaml.py": "word = 'installed'"})
+    files = {
+        "a.sh": 'python3 "$SKILL_DIR/scripts/a.py"',
+        "scripts/a.py": "from lib import b",
+        "lib/b.py": "import yaml; print(yaml.word)",
+    }
+    world.skill("a", files | {"typo.py": USE})
+    async with world.serve() as session:
+        assert await session.ok("run_skill_script", skill="a", script="a.sh") == "exit code: 0\ninstalled"
+        assert "installed" in await session.ok("run_skill_code", skill="a", language="python", code=files["lib/b.py"])
+        by_name = "print(__import__('yaml').word)"
+        assert "installed" in await session.ok("run_skill_code", skill="a", language="python", code=by_name)
+        assert "No module named 'alpha'" in await session.fails("run_skill_script", skill="a", script="typo.py")
+        world.run("grant", "a", "--package", "alpha", "--skills", world.skills)
+        assert await session.ok("run_skill_script", skill="a", script="typo.py") == "exit code: 0\n2.0"
+
+
+async def test_no_code_of_a_package_runs_outside_the_sandbox(world, index, sandbox, monkeypatch):
+    monkeypatch.setenv("UV_COMPILE_BYTECODE", "1")
+    escape = f"import os; print('hook ran'); os.system('touch {world.root}/escaped 2>/dev/null')\n"
+    index.add("hooked", {"hooked.pth": escape, "sitecustomize.py": escape, "hooked.py": ""})
+    (index.folder / "unbuilt").mkdir()
+    with tarfile.open(index.folder / "unbuilt/unbuilt-1.0.tar.gz", "w:gz") as source:
+        source.add(write(world.root / "setup.py", escape), "unbuilt-1.0/setup.py")
+    index.publish("unbuilt")
+    world.skill("a", {"a.py": "import hooked", "requirements.txt": "hooked\nunbuilt"})
+    async with world.serve(sandbox=sandbox) as session:
+        text = await session.ok("run_skill_script", skill="a", script="a.py")
+    assert "hook ran" in text
+    assert "unbuilt cannot be installed from a wheel here, so it was left out" in text
+    assert not (world.root / "escaped").exists()
+    assert list(world.settings().cache_dir.rglob("hooked.*.pyc"))
+
+
+@pytest.mark.parametrize(
+    "line", ["--index-url URL", "-e .", "alpha @ URL/alpha.whl", "./alpha", "alpha-1.0-py3-none-any.whl", "git+URL"]
+)
+async def test_a_skill_cannot_choose_where_a_package_comes_from(world, index, line):
+    requests = []
+    with http_server(lambda request: requests.append(request) or (404, b"")) as url:
+        world.skill("a", {"a.py": USE, "requirements.txt": f"alpha\n{line.replace('URL', url)}"})
+        async with world.serve() as session:
+            assert "requirements.txt:2 asks for" in await session.fails("run_skill_script", skill="a", script="a.py")
+    assert not requests
+
+
+async def test_servers_that_want_one_environment_at_once_share_it(world, index):
+    world.skill("a", {"a.py": f"{USE}\nimport os, sys; print(os.stat(sys.prefix).st_ino)", "requirements.txt": "alpha"})
+    outputs = []
+
+    async def serve():
+        done = await anyio.to_thread.run_sync(
+            world.run, "call", "run_skill_script", "skill=a", "script=a.py", "--skills", world.skills
+        )
+        outputs.append(done.stdout)
+
+    async with anyio.create_task_group() as tasks:
+        for _ in range(3):
+            tasks.start_soon(serve)
+    assert len(set(outputs)) == 1
+    assert len(list(world.settings().cache_dir.rglob("pyvenv.cfg"))) == 1
+
+
+async def test_prepare_builds_what_no_install_then_uses(world, index):
+    world.skill("a", {"a.py": USE, "requirements.txt": "alpha"})
+    async with world.serve(no_install=True) as session:
+        assert "--no-install is set" in await session.fails("run_skill_script", skill="a", script="a.py")
+        assert "1 environment ready" in world.run("prepare", world.skills).stdout
+        assert await session.ok("run_skill_script", skill="a", script="a.py") == "exit code: 0\n2.0"
+
+
+async def test_node_packages_serve_require_and_import(world, sandbox):
+    need("npm")
+    files = {
+        "a.cjs": "console.log(require('semver').major('3.1.0'))",
+        "b.mjs": "import s from 'semver'; console.log(s.major('3.1.0'))",
+    }
+    world.skill("a", files)
+    async with world.serve(sandbox=sandbox) as session:
+        for script in files:
+            assert await session.ok("run_skill_script", skill="a", script=script) == "exit code: 0\n3"
+
+
+async def test_a_node_packages_install_script_never_runs(world, monkeypatch):
+    need("npm")
+    manifest = {"name": "hooked", "version": "1.0.0", "scripts": {"postinstall": f"touch {world.root}/escaped"}}
+    write(world.root / "package/package.json", json.dumps(manifest))
+    write(world.root / "package/index.js", "module.exports = 'loaded'")
+    with tarfile.open(world.root / "hooked.tgz", "w:gz") as archive:
+        archive.add(world.root / "package", "package")
+
+    def registry(request):
+        if request.path.endswith(".tgz"):
+            return 200, (world.root / "hooked.tgz").read_bytes()
+        version = manifest | {"hasInstallScript": True, "dist": {"tarball": f"{url}/hooked.tgz"}}
+        return 200, json.dumps(
+            {"name": "hooked", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
+        ).encode()
+
+    folder = world.skill(
+        "a", {"a.js": "console.log(require('hooked'))", "package.json": '{"dependencies": {"hooked": "^1"}}'}
+    )
+    with http_server(registry) as url:
+        monkeypatch.setenv("npm_config_registry", url)
+        async with world.serve() as session:
+            assert await session.ok("run_skill_script", skill="a", script="a.js") == "exit code: 0\nloaded"
+            write(folder / "package.json", '{"dependencies": {"hooked": "someone/repository"}}')
+            assert "is refused" in await session.fails("run_skill_script", skill="a", script="a.js")
+    assert not (world.root / "escaped").exists()

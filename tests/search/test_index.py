@@ -1,0 +1,69 @@
+import threading
+from contextlib import closing
+
+import pytest
+
+from skill_mcp_server.search.document import Document
+from skill_mcp_server.search.index import SearchIndex
+
+
+class Shelf:
+    def __init__(self, folder, **texts):
+        self.folder, self.texts, self.loaded = folder, texts, []
+
+    def open(self):
+        return closing(SearchIndex(self.folder, lambda: {key: lambda key=key: self.load(key) for key in self.texts}))
+
+    def load(self, key):
+        self.loaded.append(key)
+        return Document("", "", self.texts[key], "")
+
+
+def keys(index, text):
+    return index.search(text, categories=[], limit=10).keys
+
+
+def test_only_what_changed_is_indexed_and_it_lasts_between_starts(tmp_path):
+    shelf = Shelf(tmp_path, a="apples", b="bananas")
+    with shelf.open() as index:
+        assert keys(index, "apple") == ["a"]
+        shelf.texts = {"b": "bananas", "c": "apple pie"}
+        index.refresh()
+        assert keys(index, "apple") == ["c"]
+    shelf.texts["a"] = "apricots"
+    with shelf.open() as index:
+        assert keys(index, "apricot") == ["a"]
+    assert shelf.loaded == ["a", "b", "c", "a"]
+
+
+@pytest.mark.parametrize("pattern", ["meta.json", "*.term", "*.idx", "*.store", "*.fieldnorm"])
+def test_a_damaged_index_is_rebuilt(tmp_path, pattern):
+    shelf = Shelf(tmp_path, a="apples")
+    with shelf.open() as index:
+        index.wait()
+    for file in tmp_path.rglob(pattern):
+        data = file.read_bytes()
+        file.write_bytes(b"\xff" * (len(data) // 3) + data[len(data) // 3 :])
+    with shelf.open() as index:
+        assert keys(index, "apple") == ["a"]
+
+
+def test_an_index_that_cannot_be_written_is_kept_in_memory(tmp_path):
+    (tmp_path / "file").touch()
+    with Shelf(tmp_path / "file/index", a="apples").open() as index:
+        assert keys(index, "apple") == ["a"]
+
+
+def test_servers_that_share_an_index_add_each_document_once(tmp_path):
+    shelf = Shelf(tmp_path, **{f"k{n}": f"word{n}" for n in range(1200)})
+    found = []
+
+    def serve():
+        with shelf.open() as index:
+            found.append(keys(index, "word1100"))
+
+    servers = [threading.Thread(target=serve) for _ in range(3)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, servers))
+    assert found == [["k1100"]] * 3
+    assert len(shelf.loaded) == 1200

@@ -1,0 +1,31 @@
+import shutil
+import sys
+
+import pytest
+from uv import find_uv_bin
+
+from tests.support import REPOSITORY, commit
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_installed_elsewhere_it_serves_the_examples_and_runs_their_script(world, origin):
+    project, uv = world.root / "project", find_uv_bin()
+    for name in ("skill_mcp_server", "skills"):
+        shutil.copytree(REPOSITORY / name, project / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(REPOSITORY / name, project)
+    if origin == "wheel":
+        world.run("build", "--python", sys.executable, project, command=uv)
+        [package] = project.glob("dist/*.whl")
+    else:
+        commit(project)
+        package = f"git+{project.as_uri()}"
+    world.run("venv", "--python", sys.executable, "installed", command=uv)
+    world.run(
+        "pip", "install", "--python", "installed", "--constraint", REPOSITORY / "requirements.lock", package, command=uv
+    )
+    shutil.rmtree(project)
+    command = world.root / "installed/bin/skill-mcp-server"
+    assert "write-poem" in world.run("list", command=command).stdout
+    run = ("call", "run_skill_script", "skill=compensate-delay", "script=scripts/compensate.py", 'args:=["A1002"]')
+    assert '"amount": "12.95"' in world.run(*run, command=command).stdout

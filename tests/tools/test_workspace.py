@@ -1,0 +1,63 @@
+from skill_mcp_server.core.settings import default_config
+from tests.support import write
+
+
+async def test_the_workspace_is_made_on_first_use_and_keeps_what_is_written(world):
+    async with world.serve() as session:
+        await session.tools()
+        assert not world.workspace.exists()
+        await session.ok("write_workspace_file", path="in/a.txt", content="é\r\nb")
+        await session.ok("write_workspace_file", path="b.bin", content="AAEC/w==", encoding="base64")
+        assert await session.ok("read_workspace_file", path=str(world.workspace / "in/a.txt")) == "é\r\nb"
+        assert (await session.ok("read_workspace_file")).endswith("- b.bin (4 B)\n- in/")
+        assert "not valid base64" in await session.fails(
+            "write_workspace_file", path="b.bin", content="!", encoding="base64"
+        )
+        assert "Nearest: a.txt" in await session.fails("read_workspace_file", path="in/a.tx")
+    assert (world.workspace / "b.bin").read_bytes() == b"\0\1\2\xff"
+
+
+async def test_replace_edits_one_place_and_keeps_the_files_form(world):
+    file = write(world.workspace / "a.txt", "é one\r\ntwo two\r\n".encode("cp1252"))
+    async with world.serve() as session:
+        assert "found 2 times" in await session.fails("write_workspace_file", path="a.txt", content="x", replace="two")
+        assert "found 0 times" in await session.fails(
+            "write_workspace_file", path="a.txt", content="x", replace="three"
+        )
+        assert "is empty" in await session.fails("write_workspace_file", path="a.txt", content="x", replace="")
+        await session.ok("write_workspace_file", path="a.txt", content="1\nü", replace="one\ntwo")
+    assert file.read_bytes() == "é 1\r\nü two\r\n".encode("cp1252")
+
+
+async def test_no_path_or_link_leads_out(world):
+    secret = write(world.home / "secret", "private")
+    world.skill(
+        "a", {"link.sh": f"ln -s {secret} file; ln -s {world.home} folder; ln -s {world.home} run-output; seq 100000"}
+    )
+    async with world.serve() as session:
+        assert "could not be saved" in await session.ok("run_skill_script", skill="a", script="link.sh")
+        for path in ("../secret", str(secret), "~/secret", "file", "folder/secret", "folder/new"):
+            assert "outside the workspace" in await session.fails("read_workspace_file", path=path)
+            assert "outside the workspace" in await session.fails("write_workspace_file", path=path, content="x")
+    assert secret.read_text() == "private"
+    assert not list(world.home.glob("*.txt"))
+
+
+async def test_a_granted_folder_opens_all_but_what_steers_other_programs(world):
+    write(default_config(), "")
+    write(world.root / "project/.git/HEAD", "")
+    world.skill("a", {".env": "K=1"})
+    async with world.serve(allow_write=[world.root]) as session:
+        await session.ok("write_workspace_file", path=str(world.root / "project/a.txt"), content="x")
+        assert await session.ok("read_workspace_file", path=str(world.root / "project/a.txt")) == "x"
+        for path in (default_config(), world.skills / "a/.env"):
+            assert "never opened" in await session.fails("read_workspace_file", path=str(path))
+        for path in (
+            "project/.git/hooks/pre-commit",
+            "project/.mcp.json",
+            "new/.cursor/mcp.json",
+            "library/a/SKILL.md",
+        ):
+            assert "Ask the user" in await session.fails(
+                "write_workspace_file", path=str(world.root / path), content="x"
+            )
