@@ -12,6 +12,7 @@ from skill_mcp_server.cli import cli
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.limits import size
 from skill_mcp_server.core.settings import OPTIONS, Settings, flag_of
+from skill_mcp_server.tools.toolbox import OPTIONAL_TOOLS
 
 LIMITS = {
     "A skill's main file; its frontmatter": f"{size(limits.MAIN_FILE_BYTES)}; {size(limits.FRONTMATTER_BYTES)}",
@@ -25,6 +26,8 @@ LIMITS = {
     "A run's memory; its processes and threads": f"{size(limits.PROCESS_BYTES)} a process; {limits.PROCESSES}",
     "A run's output; each file": f"{size(limits.OUTPUT_BYTES)}; {size(limits.FILE_BYTES)}",
     "Runs at once; waiting": f"Twice the cores; {limits.RUNS_WAITING}",
+    "A delegation": f"{limits.DELEGATION_TURNS} turns; {limits.DELEGATION_TOKENS:,} tokens, with all that it nests",
+    "A workflow; nesting of both": f"{limits.WORKFLOW_STEPS} steps in all; {limits.NESTING} deep",
     "A call, before it becomes a job": f"{limits.JOB_AFTER_SECONDS} s",
 }
 
@@ -48,10 +51,11 @@ def commands() -> list[str]:
 
 def tools() -> str:
     with tempfile.TemporaryDirectory() as scratch:
-        own = {"config": Path(scratch, "config.toml"), "cache_dir": Path(scratch)}
-        app = App(Settings(skills=(str(examples_folder()),), sandbox="none", **own))
+        own = {"config": Path(scratch, "config.toml"), "cache_dir": Path(scratch), "upstream": Path(scratch, "u.json")}
+        own["upstream"].write_text('{"mcpServers": {}}')
+        app = App(Settings(skills=(str(examples_folder()),), sandbox="none", model="any", **own))
         with closing(app.library):
-            definitions = app.toolbox.definitions(app.library.snapshot)
+            definitions = app.toolbox.definitions(app.library.snapshot, {})
     rows = []
     for tool in definitions:
         schema = tool["inputSchema"]
@@ -75,7 +79,9 @@ parts = [
     "Each is also the variable `SKILL_MCP_<FLAG>` and a key of the [config file](hosts.md#settings).",
     table(("Flag", "Meaning (default)"), settings),
     "## Tools",
-    "Besides these, each skill is the tool `skill_<id>`. With `--read-only`, only the first three remain.",
+    "Besides these, each skill is the tool `skill_<id>`, and each upstream tool is `mcp_<server>_<tool>`. "
+    "With `--read-only`, only the first three remain. "
+    + " ".join(f"`{name}` needs `{flag}`." for name, flag in OPTIONAL_TOOLS.items()),
     tools(),
     "## Limits",
     table(("What", "Limit"), list(LIMITS.items())),

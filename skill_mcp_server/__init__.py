@@ -1,4 +1,4 @@
-"""An MCP server for skills. Only the names in `__all__` are public; every submodule is internal."""
+"""An MCP server for skills. Its public API is `__version__` and the module `hooks`; all else is internal."""
 
 __version__ = "0.1.0"
 

@@ -6,31 +6,37 @@ import os
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
-from functools import partial
 from typing import TYPE_CHECKING
 
 import anyio
 from anyio.to_thread import run_sync
 
+from skill_mcp_server.agents.delegation import Delegator
 from skill_mcp_server.catalog.library import Library
 from skill_mcp_server.catalog.watcher import Watcher
-from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.fence import Fence
 from skill_mcp_server.core.grants import Grants
+from skill_mcp_server.core.hooks import Hooks
+from skill_mcp_server.core.names import digest
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.settings import Settings
-from skill_mcp_server.core.skill import Json, Problem, Skill
+from skill_mcp_server.core.skill import Json, Problem
 from skill_mcp_server.formats.evaluator import Evaluator
+from skill_mcp_server.llm.model import Model
 from skill_mcp_server.router.call import Call, Caller, Progress
 from skill_mcp_server.router.router import Router
 from skill_mcp_server.runtime.sandbox.selection import Choice, choose
-from skill_mcp_server.search.document import Document, Documents
+from skill_mcp_server.runtime.system import search_path
 from skill_mcp_server.search.index import SearchIndex
 from skill_mcp_server.state.jobs import Jobs
+from skill_mcp_server.state.transcripts import Transcripts
 from skill_mcp_server.state.workspaces import Workspace
-from skill_mcp_server.tools.searching import index_key
+from skill_mcp_server.tools.documents import documents
 from skill_mcp_server.tools.services import Services
 from skill_mcp_server.tools.toolbox import Toolbox
+from skill_mcp_server.tools.upstreams import clashes
+from skill_mcp_server.upstream.gateway import Gateway
 
 if TYPE_CHECKING:
     from skill_mcp_server.runtime.runner import Runner
@@ -50,17 +56,25 @@ class App:
         self.library = Library(settings)
         self.grants = Grants(settings, os.environ)
         self.grants.refresh()
-        self.index = SearchIndex(settings.cache_dir / "index" / self.library.key, self._documents)
+        self.hooks = Hooks(settings.hooks)
+        self.gateway = Gateway(settings, library_key=self.library.key, path=search_path())
+        index_folder = settings.cache_dir / "index" / digest(self.library.key, str(settings.upstream))
+        self.index = SearchIndex(index_folder, lambda: documents(self.library, self.gateway.tools))
+        self._model = Model()
+        transcripts = Transcripts(settings.state_dir / "transcripts", self.grants.mask)
         self.local_caller = Caller("local", Workspace(settings.workspace, settings.state_dir))
         self.on_change: list[Callable[[], None]] = []
-        """Called on the event loop when there is a new snapshot."""
+        """Called on the event loop when there is a new snapshot, or the upstreams' tools have changed."""
         self._services = Services(
             settings=settings,
             library=self.library,
             index=self.index,
             evaluator=Evaluator(),
             grants=self.grants,
-            fence=Fence(settings),
+            fence=Fence(settings, own_files=filter(None, [settings.upstream, settings.hooks])),
+            hooks=self.hooks,
+            gateway=self.gateway,
+            delegator=Delegator(settings.model, self._model, self.hooks, transcripts) if settings.model else None,
             jobs=Jobs(settings.state_dir / "jobs"),
             runs_model_code=lambda: self._sandbox.result().sandbox is not None,
             runner=self._get_runner,
@@ -68,6 +82,8 @@ class App:
         self.toolbox = Toolbox(self._services)
         self._runner: Runner | None = None
         self._logged: set[Problem] = set()
+        self._clashes: set[str] = set()
+        self._observed = self.library.snapshot
 
     @asynccontextmanager
     async def running(self, *, live: bool) -> AsyncIterator[None]:
@@ -81,14 +97,16 @@ class App:
         try:
             async with anyio.create_task_group() as self._tasks:
                 self._router = Router(
-                    self.toolbox.resolve,
-                    evaluator=services.evaluator,
-                    mask=self.grants.mask,
-                    jobs=services.jobs,
-                    tasks=self._tasks,
+                    self.toolbox.resolve, services.evaluator, self.hooks, self.grants.mask, services.jobs, self._tasks
                 )
+                self.gateway.attach(self._tasks)
+                self.gateway.on_change = self._upstreams_changed
                 if live:
                     self._log_problems()
+                    if self.settings.on_conflict == "error":
+                        await self._refuse_clashes()
+                    self._warn_of_clashes()
+                    self.gateway.start()
                     self._tasks.start_soon(self._warm_up, watcher)
                 yield
                 self._tasks.cancel_scope.cancel()
@@ -99,18 +117,27 @@ class App:
         finally:
             with anyio.CancelScope(shield=True):
                 await services.evaluator.aclose()
-                for stop in (watcher.stop, self.index.close, self.library.close):
+                await self._model.aclose()
+                for stop in (watcher.stop, self.hooks.close, self.index.close, self.library.close):
                     await run_sync(stop)
 
     async def call(
         self, name: str, arguments: Json, *, progress: Progress | None = None, by_user: bool = False, wait: bool = False
     ) -> Result:
         """With `wait`, slow work never becomes a job."""
-        call = Call(name, arguments, self.local_caller, self.library.snapshot, progress or Progress(), by_user)
+        call = Call(
+            name,
+            arguments,
+            self.local_caller,
+            self.library.snapshot,
+            progress or Progress(),
+            self._router.invoke,
+            by_user,
+        )
         return await self._router.answer(call, may_hand_over=not wait)
 
     async def tool_definitions(self) -> list[Json]:
-        definitions = await run_sync(self.toolbox.definitions, self.library.snapshot)
+        definitions = await run_sync(self.toolbox.definitions, self.library.snapshot, self.gateway.tools)
         self._first_request.set()
         return definitions
 
@@ -126,6 +153,10 @@ class App:
 
     def _changed(self) -> None:
         self._log_problems()
+        self._warn_of_clashes()
+        before, self._observed = self._observed, self.library.snapshot
+        if before.skills != self._observed.skills:
+            self.hooks.observe("catalog_changed", lambda: self._observed.changes_since(before))
         self.index.refresh()
         for listener in self.on_change:
             with suppress(RuntimeError):  # The loop has closed.
@@ -144,15 +175,22 @@ class App:
         if len(new) > _MOST_PROBLEMS_LOGGED:
             logger.warning("And %d more problems, which `list` shows.", len(new) - _MOST_PROBLEMS_LOGGED)
 
-    def _documents(self) -> Documents:
-        return {index_key(skill): partial(self._document, skill) for skill in self.library.snapshot.for_models.values()}
+    def _upstreams_changed(self) -> None:
+        self._warn_of_clashes()
+        self.index.refresh()
+        for listener in self.on_change:
+            listener()
 
-    def _document(self, skill: Skill) -> Document:
-        meta, body = skill.meta, ""
-        with suppress(Error):  # It has just been broken or removed, and the next snapshot will say so.
-            body = self.library.content(skill).body
-        summary = "\n".join([skill.id, meta.name if meta.name != skill.id else "", meta.description])
-        return Document(summary, f"{meta.keywords}\n{skill.category}", body, skill.category)
+    def _warn_of_clashes(self) -> None:
+        found = set(clashes(self.library.snapshot, self.gateway.tools))
+        for clash in sorted(found - self._clashes):
+            logger.warning("%s --on-conflict is %s.", clash, self.settings.on_conflict)
+        self._clashes = found
+
+    async def _refuse_clashes(self) -> None:
+        await self.gateway.settled()
+        if clash := next(clashes(self.library.snapshot, self.gateway.tools), None):
+            raise SettingsError(f"{clash} Rename or exclude the skill, or change --on-conflict.")
 
     async def _get_runner(self) -> "Runner":
         if self._runner is None:

@@ -6,7 +6,8 @@ from hypothesis import HealthCheck, settings
 from uv import find_uv_bin
 
 from skill_mcp_server.runtime.sandbox.selection import BACKENDS, NATIVE, probe
-from tests.support import World, unavailable
+from tests.fake_api import KEY, FakeApi
+from tests.support import World, running, unavailable
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -42,3 +43,13 @@ def sandbox(request):
     if failure := probe(BACKENDS[request.param]):
         unavailable(f"{request.param} does not work here: {failure}")
     return request.param
+
+
+@pytest.fixture
+def api(world, monkeypatch):
+    api = FakeApi()
+    with running(api.handler()) as url:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", url)
+        monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+        yield api
+    assert not api.rejected

@@ -25,7 +25,7 @@ from skill_mcp_server.protocol.server import serving
 REPOSITORY = Path(__file__).resolve().parent.parent
 EXAMPLES = REPOSITORY / "skills"
 COMMAND = str(Path(sys.executable).with_name("skill-mcp-server"))
-PATIENCE = 60
+PATIENCE = 30
 """Seconds after which a wait for an event counts as a hang."""
 
 
@@ -128,9 +128,9 @@ class World:
             return library.snapshot
 
     @asynccontextmanager
-    async def serve(self, **flags):
+    async def serve(self, mode="auto", **flags):
         app = App(self.settings(**flags))
-        async with serving(app) as server, Client(server) as client:
+        async with serving(app) as server, Client(server, mode=mode) as client:
             yield Session(client, app)
 
     @asynccontextmanager

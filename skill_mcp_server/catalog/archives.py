@@ -24,6 +24,7 @@ _END_RECORD = struct.Struct("<4s6xHL6x")
 _LONGEST_COMMENT = 0xFFFF
 _BYTES_FOR_EACH_ENTRY = 1024
 _UTF8_NAMES, _ENCRYPTED = 0x800, 0x1
+_DEEPEST_ENTRY = 64
 _REPACK = "Pack the skill's folder again, as an ordinary zip."
 
 
@@ -95,6 +96,8 @@ def _check_entries(entries: list[tuple[PurePosixPath, zipfile.ZipInfo]]) -> None
         shown = quote(entry.filename)
         if name.is_absolute() or ".." in name.parts or re.search(r"(^|/)[A-Za-z]:", str(name)):
             raise FormatError(f"The entry {shown} leaves the archive.", fix=_REPACK)
+        if len(name.parts) > _DEEPEST_ENTRY:
+            raise FormatError(f"The entry {shown} is more than {_DEEPEST_ENTRY} folders deep.", fix=_REPACK)
         if entry.flag_bits & _ENCRYPTED:
             raise FormatError(f"The entry {shown} is encrypted.", fix=_REPACK)
         # The other methods are inflated without a bound, whatever size they declare.

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from difflib import get_close_matches
 from zlib import crc32
 
 from skill_mcp_server.catalog.library import read_document
@@ -20,6 +21,7 @@ from skill_mcp_server.formats.template_syntax import free_variables
 
 _WEAK_DESCRIPTION_BYTES = 25
 _PLACEHOLDER = re.compile(r"(todo|tbd|fixme|lorem ipsum|replace with|description (goes )?here)\W", re.IGNORECASE)
+_PARAMETER_KEYS = ["type", "required", "default", "description", "enum", "items"]
 _SKETCH_SIZE = 64
 _NEAR_DUPLICATE = 0.8
 # A passage that this many skills share is boilerplate, and comparing all of them would take quadratic time.
@@ -38,7 +40,9 @@ def check(snapshot: Snapshot, *, strict: bool) -> list[Problem]:
             problems.append(Problem(skill.path, 1, "error", str(error), "Run the check again."))
             continue
         problems += _weak_description(skill, document)
-        problems += _missing_files(skill, document, snapshot) if skill.folder else _undeclared(skill, document)
+        problems += _missing_files(skill, document, snapshot) if skill.folder else _misspelt_keys(skill, document)
+        if skill.meta.kind == "prompt":
+            problems += _undeclared(skill, document)
         if skill.meta.kind == "instructions":
             problems += specification.advice(skill.path, document)
             problems += specification.violations(skill.path, document) if strict else ()
@@ -66,6 +70,15 @@ def _missing_files(skill: Skill, document: Document, snapshot: Snapshot) -> Iter
             message = f"The cited file {quote(path)} does not exist, or cannot be served."
             fix = f"Add it, or correct the path.{suggestion(path, files.names)}"
             yield Problem(place, document.body_line + line - 1, "warning", message, fix)
+
+
+def _misspelt_keys(skill: Skill, document: Document) -> Iterator[Problem]:
+    for name, spec in skill.parameters.get("properties", {}).items():
+        for key in spec.keys() - {*_PARAMETER_KEYS, "title", "examples"}:
+            if meant := get_close_matches(key, _PARAMETER_KEYS, n=1, cutoff=0.8):
+                message = f"The parameter {quote(name)} has the key {quote(key)}, which means nothing."
+                line = normalize(document.fields).line_of("parameters")
+                yield Problem(skill.path, line, "warning", message, f"Write `{meant[0]}`.")
 
 
 def _undeclared(skill: Skill, document: Document) -> Iterator[Problem]:

@@ -76,6 +76,7 @@ class GitRemote:
                 checkout = self.folder / "commits" / self._fetch()
                 if not checkout.is_dir():
                     self._check_out(checkout)
+                self.root_in(checkout)  # A commit without the folder must not replace one that has it.
                 if (previous := self._current()) != checkout:
                     write_atomically(self.pointer, checkout.name.encode())
                     self._prune(previous, checkout)

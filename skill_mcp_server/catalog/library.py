@@ -111,6 +111,7 @@ class _Assembly:
         self._skills: dict[str, Skill] = {}
         self._problems: list[Problem] = []
         self._unserved: dict[str, Problem] = {}
+        self._overridden: dict[tuple[Source, str], Skill] = {}
 
     def of(self, scans: list[tuple[Source, Findings]]) -> Snapshot:
         for source, findings in scans:
@@ -127,8 +128,17 @@ class _Assembly:
             message = f"This skill and {more:,} more are past the limit of {limits.SKILLS:,}."
             self._problems.append(Problem(first.path, 1, "error", message, "Serve fewer sources, or use --exclude."))
         served = dict(sorted(islice(self._skills.items(), limits.SKILLS)))
+        anchors = [os.path.split(anchor) for _, findings in scans for anchor in findings.anchors]
+        links = {os.path.join(os.path.realpath(folder), name) for folder, name in anchors}
         trees = frozenset(tree for _, findings in scans for tree in findings.trees)
-        return Snapshot(served, tuple(dict.fromkeys(self._problems)), self._unserved, trees)
+        return Snapshot(
+            served,
+            tuple(dict.fromkeys(self._problems)),
+            self._unserved,
+            trees,
+            frozenset(links - trees),
+            self._overridden,
+        )
 
     def _servable(self, source: Source, found: Found) -> bool:
         meta, problems = found.reading.meta, found.reading.problems
@@ -151,6 +161,7 @@ class _Assembly:
         if self._exclude and self._excluded(skill.id):
             self._problems.append(Problem(skill.path, 1, "note", f"{skill.id} is excluded.", "See --exclude."))
         elif (earlier := self._skills.setdefault(skill.id, skill)).path != skill.path:
+            self._overridden[skill.source, loosely(skill.id)] = skill
             message = f"{skill.id} is overridden by {earlier.path}."
             fix = "To serve both, give a source a prefix: PREFIX=PATH."
             self._problems.append(Problem(skill.path, 1, "note", message, fix))

@@ -13,7 +13,7 @@ from skill_mcp_server.core.errors import Error, FormatError, reason
 from skill_mcp_server.core.files import is_tool_folder
 from skill_mcp_server.core.guard import inside
 from skill_mcp_server.core.skill import Level, Problem
-from skill_mcp_server.formats.reader import YAML_SUFFIXES, skill_files
+from skill_mcp_server.formats.reader import YAML_SUFFIXES, is_misnamed, skill_files
 
 
 class Found(NamedTuple):
@@ -23,6 +23,8 @@ class Found(NamedTuple):
     """The folders above it inside the source, then its own name."""
     boundary: str
     origin: str
+    packed: bool
+    """It comes from an archive."""
 
 
 @dataclass
@@ -41,6 +43,7 @@ class _Listing(NamedTuple):
     """YAML files and archives."""
     folders: tuple[str, ...] = ()
     links: tuple[str, ...] = ()
+    misnamed: tuple[str, ...] = ()
     readable: bool = True
 
 
@@ -49,6 +52,7 @@ class _Tree(NamedTuple):
     origin: str
     sealed: bool
     """A git checkout or an archive, which links may not leave."""
+    packed: bool = False
 
 
 class _Visit(NamedTuple):
@@ -119,13 +123,8 @@ class Scanner:
         trusted = listing is not None and listing.readable and not listing.links
         listing = self._listings[folder] = listing if listing and trusted else self._list(folder)
 
-        if listing.skill:
-            name = parts[-1] if parts else self._root_name(folder)
-            self._skill(visit, listing.skill, (*parts[:-1], name), trusted=trusted, links=listing.links)
-            in_skill = True
-        if not in_skill:
-            for name in listing.loose:
-                self._loose_file(visit, name, trusted=trusted, links=listing.links)
+        self._read_folder(visit, listing, trusted=trusted)
+        in_skill = in_skill or bool(listing.skill)
         if len(parts) >= limits.SOURCE_DEPTH and listing.folders:
             if not in_skill:
                 message = f"Folders below this one are past the depth limit of {limits.SOURCE_DEPTH}."
@@ -137,6 +136,19 @@ class Scanner:
         for name in listing.links:
             if name not in listing.skill and name not in listing.loose:
                 self._link(_Visit(folder, parts, tree, in_skill, changed), name)
+
+    def _read_folder(self, visit: _Visit, listing: _Listing, *, trusted: bool) -> None:
+        if listing.skill:
+            name = visit.parts[-1] if visit.parts else self._root_name(visit.folder)
+            self._skill(visit, listing.skill, (*visit.parts[:-1], name), trusted=trusted, links=listing.links)
+        elif not visit.in_skill:
+            for name in listing.loose:
+                self._loose_file(visit, name, trusted=trusted, links=listing.links)
+            for name in listing.misnamed:
+                message = "This looks like a skill, but is not served under this name."
+                self._report(
+                    os.path.join(visit.folder, name), "warning", message, "Name it SKILL.md, in a folder of its own."
+                )
 
     def _list(self, folder: str) -> _Listing:
         files, folders, links = [], [], []
@@ -162,6 +174,11 @@ class Scanner:
             tuple(sorted(name for name in files if name.lower().endswith(YAML_SUFFIXES + ARCHIVE_SUFFIXES))),
             tuple(sorted(name for name in folders if not is_tool_folder(name))),
             tuple(sorted(name for name in links if not is_tool_folder(name) and not name.startswith(".#"))),
+            ()
+            if skill
+            else tuple(
+                sorted(name for name in files if is_misnamed(folder, name, at_root=folder in self._findings.trees))
+            ),
         )
 
     def _root_name(self, folder: str) -> str:
@@ -179,7 +196,7 @@ class Scanner:
         reading = (trusted and self._readings.known(origin)) or self._readings.read(
             origin, paths, default_name=parts[-1]
         )
-        self._findings.found.append(Found(reading, paths, parts, visit.tree.root, origin))
+        self._findings.found.append(Found(reading, paths, parts, visit.tree.root, origin, visit.tree.packed))
 
     def _loose_file(self, visit: _Visit, name: str, *, trusted: bool, links: tuple[str, ...] = ()) -> None:
         parts = (*visit.parts, os.path.splitext(name)[0])
@@ -187,10 +204,10 @@ class Scanner:
             self._skill(visit, (name,), parts, trusted=trusted, links=links)
             return
         path = os.path.join(visit.folder, name)
-        if inside(path, self._archives):
+        if visit.tree.packed:
             self._report(path, "note", "An archive inside an archive is not opened.", "Unpack it if it holds skills.")
         elif (name not in links or self._may_read(visit.tree, path)) and (root := self._unpack(path)):
-            self._walk(_Visit(str(root), parts, _Tree(str(root), _origin(visit.tree, path), sealed=True)))
+            self._walk(_Visit(str(root), parts, _Tree(str(root), _origin(visit.tree, path), sealed=True, packed=True)))
 
     def _unpack(self, path: str) -> Path | None:
         from skill_mcp_server.catalog.archives import unpack

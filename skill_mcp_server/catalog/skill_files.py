@@ -57,7 +57,7 @@ class SkillFiles:
             target = confine((self.plugin_root if from_plugin else self.folder) / path, self._reach)
             if target is None or inside(target.path, self.folder) or inside(self.folder, target.path):
                 continue
-            if target.path.exists() and not _is_withheld(target):
+            if os.path.exists(target.path) and not _is_withheld(target):
                 # A shared script needs the modules beside it, but citing one file must not open the whole source.
                 beside = target.path.parent
                 found[target.path if target.path.is_dir() or inside(self.folder, beside) else beside] = None
@@ -100,8 +100,9 @@ class SkillFiles:
         boundary = Path(self._skill.boundary)
         if boundary != self.folder:
             return [boundary]
-        siblings = (each for each in self._snapshot.skills.values() if each.source == self._skill.source)
-        return [boundary, *(Path(each.boundary) for each in siblings if each.boundary != self._skill.boundary)]
+        skills = (each for each in self._snapshot.skills.values() if each.source == self._skill.source)
+        linked = (each.folder for each in skills if each.folder and str(each.folder) == each.boundary)
+        return [boundary, *(folder for folder in linked if folder.parent == boundary.parent)]
 
     def _is_own_link(self, path: Path) -> bool:
         """A link in the skill to a shared place is as good as a citation, unless it leads back above the skill."""

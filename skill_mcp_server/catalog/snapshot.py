@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from skill_mcp_server.core.errors import Error, UnknownSkillError
+from skill_mcp_server.core.events import CatalogChange
 from skill_mcp_server.core.names import SKILL_PREFIX, loosely, slug, suggestion, tool_name
-from skill_mcp_server.core.skill import Problem, Skill
+from skill_mcp_server.core.skill import Problem, Skill, Source
 from skill_mcp_server.core.text import quote
 
 
@@ -19,6 +20,15 @@ class Snapshot:
     """Why a skill that someone may ask for is missing, by the loose form of its likely id."""
     trees: frozenset[str] = frozenset()
     """The real folders that the skills were found in."""
+    links: frozenset[str] = frozenset()
+    """Sources that are single files, and the links that lead to skills."""
+    overridden: Mapping[tuple[Source, str], Skill] = field(default_factory=dict)
+    """Still what the other skills of their own source mean by that name."""
+
+    @cached_property
+    def places(self) -> frozenset[str]:
+        """Whatever decides which skills there are, and so must be kept from their code."""
+        return self.trees | self.links
 
     @cached_property
     def for_models(self) -> dict[str, Skill]:
@@ -30,7 +40,7 @@ class Snapshot:
 
     def find(self, name: str, *, by_user: bool = False, near: Skill | None = None) -> Skill:
         """The skill that `name` means. One that is named by the skill `near` is looked for in its source first."""
-        skill = self._beside(near, name) or self.lookup(name)
+        skill = self.lookup(name, near=near)
         offered = self.for_users if by_user else self.for_models
         if skill is None:
             wanted = loosely(name).removeprefix(loosely(SKILL_PREFIX))
@@ -38,17 +48,24 @@ class Snapshot:
                 raise Error(f"The skill {quote(name)} is not served. {problem}")
             hint = suggestion(wanted, offered) or " Find one with search_skills."
             raise UnknownSkillError(f"No skill {quote(name)}.{hint}")
-        if skill.id not in offered:
+        if not (skill.meta.user_invocable if by_user else skill.meta.model_invocable):
             if by_user:
                 raise Error(f"The skill {skill.id} is not offered as a prompt: it sets user-invocable to false.")
             raise Error(f"Only the user can start {skill.id}, as a prompt: it sets disable-model-invocation.")
         return skill
 
-    def _beside(self, near: Skill | None, name: str) -> Skill | None:
-        sibling = self.lookup(f"{near.source.prefix}-{name}") if near and near.source.prefix else None
-        return sibling if sibling and near and sibling.source == near.source else None
+    def changes_since(self, before: "Snapshot") -> CatalogChange:
+        old, new = before.skills, self.skills
+        changed = tuple(skill_id for skill_id, skill in new.items() if old.get(skill_id, skill).digest != skill.digest)
+        return CatalogChange(tuple(sorted(new.keys() - old.keys())), tuple(sorted(old.keys() - new.keys())), changed)
 
-    def lookup(self, name: str) -> Skill | None:
+    def lookup(self, name: str, *, near: Skill | None = None) -> Skill | None:
+        if near and near.source.prefix:
+            sibling = self.lookup(f"{near.source.prefix}-{name.removeprefix(SKILL_PREFIX)}")
+            if sibling and sibling.source == near.source:
+                return sibling
+        if near and (sibling := self.overridden.get((near.source, loosely(name.removeprefix(SKILL_PREFIX))))):
+            return sibling
         if skill := self.skills.get(name) or self.skills.get(name.removeprefix(SKILL_PREFIX)):
             return skill
         loose = loosely(name)

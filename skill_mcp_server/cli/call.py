@@ -1,4 +1,3 @@
-import base64
 import json
 import sys
 
@@ -21,11 +20,9 @@ def command(settings: Settings, tool: str, words: tuple[str, ...], as_json: bool
     """Call a tool as a client would, and wait for it. Exits 1 if it failed."""
     result = call_once(settings, tool, _arguments(words))
     if as_json:
-        images = [
-            {"type": "image", "data": base64.b64encode(each.data).decode(), "mimeType": each.mime_type}
-            for each in result.images
-        ]
-        print_json({"content": [{"type": "text", "text": result.text}, *images], "isError": not result.ok})
+        from skill_mcp_server.router.presentation import to_wire
+
+        print_json(to_wire(result))
     else:
         click.echo(result.text)
     sys.exit(0 if result.ok else 1)

@@ -1,12 +1,13 @@
 import os
 import sys
 from collections import Counter
-from contextlib import closing
+from dataclasses import replace
 
 import click
 
-from skill_mcp_server.cli.options import json_option, print_json, sources_argument, with_settings
+from skill_mcp_server.cli.options import json_option, print_json, run, sources_argument, with_settings
 from skill_mcp_server.core.settings import Settings
+from skill_mcp_server.core.skill import Level, Problem
 from skill_mcp_server.core.text import count, printable
 
 
@@ -17,11 +18,31 @@ from skill_mcp_server.core.text import count, printable
 @with_settings
 def command(settings: Settings, strict: bool, as_json: bool) -> None:
     """Find problems in skills, each with its place and fix. Exits 1 on errors."""
+    from skill_mcp_server.agents.workflow_checks import check_workflows
+    from skill_mcp_server.app import App
     from skill_mcp_server.catalog.checks import check
-    from skill_mcp_server.catalog.library import Library
+    from skill_mcp_server.tools.toolbox import OPTIONAL_TOOLS
 
-    with closing(Library(settings)) as library:
-        problems = check(library.snapshot, strict=strict)
+    def is_tool(name: str) -> bool:
+        upstream = app.gateway.tools
+        # A skill repository's CI has none of the upstreams that its users will have.
+        unverifiable = name.startswith("mcp_") and (
+            not settings.upstream or app.gateway.server_of(name) in app.gateway.failures()
+        )
+        known = (*app.toolbox.fixed, *OPTIONAL_TOOLS, *upstream, *(tool.bare_name for tool in upstream.values()))
+        return unverifiable or name in known
+
+    async def findings() -> list[Problem]:
+        async with app.running(live=False):
+            await app.gateway.settled()
+            return sorted({*check(library.snapshot, strict=strict), *check_workflows(library, is_tool=is_tool)})
+
+    app = App(replace(settings, read_only=False))
+    library = app.library
+    problems = run(findings)
+    if not library.snapshot.skills and not problems:
+        level: Level = "error" if strict else "warning"
+        problems = [Problem(library.sources[0].location, 1, level, "There is no skill here.", "Check the path.")]
     levels = Counter(problem.level for problem in problems)
     if as_json:
         print_json({"problems": [problem.as_json() for problem in problems]})

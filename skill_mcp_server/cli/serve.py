@@ -36,7 +36,7 @@ def _introduce(app: "App") -> None:
     snapshot, sources = app.library.snapshot, app.library.sources
     found = f"Serving {count(len(snapshot.skills), 'skill')} from {', '.join(map(str, sources))}."
     for name in app.settings.pin:
-        if snapshot.lookup(name) is None:
+        if snapshot.lookup(name) is None and not name.startswith("mcp_"):
             logger.warning("--pin %s names no skill. `list` shows the ids.", name)
     if not sys.stdin.isatty():
         logger.info("%s", found)

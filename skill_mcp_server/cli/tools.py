@@ -1,19 +1,29 @@
-from contextlib import closing
-
 import click
 
-from skill_mcp_server.cli.options import json_option, print_json, sources_argument, with_settings
+from skill_mcp_server.cli.options import json_option, print_json, run, sources_argument, with_settings
+from skill_mcp_server.core.profiles import PROFILES, wrapped
 from skill_mcp_server.core.settings import Settings
+from skill_mcp_server.core.skill import Json
 
 
 @click.command("tools")
 @sources_argument
+@click.option("--format", "form", type=click.Choice(["mcp", *PROFILES]), default="mcp", help="Whose API they are for.")
 @json_option
 @with_settings
-def command(settings: Settings, as_json: bool) -> None:
+def command(settings: Settings, form: str, as_json: bool) -> None:
     """Print the tool definitions that a host would get, as JSON."""
     from skill_mcp_server.app import App
 
+    async def definitions() -> list[Json]:
+        async with app.running(live=False):
+            await app.gateway.settled()
+            return await app.tool_definitions()
+
     app = App(settings)
-    with closing(app.library):
-        print_json(app.toolbox.definitions(app.library.snapshot))
+    tools = run(definitions)
+    print_json(
+        tools
+        if form == "mcp"
+        else [wrapped(each["name"], each["description"], each["inputSchema"], form) for each in tools]
+    )

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from skill_mcp_server.core.settings import APP_NAME, OPTIONS, Settings, default_config, flag_of
@@ -26,6 +27,11 @@ def grant_command(settings: Settings, skill: Skill, *rights: str | Path) -> str:
     if settings.config != default_config():
         words += ["--config", str(settings.config)]
     return shell_line(words)
+
+
+def grant_commands(settings: Settings, skills: Iterable[Skill], *rights: str | Path) -> str:
+    """A nested call needs the right in every skill that led to it."""
+    return " && ".join(dict.fromkeys(grant_command(settings, skill, *rights) for skill in skills))
 
 
 def host_entry(settings: Settings, sources: list[Source]) -> Json:

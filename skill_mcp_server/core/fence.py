@@ -63,7 +63,7 @@ class Fence:
 
     def freezes(self, path: Path, *, root: Path, sources: Iterable[str]) -> bool:
         above = [folder for folder in path.parents if inside(folder, root)]
-        frozen = self.frozen(root, sources) + [each for folder in above for each in _steering_files(folder)]
+        frozen = self.frozen(root, sources) + [folder / name for folder in above for name in _HOST_FILES + _GIT_FILES]
         # Lower case, because the file system may not tell `.MCP.json` from `.mcp.json`.
         return any(inside(str(path).lower(), str(form).lower()) for each in frozen for form in (each, real(each)))
 

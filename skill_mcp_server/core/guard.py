@@ -83,6 +83,8 @@ class Confined:
 
     def rename(self, new_name: str) -> None:
         with self._parent() as (folder, name):
+            if folder is not None and not (mode := os.fstat(folder).st_mode) & stat.S_IWUSR:
+                os.chmod(folder, mode | stat.S_IRWXU)  # Code may have locked the folder to keep the file in place.
             os.replace(name, os.path.join(os.path.dirname(name), new_name), src_dir_fd=folder, dst_dir_fd=folder)
 
     @contextmanager

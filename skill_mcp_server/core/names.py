@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from skill_mcp_server.core import limits
 
 SKILL_PREFIX = "skill_"
+UPSTREAM_PREFIX = "mcp_"
 
 _OUTSIDE_ID = re.compile(r"[^a-z0-9_]+")
 _LONGEST_TYPO = 200
@@ -24,7 +25,11 @@ def digest(*parts: str, length: int = 16) -> str:
 
 
 def tool_name(skill_id: str) -> str:
-    name = SKILL_PREFIX + skill_id
+    return fitted(SKILL_PREFIX + skill_id)
+
+
+def fitted(name: str) -> str:
+    """A tool name within the limit."""
     if len(name) <= limits.TOOL_NAME_CHARS:
         return name
     tail = digest(name, length=6)

@@ -7,7 +7,7 @@ _PRIVATE = re.compile(
       \.env(rc)? | \.env\.(?!(example|sample|template|dist)$).+ | .+\.env
     | \.git | \.git-credentials | \.ssh | \.aws | \.gnupg | \.netrc | \.npmrc | \.pypirc | \.secrets?
     | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | .+\.(pem|key|p12|pfx|jks|keystore)
-    | (credentials|secrets?|token|client_secret.*|service[-_]account.*)\.(json|ya?ml|toml)
+    | \.?(credentials|secrets?|token|client_secret.*|service[-_]account.*)\.(json|ya?ml|toml)
     """,
     re.VERBOSE | re.IGNORECASE,
 )

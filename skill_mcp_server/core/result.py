@@ -1,5 +1,6 @@
 """What a call produced, as a value. `router.presentation` turns it into text."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -36,3 +37,13 @@ class Result:
     notes: tuple[str, ...] = ()
     """The server's own guidance, shown after the payload and never cut in favour of it."""
     page: Page | None = None
+    instructions: bool = False
+    """The text is something for its reader to carry out."""
+    blocks: tuple[dict[str, Any], ...] = ()
+    """Other MCP content, such as resource links and audio."""
+    structured: Any = None
+    """An upstream's own `structuredContent`."""
+
+
+def merged_files(results: Iterable[Result]) -> tuple[File, ...]:
+    return tuple({file.path: file for result in results for file in result.files}.values())

@@ -107,6 +107,10 @@ class Settings:
     )
     pin: tuple[str, ...] = field(default=(), metadata=_about("A skill that is always listed.", "ID", many=True))
     exclude: tuple[str, ...] = field(default=(), metadata=_about("Ids that are never served.", "GLOB", many=True))
+    schema_profile: str | None = field(
+        default=None,
+        metadata=_about("Publish schemas as this provider takes them (unchanged).", "openai|gemini|xai|anthropic"),
+    )
     watch: str = field(default="auto", metadata=_about("How changes are noticed (auto).", "auto|poll|off"))
     refresh: float = field(
         default=300,
@@ -139,8 +143,23 @@ class Settings:
     allow_env: tuple[str, ...] = field(
         default=(), metadata=_about("A variable of the server's that code may read.", "[SKILL:]NAME", many=True)
     )
+    allow_tool: tuple[str, ...] = field(
+        default=(),
+        metadata=_about("Upstream tools that workflows and delegated skills may call.", "[SKILL:]GLOB", many=True),
+    )
     no_install: bool = field(default=False, metadata=_about("Never download packages."))
     timeout: float = field(default=600, metadata=_about("The longest run (600).", "SECONDS", _seconds))
+    model: str | None = field(default=None, metadata=_about("Turns delegation on, with this model (off).", "ID"))
+    upstream: Path | None = field(
+        default=None, metadata=_about("An mcpServers JSON file of servers to route to.", "FILE")
+    )
+    on_conflict: str = field(
+        default="mcp_first",
+        metadata=_about(
+            "Who gets a bare name that a skill and an upstream share (mcp_first).", "mcp_first|skills_first|error"
+        ),
+    )
+    hooks: Path | None = field(default=None, metadata=_about("A Python file of hooks.", "FILE"))
 
     source_base: Path = field(default_factory=Path)
     """What relative paths in `skills` start from: the config file's folder if they were written there."""

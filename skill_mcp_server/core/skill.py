@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 Json = dict[str, Any]
-Kind = Literal["instructions", "prompt", "functions"]
+Kind = Literal["instructions", "prompt", "functions", "workflow"]
 Level = Literal["error", "warning", "note"]
 
 TASK_PARAMETERS: Json = {
@@ -44,6 +44,8 @@ class Metadata(NamedTuple):
     draft: bool = False
     model_invocable: bool = True
     user_invocable: bool = True
+    fork: bool = False
+    """It is delegated, if there is a model."""
     packages: tuple[str, ...] = ()
     programs: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()

@@ -33,6 +33,10 @@ class Evaluator:
         text: str = await self._ask("template", {"template": template, "values": values, "optional": optional})
         return text
 
+    async def fill(self, value: Any, values: Json, *, optional: list[str], truth: bool = False) -> Any:
+        """Renders each text in `value`. A lone expression keeps its type, or with `truth` gives true or false."""
+        return await self._ask("expression", {"value": value, "values": values, "optional": optional, "truth": truth})
+
     async def violation(self, schema: Json, value: Any) -> str | None:
         """How `value` breaks `schema`, if it does."""
         message: str | None = await self._ask("schema", {"schema": schema, "value": value})

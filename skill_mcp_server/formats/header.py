@@ -67,6 +67,7 @@ class Header:
             draft=self._switch("draft", default=False),
             model_invocable=not self._switch("disable-model-invocation", default=False),
             user_invocable=self._switch("user-invocable", default=True),
+            fork=as_text(self._get("context")).lower() == "fork",
             packages=tuple(self._packages()),
             programs=tuple(name for section in requires for name in as_list(section.get("bins"))),
             variables=tuple(name for section in requires for name in as_list(section.get("env"))),

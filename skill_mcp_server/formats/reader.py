@@ -1,7 +1,9 @@
 """Recognises a skill by its files' names, and reads it with the module for its kind."""
 
 import os
+import re
 from collections.abc import Collection
+from contextlib import suppress
 
 from skill_mcp_server.core.errors import FormatError, reason
 from skill_mcp_server.core.files import open_regular, read_limited
@@ -25,6 +27,17 @@ def skill_files(names: Collection[str]) -> tuple[str, ...]:
     if len(functions) == len(_FUNCTIONS_NAMES) or (len(functions) > 1 and not instructions):
         return functions
     return instructions[:1]
+
+
+def is_misnamed(folder: str, name: str, *, at_root: bool) -> bool:
+    """Whether a file has a skill's frontmatter and nearly its name. Deeper down, agents and commands have that too."""
+    lower = name.lower()
+    if lower.endswith((".md", ".markdown", ".txt")) and (at_root or re.search(r"(^|\.)skills?( \(\d+\))?\.", lower)):
+        path = os.path.join(folder, name)
+        with suppress(OSError, FormatError), open_regular(path) as file:
+            head = file.read(4096).decode(errors="replace").lstrip("\ufeff")
+            return head.startswith("---") and all(f"\n{key}:" in head for key in ("name", "description"))
+    return False
 
 
 def read_skill(paths: tuple[str, ...], *, default_name: str) -> Document | Problem | None:
@@ -59,7 +72,7 @@ class _Reading:
         return document and document._replace(warnings=(*self._warnings, *document.warnings))
 
     def _yaml(self) -> Document | None:
-        from skill_mcp_server.formats.prompt import is_yaml_skill, read_prompt
+        from skill_mcp_server.formats.yaml_skill import is_yaml_skill, read_yaml_skill
 
         path = self._paths[0]
         try:
@@ -71,7 +84,7 @@ class _Reading:
                     if is_yaml_skill(file.read(64 * 1024).decode(errors="replace")):
                         raise
             return None
-        return read_prompt(text, path=path, default_name=self._default_name) if is_yaml_skill(text) else None
+        return read_yaml_skill(text, path=path, default_name=self._default_name) if is_yaml_skill(text) else None
 
     def _functions(self) -> Document:
         from skill_mcp_server.formats.functions import parse_python, read_functions

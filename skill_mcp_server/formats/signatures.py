@@ -14,7 +14,7 @@ from skill_mcp_server.formats.functions import parse_python
 _TYPES = {
     spelling: name
     for name, spellings in {
-        "string": ("str", "Path", "PurePath"),
+        "string": ("str", "Path", "PurePath", "date", "datetime"),
         "integer": ("int",),
         "number": ("float",),
         "boolean": ("bool",),
@@ -48,6 +48,7 @@ def public_functions(code: str) -> dict[str, Function]:
         for target in (node.targets if isinstance(node, ast.Assign) else [node.target])
         if isinstance(target, ast.Name)
     }
+    aliases |= {node.name: _class_as_annotation(node) for node in module.body if isinstance(node, ast.ClassDef)}
     exported = _literal(aliases.get("__all__"))
     return {
         node.name: _function(node, aliases)
@@ -55,6 +56,19 @@ def public_functions(code: str) -> dict[str, Function]:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
         and (node.name in exported if isinstance(exported, list) else not node.name.startswith("_"))
     }
+
+
+def _class_as_annotation(node: ast.ClassDef) -> ast.expr:
+    """An enumeration is a choice of its values. Any other class is given as an object of its fields."""
+    if any(_generic(base)[0].endswith("Enum") for base in node.bases):
+        values = [each.value for each in node.body if isinstance(each, ast.Assign)]
+        return ast.Subscript(ast.Name("Literal"), ast.Tuple(values))
+    fields = ", ".join(
+        f"{ast.unparse(each.target)}: {ast.unparse(each.annotation)}"
+        for each in node.body
+        if isinstance(each, ast.AnnAssign)
+    )
+    return ast.Subscript(ast.Name("Annotated"), ast.Tuple([ast.Name("dict"), ast.Constant(f"Fields: {fields}")]))
 
 
 def _function(node: ast.FunctionDef | ast.AsyncFunctionDef, aliases: dict[str, ast.expr]) -> Function:
@@ -105,7 +119,7 @@ def _schema(node: ast.expr | None, aliases: dict[str, ast.expr], depth: int = 0)
     if name == "Literal":
         values = [value for value in map(_literal, arguments) if value not in (None, _NO_VALUE)]
         types = {_TYPES.get(type(value).__name__) for value in values}
-        return ({"type": types.pop()} if len(types) == 1 else {}) | {"enum": values}
+        return ({"type": types.pop()} if len(types) == 1 else {}) | ({"enum": values} if values else {})
     inner = [_schema(each, aliases, depth + 1) for each in arguments[:4] if _literal(each) is not None]
     if name in ("Optional", "Union"):
         return _union(inner)

@@ -38,3 +38,16 @@ def free_variables(template: str) -> dict[str, int]:
         return {}
     defined |= {name.name for name in names if name.ctx != "load"}
     return {name.name: name.lineno for name in reversed(names) if name.name not in defined}
+
+
+def members_of(template: str, variable: str) -> set[str]:
+    """The names that the template reads from `variable`, as `variable.name` or `variable["name"]`."""
+    found = set()
+    for node in parse_template(template).find_all((nodes.Getattr, nodes.Getitem)):
+        assert isinstance(node, nodes.Getattr | nodes.Getitem)
+        if isinstance(node.node, nodes.Name) and node.node.name == variable:
+            if isinstance(node, nodes.Getattr):
+                found.add(node.attr)
+            elif isinstance(node.arg, nodes.Const):
+                found.add(str(node.arg.value))
+    return found

@@ -16,6 +16,9 @@ from mcp.server.subscriptions import (
 from skill_mcp_server.app import App
 from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.protocol import prompts
+from skill_mcp_server.upstream.gateway import UpstreamTool
+
+_Offered = tuple[Snapshot, dict[str, UpstreamTool]]
 
 
 class Announcer:
@@ -24,7 +27,7 @@ class Announcer:
         self._bus = InMemorySubscriptionBus()
         self.listen = ListenHandler(self._bus)
         """Serves 2026-07-28 clients, which subscribe."""
-        self._announced = app.library.snapshot
+        self._announced = app.library.snapshot, app.gateway.tools
         self._changed = asyncio.Event()
         app.on_change.append(self._changed.set)
 
@@ -32,7 +35,7 @@ class Announcer:
         while True:
             await self._changed.wait()
             self._changed.clear()
-            before, self._announced = self._announced, self._app.library.snapshot
+            before, self._announced = self._announced, (self._app.library.snapshot, self._app.gateway.tools)
             for event in await run_sync(self._events, before, self._announced):
                 await self._bus.publish(event)
 
@@ -59,10 +62,10 @@ class Announcer:
         finally:
             unsubscribe()
 
-    def _events(self, before: Snapshot, after: Snapshot) -> list[ServerEvent]:
+    def _events(self, before: _Offered, after: _Offered) -> list[ServerEvent]:
         events: list[ServerEvent] = []
-        if self._app.toolbox.definitions(before) != self._app.toolbox.definitions(after):
+        if self._app.toolbox.definitions(*before) != self._app.toolbox.definitions(*after):
             events.append(ToolsListChanged())
-        if prompts.differ(before, after):
+        if prompts.differ(before[0], after[0]):
             events.append(PromptsListChanged())
         return events

@@ -1,9 +1,7 @@
 """The MCP server over an app, for clients of both generations."""
 
-import base64
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from itertools import count
 from typing import Any
 
 import anyio
@@ -16,15 +14,17 @@ from mcp.shared.exceptions import MCPError
 from skill_mcp_server import __version__
 from skill_mcp_server.app import App
 from skill_mcp_server.core.errors import UnknownToolError
-from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.settings import APP_NAME
 from skill_mcp_server.protocol.notifications import Announcer
 from skill_mcp_server.protocol.prompts import Prompts
 from skill_mcp_server.router.call import Progress
+from skill_mcp_server.router.presentation import to_wire
 from skill_mcp_server.tools.toolbox import INSTRUCTIONS
 
 _FIRST_PROGRESS_SECONDS = 0.25
 _PROGRESS_SECONDS = 1
+# Small enough to stay below an upstream's first figure.
+_TICK = 2**-10
 
 
 class SkillServer(Server[Any]):
@@ -34,6 +34,7 @@ class SkillServer(Server[Any]):
         super().__init__(
             APP_NAME,
             version=__version__,
+            description=app.gateway.identity,
             instructions=INSTRUCTIONS,
             # No tool takes an argument from a header, so there is nothing to look up.
             get_tool_input_schema=lambda _: None,
@@ -66,7 +67,8 @@ class SkillServer(Server[Any]):
     ) -> types.CallToolResult:
         async with _reporting(context) as progress:
             try:
-                return _to_wire(await self._app.call(params.name, params.arguments or {}, progress=progress))
+                result = await self._app.call(params.name, params.arguments or {}, progress=progress)
+                return types.CallToolResult.model_validate(to_wire(result))
             except UnknownToolError as error:
                 message = str(error)
         raise MCPError(types.INVALID_PARAMS, message)
@@ -89,22 +91,32 @@ async def _reporting(context: ServerRequestContext[Any]) -> AsyncIterator[Progre
         yield progress
         return
 
-    async def report() -> None:
+    sent, relaying = 0.0, False
+
+    async def send(value: float, total: float | None, message: str | None) -> None:
+        nonlocal sent
+        # Progress must rise, also where an upstream's figures take over from the server's own.
+        if progress.relay and value > sent:
+            sent = value
+            await context.session.report_progress(value, total, message)
+
+    async def relay(value: float, total: float | None, message: str | None) -> None:
+        nonlocal relaying
+        relaying = True
+        progress(message or progress.status)
+        await send(value, total, message)
+
+    async def tick() -> None:
         await anyio.sleep(_FIRST_PROGRESS_SECONDS)
-        for tick in count(1):
-            await context.session.report_progress(tick, message=progress.status)
+        while not relaying:
+            await send(sent + _TICK, None, progress.status)
             await anyio.sleep(_PROGRESS_SECONDS)
 
-    async with anyio.create_task_group() as tasks:
-        tasks.start_soon(report)
-        yield progress
-        tasks.cancel_scope.cancel()
-
-
-def _to_wire(result: Result) -> types.CallToolResult:
-    content: list[types.ContentBlock] = [types.TextContent(text=result.text)]
-    content += [
-        types.ImageContent(data=base64.b64encode(each.data).decode(), mime_type=each.mime_type)
-        for each in result.images
-    ]
-    return types.CallToolResult(content=content, is_error=not result.ok)
+    progress.relay = relay
+    try:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(tick)
+            yield progress
+            tasks.cancel_scope.cancel()
+    finally:
+        progress.relay = None  # The work may go on as a job, but its request is over.

@@ -32,10 +32,12 @@ class _MismatchError(Exception):
     pass
 
 
-async def validated(schema: Json, arguments: Json, *, subject: str, evaluator: Evaluator) -> Json:
-    """`arguments` in their declared types, with defaults filled in."""
+async def validated(
+    schema: Json, arguments: Json, *, subject: str, evaluator: Evaluator, foreign: bool = False
+) -> Json:
+    """`arguments` in their declared types, with defaults filled in. A `foreign` schema's are left to its server."""
     try:
-        values: Json = _conform(schema, arguments, "")
+        values: Json = _conform(schema, arguments, "", foreign)
         violation = None if _is_simple(schema) else await evaluator.violation(schema, values)
     except _MismatchError as mismatch:
         violation = str(mismatch)
@@ -51,6 +53,7 @@ def describe(schema: Json, *, only_required: bool = False) -> str:
     parts = []
     for name, spec in schema.get("properties", {}).items():
         required = name in schema.get("required", ())
+        spec = spec if isinstance(spec, dict) else {}
         kind = " or ".join(map(str, spec.get("enum", ()))) or spec.get("type", "any")
         if required or not only_required:
             parts.append(f"{name} ({kind}{'' if required else ', optional'})")
@@ -65,7 +68,7 @@ def _is_simple(schema: Any) -> bool:
     )
 
 
-def _conform(schema: Any, value: Any, place: str) -> Any:
+def _conform(schema: Any, value: Any, place: str, foreign: bool) -> Any:
     if not isinstance(schema, dict):
         return value
     kinds = schema.get("type", [])
@@ -78,26 +81,27 @@ def _conform(schema: Any, value: Any, place: str) -> Any:
             )
         return alike[0]
     if isinstance(value, list) and "items" in schema:
-        return [_conform(schema["items"], item, f"{place}[{index}]") for index, item in enumerate(value)]
+        return [_conform(schema["items"], item, f"{place}[{index}]", foreign) for index, item in enumerate(value)]
     if isinstance(value, dict) and "properties" in schema:
-        return _conform_object(schema, value, f"{place}." if place else "")
+        return _conform_object(schema, value, f"{place}." if place else "", foreign)
     return value
 
 
-def _conform_object(schema: Json, given: Json, prefix: str) -> Json:
+def _conform_object(schema: Json, given: Json, prefix: str, foreign: bool) -> Json:
     properties, required = schema["properties"], schema.get("required", ())
-    values = {
+    defaults = {
         name: spec["default"] for name, spec in properties.items() if isinstance(spec, dict) and "default" in spec
     }
+    values = {} if foreign else defaults
     # A mistyped name would otherwise be dropped in silence. A schema can say that it wants other names.
-    is_open = bool(prefix) or bool(schema.keys() - _APPLIED_HERE - {"$schema", "$defs"})
+    is_open = foreign or bool(prefix) or bool(schema.keys() - _APPLIED_HERE - {"$schema", "$defs"})
     for name, value in given.items():
         spec = properties.get(name)
-        if value is None and not (name in required and _allows_null(spec)):
+        if value is None and not ((foreign or name in required) and _allows_null(spec)):
             continue
         if spec is None and not is_open and name not in required:
             raise _MismatchError(f"there is no argument {quote(name)}.{suggestion(name, properties)}")
-        values[name] = _conform(spec, value, prefix + name)
+        values[name] = _conform(spec, value, prefix + name, foreign)
     if missing := [prefix + name for name in required if name not in values]:
         raise _MismatchError(f"{', '.join(missing)} {'is' if len(missing) == 1 else 'are'} required")
     return values

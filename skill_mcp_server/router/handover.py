@@ -30,7 +30,7 @@ class Handover:
         self._tasks = tasks
         self._scope = anyio.CancelScope()
         self._done = anyio.Event()
-        self._result = Result(f"The job failed: the server was stopped. {_STOPPED}", ok=False)
+        self._result = Result()
 
     async def run(self, work: Callable[[], Awaitable[Result]]) -> Result:
         self._tasks.start_soon(self._work, work)
@@ -46,12 +46,15 @@ class Handover:
         return still_running(job, self._call.progress.status)
 
     async def _work(self, work: Callable[[], Awaitable[Result]]) -> None:
+        result = None
         try:
             with self._scope:
-                self._result = await work()
-            if self._scope.cancelled_caught:
-                self._result = Result(f"The job was cancelled. {_STOPPED}", ok=False)
+                result = await work()
         finally:
+            ending = (
+                "The job was cancelled." if self._scope.cancel_called else "The job failed: the server was stopped."
+            )
+            self._result = result or Result(" ".join([ending, _STOPPED, *self._call.progress.done.values()]), ok=False)
             self._done.set()
 
     async def _attend(self, job: Job) -> None:

@@ -1,12 +1,15 @@
 """A result as the text that a model reads, within the limits of one result."""
 
+import base64
+import json
 import os
 from collections import Counter
 from pathlib import Path
 
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.result import File, Image, Page, Result
+from skill_mcp_server.core.result import File, Page, Result
+from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import count, encodable, fit
 from skill_mcp_server.state.workspaces import Workspace
 
@@ -35,7 +38,19 @@ def present(result: Result, workspace: Workspace, *, text_bytes: int = limits.RE
         if len(payload.encode(errors="replace")) > (room if after else text_bytes):
             payload = _head_and_tail(payload, room, workspace)
     text = encodable("\n\n".join(filter(None, [payload, after])))
-    return Result(text, ok=result.ok, images=_images(result.images, limits.RESULT_BYTES - 2 * len(text.encode())))
+    return _with_what_fits(result, text)
+
+
+def to_wire(presented: Result) -> Json:
+    """As MCP's `CallToolResult`."""
+    images = [
+        {"type": "image", "data": base64.b64encode(each.data).decode(), "mimeType": each.mime_type}
+        for each in presented.images
+    ]
+    attachments = [*images, *presented.blocks]
+    text = [{"type": "text", "text": presented.text}] if presented.text or not attachments else []
+    structured = {} if presented.structured is None else {"structuredContent": presented.structured}
+    return {"content": text + attachments, "isError": not presented.ok, **structured}
 
 
 def _output(result: Result) -> str:
@@ -74,10 +89,24 @@ def _files(files: tuple[File, ...]) -> str:
     return "\n".join([f"files made or changed ({len(files):,}):", *lines])
 
 
-def _images(images: tuple[Image, ...], room: int) -> tuple[Image, ...]:
-    fitting = []
-    for image in images:
-        if (encoded := len(image.data) * 4 // 3 + 100) <= room:
-            fitting.append(image)
-            room -= encoded
-    return tuple(fitting)
+def _with_what_fits(result: Result, text: str) -> Result:
+    room = limits.RESULT_BYTES - 2 * len(text.encode())  # Escaping can double a text.
+    left_out = 0
+
+    def fits(size: int) -> bool:
+        nonlocal room, left_out
+        if size > room:
+            left_out += 1
+            return False
+        room -= size
+        return True
+
+    structured = (
+        result.structured if result.structured is not None and fits(len(json.dumps(result.structured))) else None
+    )
+    images = tuple(image for image in result.images if fits(len(image.data) * 4 // 3 + 100))
+    blocks = tuple(block for block in result.blocks if fits(len(json.dumps(block))))
+    if left_out:
+        limit = limits.size(limits.RESULT_BYTES)
+        text += f"\n[{count(left_out, 'attachment')} left out, at the limit of {limit} a result.]"
+    return Result(text, ok=result.ok, images=images, blocks=blocks, structured=structured)

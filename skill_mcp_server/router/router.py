@@ -1,8 +1,10 @@
-"""Resolves a call's name, validates its arguments, runs it and presents what came of it."""
+"""Resolves a call's name, validates its arguments, runs the hooks and the tool, and records what came of it."""
 
+import copy
 import logging
-from collections.abc import Callable
-from dataclasses import replace
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
 from functools import partial
 
 from anyio.abc import TaskGroup
@@ -10,7 +12,10 @@ from anyio.to_thread import run_sync
 
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, UnknownToolError, reason
+from skill_mcp_server.core.events import ToolCall, ToolOutcome
+from skill_mcp_server.core.hooks import Hooks
 from skill_mcp_server.core.result import Result
+from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.formats.evaluator import Evaluator
 from skill_mcp_server.router.arguments import validated
 from skill_mcp_server.router.call import Call, Tool
@@ -21,32 +26,40 @@ from skill_mcp_server.state.jobs import Jobs
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
 class Router:
-    def __init__(
-        self,
-        resolve: Callable[[Call], Tool],
-        *,
-        evaluator: Evaluator,
-        mask: Callable[[str], str],
-        jobs: Jobs,
-        tasks: TaskGroup,
-    ) -> None:
-        self._resolve = resolve
-        self._evaluator = evaluator
-        self._mask = mask
-        self._jobs = jobs
-        self._tasks = tasks
+    resolve: Callable[[Call], Awaitable[Tool]]
+    evaluator: Evaluator
+    hooks: Hooks
+    mask: Callable[[str], str]
+    jobs: Jobs
+    tasks: TaskGroup
 
     async def answer(self, call: Call, *, may_hand_over: bool = True) -> Result:
         """The presented result of a call from outside. Only `UnknownToolError` is raised."""
         try:
-            tool = self._resolve(call)
+            tool = await self._resolved(call)
             work = partial(self._presented, tool, call)
-            return await (Handover(call, self._jobs, self._tasks).run(work) if tool.slow and may_hand_over else work())
+            return await (Handover(call, self.jobs, self.tasks).run(work) if tool.slow and may_hand_over else work())
         except UnknownToolError:
             raise
         except Exception as error:
             return present(_failure(error), call.caller.workspace)
+
+    async def invoke(self, call: Call) -> Result:
+        """The result of a nested call, as a value. It never becomes a job."""
+        try:
+            tool = await self._resolved(call)
+        except Exception as error:
+            return _failure(error)
+        return await self._run(tool, call)
+
+    async def _resolved(self, call: Call) -> Tool:
+        try:
+            return await self.resolve(call)
+        except Error:
+            logger.info("call %s -> no route", call.name[:100])
+            raise
 
     async def _presented(self, tool: Tool, call: Call) -> Result:
         result = await self._run(tool, call)
@@ -56,18 +69,74 @@ class Router:
         return await run_sync(show) if is_oversize(result) else show()
 
     async def _run(self, tool: Tool, call: Call) -> Result:
+        began, arguments, outcome = time.perf_counter(), call.arguments, "cancelled"
+        result = Result("The call was cancelled.", ok=False)
         try:
-            arguments = await validated(tool.schema, call.arguments, subject=tool.name, evaluator=self._evaluator)
-            result = await tool.handler(replace(call, arguments=arguments))
-        except Exception as error:
-            result = _failure(error)
-        return self._masked(result)
+            try:
+                arguments = await self._validated(tool, arguments)
+                if self.hooks.has("before_tool_call"):
+                    event = await self.hooks.modify("before_tool_call", _event(tool, call, arguments))
+                    arguments = (
+                        arguments if event.arguments == arguments else await self._validated(tool, event.arguments)
+                    )
+                result = self._masked(await tool.handler(replace(call, arguments=arguments)))
+            except Exception as error:
+                result = self._masked(_failure(error))
+            outcome = "ok" if result.ok else "failed"
+            return _flagged_if_stale(result, _skill_of(tool, call, arguments))
+        finally:
+            seconds = time.perf_counter() - began
+            skill = _skill_of(tool, call, arguments)
+            _log(tool, call, skill, outcome, seconds)
+            self.hooks.observe(
+                "after_tool_call", lambda: ToolOutcome(_event(tool, call, arguments), result.ok, result.text, seconds)
+            )
+
+    async def _validated(self, tool: Tool, arguments: Json) -> Json:
+        return await validated(
+            tool.schema, arguments, subject=tool.name, evaluator=self.evaluator, foreign=tool.route == "upstream"
+        )
 
     def _masked(self, result: Result) -> Result:
-        text, log, notes = self._mask(result.text), self._mask(result.log), tuple(map(self._mask, result.notes))
+        text, log, notes = self.mask(result.text), self.mask(result.log), tuple(map(self.mask, result.notes))
         if (text, log, notes) == (result.text, result.log, result.notes):
             return result
-        return replace(result, text=text, log=log, notes=notes, data=result.data if text == result.text else None)
+        if text != result.text:
+            result = replace(result, data=None, structured=None)
+        return replace(result, text=text, log=log, notes=notes)
+
+
+def _skill_of(tool: Tool, call: Call, arguments: Json) -> Skill | None:
+    named = arguments.get("skill") if tool.route == "fixed" else None
+    return call.snapshot.lookup(named, near=call.calling_skill) if isinstance(named, str) else tool.skill
+
+
+def _flagged_if_stale(result: Result, skill: Skill | None) -> Result:
+    if not (skill and skill.stale):
+        return result
+    note = f"This is the last good version of the skill, because its latest edit is broken. {skill.stale}"
+    return replace(result, notes=(*result.notes, note))
+
+
+def _event(tool: Tool, call: Call, arguments: Json) -> ToolCall:
+    skill, calling = _skill_of(tool, call, arguments), call.calling_skill
+    ids = (skill.id if skill else None), (calling.id if calling else None)
+    return ToolCall(tool.name, copy.deepcopy(arguments), tool.route, call.caller.id, *ids)
+
+
+def _log(tool: Tool, call: Call, skill: Skill | None, outcome: str, seconds: float) -> None:
+    about = f" for {skill.id}" if skill and tool.route == "fixed" else ""
+    by = call.calling_skill.id if call.calling_skill else call.caller.id
+    logger.info(
+        "call %s -> %s %s%s, by %s: %s in %.0f ms",
+        call.name[:100],
+        tool.route,
+        tool.name,
+        about,
+        by,
+        outcome,
+        seconds * 1000,
+    )
 
 
 def _failure(error: Exception) -> Result:

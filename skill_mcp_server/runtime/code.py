@@ -63,7 +63,8 @@ class Code:
             for entry in islice(walk(root, enter=lambda entry: not is_private(entry.name)), _MOST_FILES):
                 suffix = os.path.splitext(entry.name)[1].lower()
                 if is_private(entry.name):
-                    private += [] if entry.is_symlink() else [entry.path]
+                    target = confine(entry.path, [root])
+                    private += [str(target.path)] if target and target.path != root else []
                 elif (suffix in LANGUAGES or not suffix or _MANIFESTS.fullmatch(entry.name)) and entry.is_file():
                     stamps.append((entry.path, stamp(entry.path)))
         return cls(folder, tuple(stamps), tuple(private), shared)
@@ -81,6 +82,10 @@ class Code:
     def named(self, name: str) -> list[Path]:
         """The files whose path ends in `name`."""
         return self._by_name.get(PurePosixPath(name).name, [])
+
+    def holding(self, name: str) -> set[Path]:
+        """The folders in which `name` is a Python module or package."""
+        return self._roots.get(name, set())
 
     def relative(self, path: Path) -> str:
         return Path(os.path.relpath(path, self.folder)).as_posix()
@@ -105,3 +110,11 @@ class Code:
         for path in sorted(self.files):
             by_name.setdefault(path.name, []).append(path)
         return by_name
+
+    @cached_property
+    def _roots(self) -> dict[str, set[Path]]:
+        roots: dict[str, set[Path]] = {}
+        for file in self.files:
+            for path in (file.with_suffix(""), *file.parents[:3]) if file.suffix == ".py" else ():
+                roots.setdefault(path.name, set()).add(path.parent)
+        return roots

@@ -117,8 +117,7 @@ class _Tracer:
                 self._found.python.add(known().python[module])
         else:
             # Scripts often add a folder of their own to `sys.path`.
-            roots = {file.parent for file in self._code.named(f"{parts[0]}.py")}
-            roots |= {above.parent for file in self._code.files for above in file.parents[:3] if above.name == parts[0]}
+            roots = self._code.holding(parts[0])
             self._queue += [file for root in sorted(roots) for file in self._modules_in(root, name)]
             self._found.unknown.update(() if roots else parts[:1])
 

@@ -2,9 +2,10 @@
 
 import marshal
 import os
+import signal
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -27,6 +28,7 @@ class Launch:
 
     def __init__(self, sandbox: Sandbox, command: Command) -> None:
         self._open = ExitStack()
+        self._lifeline: int | None = None
         self.argv: list[str] = command.argv
         self.options: dict[str, Any] = {"env": command.env, "cwd": command.cwd}
         if sys.platform == "win32":
@@ -46,13 +48,21 @@ class Launch:
         file.write(marshal.dumps(spec | enforcement.launcher))
         file.seek(0)
         theirs, ours = os.pipe()
+        os.set_blocking(ours, False)
+        self._lifeline = ours
         self._open.callback(os.close, theirs)
         self._open.callback(os.close, ours)
         descriptors = (file.fileno(), theirs)
         self.argv = [*enforcement.wrapper, BASE_PYTHON, "-I", "-S", "-c", _START_LAUNCHER, *map(str, descriptors)]
         self.options = {"env": {"LC_ALL": "C.UTF-8"}, "cwd": "/", "pass_fds": descriptors, "start_new_session": True}
 
+    def pause(self, paused: bool) -> None:
+        if sys.platform != "win32" and self._lifeline is not None:
+            with suppress(BlockingIOError):
+                os.write(self._lifeline, bytes([signal.SIGSTOP if paused else signal.SIGCONT]))
+
     def close(self) -> None:
+        self._lifeline = None
         self._open.close()
 
     def __enter__(self) -> Self:

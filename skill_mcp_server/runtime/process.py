@@ -47,7 +47,7 @@ class Slots:
 class Child:
     def __init__(self, process: Process, launch: Launch) -> None:
         self.process = process
-        self._launch = launch
+        self.launch = launch
 
     @classmethod
     async def start(cls, sandbox: Sandbox, command: Command, *, stderr: int | IO[bytes] = PIPE) -> Self:
@@ -63,7 +63,7 @@ class Child:
 
     async def stop(self) -> int:
         """Ends the whole tree, and returns the exit code."""
-        self._launch.close()
+        self.launch.close()
         with anyio.move_on_after(_GRACE_SECONDS, shield=True):
             if sys.platform == "win32" and self.process.returncode is None:
                 await anyio.run_process(["taskkill", "/F", "/T", "/PID", str(self.process.pid)], check=False)

@@ -10,7 +10,7 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.runtime.code import Code, language_of
 
 _RELATIVE_IMPORT = re.compile(r"^from \.", re.MULTILINE)
-_MODULE_SYNTAX = re.compile(r"^\s*+(import\s*+[\w{*\"']|export\s)|^(?!\s).*\bawait\s|import\.meta", re.MULTILINE)
+_MODULE_SYNTAX = re.compile(r"^[ \t]*+(import\s*+[\w{*\"']|export\s)|^(?!\s).*\bawait\s|import\.meta", re.MULTILINE)
 # On the code's first line, so that line numbers in errors stay true.
 _PROVIDE_REQUIRE = 'globalThis.require = (await import("node:module")).createRequire(import.meta.url); '
 _LONGEST_ARGUMENT = 120_000

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from skill_mcp_server.core.commands import grant_command
+from skill_mcp_server.core.commands import grant_commands
 from skill_mcp_server.core.guard import inside, real
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.runtime.launch import Command
@@ -24,7 +24,7 @@ _DENIED = re.compile(r"Read-only file system|Permission denied|Operation not per
 _ABOUT_A_FILE = re.compile(
     rf"{_DENIED.pattern}|No such|ENOENT|not found|not exist|nonexistent|cannot|could not", re.IGNORECASE
 )
-_PATH = re.compile(r"""["']([~/][^"'\n]{1,500})["']|(?<![\w.:/])(/[^\s:"',)]{1,500})""")
+_PATH = re.compile(r"""["']([\w.~/][^"'\n]{1,500})["']|(?<![\w.:/])([\w.-]{0,99}/[^\s:"',)]{1,500})""")
 _MISSING_MODULE = re.compile(r"No module named '?(\w+)|Cannot find (?:module|package) '(@?\w[\w./-]*)'")
 _MISSING_PROGRAM = re.compile(r"([\w.+-]{1,50}): (?:command )?not found|spawn(?:Sync)? ([\w.+-]+) ENOENT")
 _NO_SUCH_FILE = re.compile(r"No such file or directory: '([\w.+-]+)'")
@@ -45,7 +45,7 @@ class Remedies:
         return tuple(dict.fromkeys(notes))[:4]
 
     def _grant(self, *rights: str | Path) -> str:
-        return grant_command(self._settings, self._setting.skill, *rights)
+        return grant_commands(self._settings, (*self._setting.callers, self._setting.skill), *rights)
 
     def _network_and_variables(self, output: str, exit_code: int | None, wants: Wants, confined: bool) -> Iterator[str]:
         absent = sorted((wants.variables | set(self._setting.skill.meta.variables)) - self._command.env.keys())
@@ -82,9 +82,13 @@ class Remedies:
             ("".join(groups), line) for line in lines if _ABOUT_A_FILE.search(line) for groups in _PATH.findall(line)
         ]
         for text, line in [(word, "") for word in self._command.argv[2:] if len(word) < 500] + named[-20:]:
-            if not text.startswith(("/", "~")):
-                if text and not os.path.exists(self._command.cwd / text) and os.path.isfile(setting.code.folder / text):
-                    yield f"Paths start at the workspace. The skill's own {text} is {setting.folder / text}."
+            own = text.removeprefix(f"{self._command.cwd}/")
+            if not own.startswith(("/", "~")):
+                if own and not os.path.exists(self._command.cwd / own) and os.path.isfile(setting.code.folder / own):
+                    yield (
+                        f"Paths start at the workspace. The skill's own {own} is {setting.folder / own}. "
+                        f"If a script has that path built in, run it with cwd set to {setting.code.folder}."
+                    )
             elif "\0" not in text:
                 # `~` in the sandbox stands for the user's home.
                 path = real(

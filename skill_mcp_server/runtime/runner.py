@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -29,9 +30,11 @@ from skill_mcp_server.runtime.remedies import Remedies
 from skill_mcp_server.runtime.sandbox.policy import Sandbox
 from skill_mcp_server.runtime.setting import Setting
 from skill_mcp_server.runtime.system import INSIDE
-from skill_mcp_server.runtime.traces import Traces
+from skill_mcp_server.runtime.traces import Traces, private_files_since
 from skill_mcp_server.runtime.wants import wants_in
 from skill_mcp_server.runtime.workers import Worker, Workers
+
+_UNSEEN = "It wrote to its private HOME or temporary folder: {}. A file for the user belongs in the workspace."
 
 
 class Runner:
@@ -50,6 +53,7 @@ class Runner:
         if any("\0" in word for word in args):
             raise Error("An argument holds a NUL character, which no program can receive. Pass such data as a file.")
         environments = await self._install(setting, program, progress)
+        began = time.time_ns()
         async with self._slots.hold():
             progress(f"Running {program.path.name}")
             command, traces = await run_sync(self._prepare, setting, program, environments, cwd)
@@ -63,7 +67,7 @@ class Runner:
         notes = (*filter(None, [done.stopped]), *intruders, *_notes_of(environments))
         ok = done.exit_code == 0 and not done.stopped
         result = Result(done.stdout, ok=ok, exit_code=done.exit_code, log=done.stderr, notes=notes)
-        return await run_sync(self._conclude, result, setting, program, command, traces)
+        return await run_sync(self._conclude, result, setting, program, command, traces, began)
 
     async def run_code(self, setting: Setting, language: str, code: str, *, cwd: Path, progress: Progress) -> Result:
         name, text = snippet_file(language, encodable(code))
@@ -77,29 +81,28 @@ class Runner:
         self, setting: Setting, program: Program, name: str, arguments: Json, *, progress: Progress
     ) -> Result:
         """Calls the function `name` of `program` in a warm worker."""
-        owner = setting.private
-        version = setting.skill.digest, setting.code, setting.grant, _identity(setting.workspace)
+        traces = await run_sync(lambda: self._watch(setting, self._frozen(setting)))
+        version = setting.skill.digest, setting.code, setting.grant, _identity(setting.workspace), traces.guarded
         request = {"path": str(setting.placed(program.path)), "function": name, "arguments": arguments}
-        worker = await self.workers.take(owner, version)
+        worker = await self.workers.take(setting.private, version)
         environments = [] if worker else await self._install(setting, program, progress)
         healthy = False
         try:
             async with self._slots.hold():
                 progress(f"Calling {name}")
-                if worker:
-                    traces = await run_sync(lambda: self._watch(setting, self._frozen(setting)))
-                else:
+                if worker is None:
                     host = Program(INSIDE / "worker.py", "python", "")
                     command, traces = await run_sync(self._prepare, setting, host, environments, setting.workspace)
                     worker = await Worker.start(self._sandbox, command, _notes_of(environments))
                     request["code"] = program.text
-                try:
-                    result, healthy = await self._ask(worker, request)
-                finally:
-                    intruders = traces.set_aside_intruders()
+                worker.child.launch.pause(False)
+                result, healthy = await self._ask(worker, request)
         finally:
             if worker:
-                await (self.workers.keep(owner, version, worker) if healthy else worker.stop())
+                # Between calls it stands still, so that it does nothing which no result would report.
+                worker.child.launch.pause(True)
+                await (self.workers.keep(setting.private, version, worker) if healthy else worker.stop())
+            intruders = traces.set_aside_intruders()
         result = replace(result, notes=(*intruders, *(() if result.ok else worker.notes)))
         return await run_sync(self._conclude, result, setting, program, worker.command, traces)
 
@@ -145,10 +148,13 @@ class Runner:
         protected = {*frozen, *open_to_code} - {self._settings.state_dir, self._settings.cache_dir}
         return Traces(setting.writable, protected if self._confined else (), ignored=self._fence.hidden)
 
-    def _conclude(self, result: Result, setting: Setting, program: Program, command: Command, traces: Traces) -> Result:
+    def _conclude(
+        self, result: Result, setting: Setting, program: Program, command: Command, traces: Traces, began: int = 0
+    ) -> Result:
         result = replace(result, files=traces.files_made())
         if result.ok:
-            return result
+            unseen = private_files_since(began, setting.home, setting.tmp) if began and not result.files else []
+            return replace(result, notes=(*result.notes, _UNSEEN.format(", ".join(unseen[:5])))) if unseen else result
         wants = wants_in([program.text, *map(setting.code.text, _needs(setting, program).files)])
         by_model = setting.private in program.path.parents
         remedies = Remedies(self._settings, setting, command, code_grant_helps=by_model and not setting.grant.code)

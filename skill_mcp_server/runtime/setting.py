@@ -1,5 +1,6 @@
 """The surroundings of a run: the folders that it sees, and the variables that it has."""
 
+import json
 import os
 import sys
 import tempfile
@@ -16,7 +17,7 @@ from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.runtime.code import Code
 from skill_mcp_server.runtime.environments import Environment
 from skill_mcp_server.runtime.sandbox.policy import Policy
-from skill_mcp_server.runtime.system import INSIDE, program_paths, search_path, system_paths
+from skill_mcp_server.runtime.system import INSIDE, git_identity, program_paths, search_path, system_paths
 
 _THREADS = str(min(os.cpu_count() or 1, 8))
 _FIXED_VARIABLES = {
@@ -44,6 +45,7 @@ class Setting:
     """Holds this skill's HOME and temporary folder for this workspace."""
     plugin_root: Path
     sources: frozenset[str]
+    callers: tuple[Skill, ...]
 
     @property
     def home(self) -> Path:
@@ -71,10 +73,19 @@ class Setting:
         for folder in (self.workspace, self.home, self.tmp):
             folder.mkdir(parents=True, exist_ok=True)
         user_home = real(Path.home())
-        for granted in sorted(self.grant.read + self.grant.write):
-            if granted != user_home and inside(granted, user_home):
-                with suppress(OSError):  # It is there already, or the skill has put something else in its place.
-                    Confined(self.home, self.home / granted.relative_to(user_home)).link_to(granted)
+        granted = self.grant.read + self.grant.write
+        for path in granted:
+            if user_home in path.parents and not any(
+                user_home in other.parents and other in path.parents for other in granted
+            ):
+                _link_in_home(Confined(self.home, self.home / path.relative_to(user_home)), path)
+        # Without it, code cannot commit in a repository that it was granted.
+        if self.grant.write and not os.path.lexists(self.home / ".gitconfig") and (identity := git_identity()):
+            lines = (
+                f"\t{key.removeprefix('user.')} = {json.dumps(value, ensure_ascii=False)}\n"
+                for key, value in identity.items()
+            )
+            Confined(self.home, self.home / ".gitconfig").write(os.fsencode("[user]\n" + "".join(lines)))
         if self.grant.writable:
             _update_copy(self.code.folder, self.folder)
 
@@ -112,6 +123,16 @@ class Setting:
             variables |= {"USERPROFILE": home, "APPDATA": home, "LOCALAPPDATA": home, "TEMP": tmp, "TMP": tmp}
             variables |= {name: os.environ[name] for name in _WINDOWS_NEEDS if name in os.environ}
         return variables | dict(self.grant.env)
+
+
+def _link_in_home(place: Confined, target: Path) -> None:
+    if real(place.path) == target:
+        return
+    # What the skill made there before the grant would hide the real folder.
+    with suppress(OSError):
+        place.rename(f"{place.path.name}.before-{os.urandom(3).hex()}")
+    with suppress(OSError):
+        place.link_to(target)
 
 
 def _update_copy(original: Path, copy: Path) -> None:

@@ -1,6 +1,8 @@
 """The machine's programs and libraries: where they are, and how little must be readable for them to work."""
 
 import os
+import shutil
+import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -94,3 +96,12 @@ def installation_of(programs: Path) -> Iterator[Path]:
 def _system_entries() -> tuple[str, ...]:
     patterns = (*_SYSTEM, *(f"/etc/{name}" for name in _IN_ETC))
     return tuple(path for pattern in patterns for path in glob(pattern) if os.path.exists(path))
+
+
+def git_identity() -> dict[str, str]:
+    """The user's name and address by `user.name` and `user.email`, where git has them."""
+    if not (git := shutil.which("git", path=search_path())):
+        return {}
+    ask = [git, "config", "--global", "--get-regexp", r"^user\.(name|email)$"]
+    lines = os.fsdecode(subprocess.run(ask, input=b"", capture_output=True, check=False).stdout).splitlines()
+    return dict(line.partition(" ")[::2] for line in lines)

@@ -44,9 +44,10 @@ class Job:
         return (self.folder / "cancel").exists()
 
     def finish(self, result: Result) -> None:
-        """`result` has been presented, so its text and images are all there is to it."""
+        """`result` has been presented, so its text and attachments are all there is to it."""
         images = [[base64.b64encode(image.data).decode(), image.mime_type] for image in result.images]
         document = {"version": FORMAT_VERSION, "ok": result.ok, "text": result.text, "images": images}
+        document |= {"blocks": result.blocks, "structured": result.structured}
         write_atomically(self.folder / "result.json", json.dumps(document).encode())
 
     def result(self) -> Result | None:
@@ -61,7 +62,13 @@ class Job:
             text = "The job failed: its server has stopped. Check what it left in the workspace before trying again."
             return Result(text, ok=False)
         images = tuple(Image(base64.b64decode(data), mime_type) for data, mime_type in document["images"])
-        return Result(document["text"], ok=document["ok"], images=images)
+        return Result(
+            document["text"],
+            ok=document["ok"],
+            images=images,
+            blocks=tuple(document["blocks"]),
+            structured=document["structured"],
+        )
 
 
 class Jobs:

@@ -26,12 +26,16 @@ def guidance(services: Services, call: Call, skill: Skill, content: Content, fil
         how = "; read one with read_skill_file when you need it" if usable else ""
         notes.append(f"Files of {skill.id}, in {files.folder}{how}:\n{_summary(names)}")
     runs = usable and not services.settings.read_only
-    if skill.meta.kind == "functions":
+    # A sub-agent has each function as a tool.
+    if skill.meta.kind == "functions" and call.calling_skill != skill:
         notes.insert(0, _functions(content.code, callable_here=runs))
     has_scripts = skill.meta.kind != "functions" and any(_is_script(name) for name in names)
     has_snippets = _RUNNABLE_BLOCK.search(content.body) is not None
     if runs and (has_scripts or has_snippets or content.code or skill.meta.programs or skill.meta.variables):
-        lines = [*_how_to_run(services, call, has_scripts, has_snippets), *_lacks(services, skill, content, files)]
+        lines = [
+            *_how_to_run(services, call, has_scripts, has_snippets),
+            *_lacks(services, call, skill, content, files),
+        ]
         notes += ["\n".join(lines)] if lines else []
     return notes
 
@@ -79,8 +83,8 @@ def _how_to_run(services: Services, call: Call, has_scripts: bool, has_snippets:
         yield f"Code runs in the workspace, {call.caller.workspace.root}, where the user's files go and results appear."
 
 
-def _lacks(services: Services, skill: Skill, content: Content, files: SkillFiles) -> Iterator[str]:
-    grant = services.grants.of(skill)
+def _lacks(services: Services, call: Call, skill: Skill, content: Content, files: SkillFiles) -> Iterator[str]:
+    grant = services.grants.of(skill, call.chain)
     if folders := list(dict.fromkeys(map(str, grant.read + grant.write))):
         yield f"It can also use {', '.join(folders)}."
     code = Code.of(files.folder)

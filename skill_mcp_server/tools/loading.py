@@ -2,26 +2,24 @@
 
 import json
 import re
+from dataclasses import replace
 
 from anyio.to_thread import run_sync
 
 from skill_mcp_server.catalog.skill_files import SkillFiles
+from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.events import Prompt
 from skill_mcp_server.core.files import is_tool_folder
-from skill_mcp_server.core.names import tool_name
 from skill_mcp_server.core.private import is_private
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Json, Skill
-from skill_mcp_server.core.text import shorten
 from skill_mcp_server.formats import placeholders
-from skill_mcp_server.router.arguments import validated
+from skill_mcp_server.router.arguments import describe, validated
 from skill_mcp_server.router.call import Call, Tool
 from skill_mcp_server.tools.guidance import guidance
 from skill_mcp_server.tools.reading import page_of, read_path
 from skill_mcp_server.tools.schemas import OFFSET, SKILL, field, offset_of, takes
 from skill_mcp_server.tools.services import Services
-
-# The specification's own limit. Some skills run to many times that, and would flood every conversation.
-_DESCRIPTION_CHARS = 1024
 
 
 class Loading:
@@ -51,31 +49,26 @@ class Loading:
             ),
         ]
 
-    def tool_for(self, skill: Skill) -> Tool:
-        async def handler(call: Call) -> Result:
-            return await self.load(call, skill, call.arguments)
-
-        description = shorten(skill.meta.description, _DESCRIPTION_CHARS)
-        return Tool(tool_name(skill.id), description, skill.parameters, handler, read_only=True)
-
     async def load(self, call: Call, skill: Skill, values: Json, offset: int = 0) -> Result:
         notes: list[str] = []
         if skill.meta.kind == "prompt":
             text = await self._render(skill, values)
+        elif skill.meta.kind == "workflow":
+            text = await run_sync(self._outline, skill, values)
         else:
             text, notes = await run_sync(self._instructions, call, skill, values)
-        if skill.stale:
-            notes.insert(
-                0, f"This is the last good version of the skill, because its latest edit is broken. {skill.stale}"
-            )
+        text = (await self._services.hooks.modify("before_prompt_build", Prompt(skill.id, text, call.caller.id))).text
         if text and notes and not offset:
             notes[0] = f"---\n{notes[0]}"
-        return page_of(text, f"load_skill for {skill.id}", offset, notes=() if offset else tuple(notes))
+        page = page_of(text, f"load_skill for {skill.id}", offset, notes=() if offset else tuple(notes))
+        return replace(page, instructions=True)
 
     async def _load_skill(self, call: Call) -> Result:
         skill = call.skill()
         given = call.arguments.get("arguments", {})
-        values = await validated(skill.parameters, given, subject=skill.id, evaluator=self._services.evaluator)
+        # A workflow is loaded to find out what it needs.
+        schema: Json = skill.parameters | ({"required": []} if skill.meta.kind == "workflow" else {})
+        values = await validated(schema, given, subject=skill.id, evaluator=self._services.evaluator)
         return await self.load(call, skill, values, offset_of(call))
 
     async def _render(self, skill: Skill, values: Json) -> str:
@@ -83,11 +76,29 @@ class Loading:
         takes_task = skill.meta.parameters is None
         if takes_task:
             template = placeholders.ARGUMENTS.sub("{{ task }}", template)
-        text = await self._services.evaluator.render(
-            template, values, optional=list(skill.parameters.get("properties", ()))
-        )
+        try:
+            text = await self._services.evaluator.render(
+                template, values, optional=list(skill.parameters.get("properties", ()))
+            )
+        except Error as error:
+            raise Error(f"{error} The template is in {skill.path}; `check` finds undeclared names.") from None
         ignored_task = takes_task and values.get("task") and not re.search(r"\{[{%][^}]{0,200}\btask\b", template)
         return f"{text}\n\nTask: {values['task']}" if ignored_task else text
+
+    def _outline(self, skill: Skill, values: Json) -> str:
+        from skill_mcp_server.formats.workflow import from_body
+
+        steps = from_body(self._services.library.content(skill).body).steps
+        lines = [f"{skill.meta.description}\n\nThis is a workflow. Its steps:"]
+        lines += [
+            f"- {step.id}: {step.uses}{f', if {step.condition[2:-2].strip()}' * bool(step.condition)}" for step in steps
+        ]
+        if not self._services.settings.read_only:
+            given = f" Pass {json.dumps(values, ensure_ascii=False)}." if values else ""
+            lines.append(
+                f"Run it with run_workflow, as the skill {skill.id}. It takes: {describe(skill.parameters)}.{given}"
+            )
+        return "\n".join(lines)
 
     def _instructions(self, call: Call, skill: Skill, values: Json) -> tuple[str, list[str]]:
         content = self._services.library.content(skill)

@@ -23,6 +23,7 @@ _IMAGE_BYTES = (limits.RESULT_BYTES - 8 * limits.KIB) * 3 // 4
 _SAMPLE_BYTES = 64 * limits.KIB
 # More than a result holds, so that the edge decides where to cut, and a secret is masked before it does.
 _STRETCH_CHARS = limits.MIB
+_LONGEST_SECRET = 8192
 
 
 def page_of(text: str, tool: str, offset: int, *, notes: tuple[str, ...] = ()) -> Result:
@@ -31,7 +32,9 @@ def page_of(text: str, tool: str, offset: int, *, notes: tuple[str, ...] = ()) -
     return Result(text[offset:], page=Page(tool, offset), notes=notes)
 
 
-def read_path(target: Confined, *, tool: str, offset: int, listed: Callable[[str], bool]) -> Result:
+def read_path(
+    target: Confined, *, tool: str, offset: int, listed: Callable[[str], bool], mask: Callable[[str], str] = str
+) -> Result:
     if os.path.isdir(target.path):
         lines = [_entry(name, status) for name, status in target.entries() if listed(name)]
         return page_of("\n".join([f"{target.path}{':' if lines else ' is empty.'}", *lines]), tool, offset)
@@ -48,7 +51,7 @@ def read_path(target: Confined, *, tool: str, offset: int, listed: Callable[[str
             )
         file.seek(0)
         with io.TextIOWrapper(file, encoding, errors="replace", newline="") as text:
-            return _stretch(text, tool, offset) if sample else Result(f"{target.path} is empty.")
+            return _stretch(text, tool, offset, mask) if sample else Result(f"{target.path} is empty.")
 
 
 def image_in(file: BinaryIO) -> Image | None:
@@ -60,14 +63,15 @@ def image_in(file: BinaryIO) -> Image | None:
     return Image(data, mime_type) if mime_type and len(data) <= _IMAGE_BYTES else None
 
 
-def _stretch(text: io.TextIOBase, tool: str, offset: int) -> Result:
-    skipped = 0
-    while skipped < offset and (chunk := text.read(min(_STRETCH_CHARS, offset - skipped))):
+def _stretch(text: io.TextIOBase, tool: str, offset: int, mask: Callable[[str], str]) -> Result:
+    # Reading starts early, so that a secret which the offset falls into is still recognised.
+    start, skipped = max(0, offset - _LONGEST_SECRET), 0
+    while skipped < start and (chunk := text.read(min(_STRETCH_CHARS, start - skipped))):
         skipped += len(chunk)
-    stretch = text.read(_STRETCH_CHARS)
-    if offset and not stretch:
-        raise Error(f"offset {offset} is past the end: the text has {skipped} characters.")
-    return Result(stretch, page=Page(tool, offset, reaches_end=not text.read(1)))
+    stretch = mask(text.read(_STRETCH_CHARS))
+    if offset and len(stretch) <= offset - start:
+        raise Error(f"offset {offset} is past the end: the text has {skipped + len(stretch)} characters.")
+    return Result(stretch[offset - start :], page=Page(tool, offset, reaches_end=not text.read(1)))
 
 
 def _entry(name: str, status: os.stat_result) -> str:

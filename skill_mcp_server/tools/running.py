@@ -13,7 +13,7 @@ from skill_mcp_server.core.commands import grant_command
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.guard import confine
 from skill_mcp_server.core.names import suggestion
-from skill_mcp_server.core.result import Result
+from skill_mcp_server.core.result import Image, Result
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import quote
 from skill_mcp_server.router.arguments import validated
@@ -92,7 +92,7 @@ class Running:
         args, stdin = call.arguments.get("args", ()), call.arguments.get("stdin", "")
         runner = await self._services.runner()
         result = await runner.run(setting, program, args=args, stdin=stdin, cwd=cwd, progress=call.progress)
-        return await _with_images(result, setting)
+        return await self._finished(result, setting)
 
     async def _run_code(self, call: Call) -> Result:
         def locate() -> tuple[Setting, Path]:
@@ -102,7 +102,7 @@ class Running:
         runner = await self._services.runner()
         setting, cwd = await run_sync(locate)
         language, code = call.arguments["language"], call.arguments["code"]
-        return await _with_images(
+        return await self._finished(
             await runner.run_code(setting, language, code, cwd=cwd, progress=call.progress), setting
         )
 
@@ -124,7 +124,7 @@ class Running:
         given = call.arguments.get("arguments", {})
         arguments = await validated(function.schema, given, subject=function.name, evaluator=self._services.evaluator)
         runner = await self._services.runner()
-        return await _with_images(
+        return await self._finished(
             await runner.call(setting, program, function.name, arguments, progress=call.progress), setting
         )
 
@@ -134,9 +134,11 @@ class Running:
         files = SkillFiles(skill, self._services.library.content(skill).body, call.snapshot) if skill.folder else None
         # A YAML skill shares its folder with others, so code that is written for it gets an empty one.
         code = Code.of(files.folder, tuple(files.shared)) if files else Code.of(private / "no-files")
-        grant = self._services.grants.of(skill)
+        grant = self._services.grants.of(skill, call.chain)
         plugin_root = files.plugin_root if files else code.folder
-        return Setting(skill, code, grant, workspace.ensure(), private, plugin_root, call.snapshot.trees), files
+        return Setting(
+            skill, code, grant, workspace.ensure(), private, plugin_root, call.snapshot.places, call.chain
+        ), files
 
     def _cwd(self, call: Call, setting: Setting) -> Path:
         text = call.arguments.get("cwd", "")
@@ -151,17 +153,18 @@ class Running:
             raise Error(f"cwd {quote(text)} is not a folder. Leave it out to run in the workspace.")
         return target.path
 
+    async def _finished(self, result: Result, setting: Setting) -> Result:
+        if not result.ok and (fault := self._services.grants.fault):
+            result = replace(result, notes=(fault, *result.notes))
+        paths = [file.path for file in result.files if file.path.lower().endswith(_IMAGE_SUFFIXES)][:_MOST_IMAGES]
+        return replace(result, images=await run_sync(_images, paths, setting)) if paths else result
 
-async def _with_images(result: Result, setting: Setting) -> Result:
+
+def _images(paths: list[str], setting: Setting) -> tuple[Image, ...]:
     """Lets the model see the charts and pages that a run made."""
-
-    def attach() -> Result:
-        images = []
-        for path in paths:
-            if target := confine(path, setting.writable):
-                with suppress(OSError, Error), target.open() as file:
-                    images.append(image_in(file))
-        return replace(result, images=tuple(filter(None, images)))
-
-    paths = [file.path for file in result.files if file.path.lower().endswith(_IMAGE_SUFFIXES)][:_MOST_IMAGES]
-    return await run_sync(attach) if paths else result
+    images = []
+    for path in paths:
+        if target := confine(path, setting.writable):
+            with suppress(OSError, Error), target.open() as file:
+                images.append(image_in(file))
+    return tuple(filter(None, images))

@@ -1,6 +1,9 @@
 """`search_skills`."""
 
+import json
+from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
 
 from anyio.to_thread import run_sync
 
@@ -9,13 +12,15 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.names import loosely, suggestion
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Skill
-from skill_mcp_server.core.text import count, quote, shorten
+from skill_mcp_server.core.text import count, fit, quote, shorten
 from skill_mcp_server.router.arguments import describe
 from skill_mcp_server.router.call import Call, Tool
 from skill_mcp_server.runtime.wants import missing_programs
 from skill_mcp_server.tools import overview
+from skill_mcp_server.tools.documents import UPSTREAM_MARK
 from skill_mcp_server.tools.schemas import field, takes
 from skill_mcp_server.tools.services import Services
+from skill_mcp_server.upstream.gateway import UpstreamTool
 
 NAME = "search_skills"
 
@@ -27,26 +32,27 @@ _DESCRIPTION = (
 )
 _DEFAULT_HITS, _DEFAULT_BROWSED, _MOST_HITS = 8, 30, 100
 _HIT_CHARS = 300
+_UPSTREAM_PATIENCE_SECONDS = 3
 _MOST_CATEGORIES = 100
 
 
-def index_key(skill: Skill) -> str:
-    """Changes whenever anything that is indexed does."""
-    return f"{skill.id} {skill.digest} {skill.category}".encode(errors="replace").decode()
-
-
-def describe_search(skills: Collection[Skill], *, all_listed: bool) -> str:
-    if all_listed:
-        return _DESCRIPTION
-    opening = (
-        f"{_DESCRIPTION} The skills are written in {', '.join(overview.languages(skills))}; search in those words. "
-    )
-    return opening + overview.coverage(skills, room=_DESCRIPTION_BYTES - len(opening))
+def describe_search(skills: Collection[Skill], upstream: Collection[UpstreamTool]) -> str:
+    """For when skills are not listed as tools: it then has to show what there is."""
+    text = _DESCRIPTION
+    if upstream:
+        servers = Counter(tool.server for tool in upstream)
+        named = fit(", ".join(f"{name} ({number})" for name, number in servers.items()), 400)
+        text += f" It also finds tools for call_mcp_tool, from: {named}."
+    if not skills:
+        return text
+    text += f" The skills are written in {', '.join(overview.languages(skills))}; search in those words. "
+    return text + overview.coverage(skills, room=_DESCRIPTION_BYTES - len(text.encode()))
 
 
 class Searching:
     def __init__(self, services: Services) -> None:
         self._index = services.index
+        self._gateway = services.gateway
 
     def tools(self) -> list[Tool]:
         schema = takes(
@@ -55,11 +61,16 @@ class Searching:
             category=field("string", "Only within this category."),
             limit=field("integer", f"Default: {_DEFAULT_HITS}."),
         )
-        return [
-            Tool(
-                NAME, _DESCRIPTION, schema, lambda call: run_sync(self._answer, call), read_only=True, always_load=True
-            )
-        ]
+        return [Tool(NAME, _DESCRIPTION, schema, self._search_skills, read_only=True, always_load=True)]
+
+    async def _search_skills(self, call: Call) -> Result:
+        await self._gateway.settled(_UPSTREAM_PATIENCE_SECONDS)
+        result = await run_sync(self._answer, call)
+        down = (
+            f"The upstream {name} is not connected: {why.rstrip('.')}."
+            for name, why in self._gateway.failures().items()
+        )
+        return replace(result, notes=(*result.notes, *down))
 
     def _answer(self, call: Call) -> Result:
         query, limit = call.arguments.get("query", "").strip(), call.arguments.get("limit")
@@ -72,15 +83,23 @@ class Searching:
 
     def _search(self, snapshot: Snapshot, query: str, categories: list[str], limit: int) -> Result:
         hits = self._index.search(query, categories=categories, limit=limit)
-        ids = [key.partition(" ")[0] for key in hits.keys]
+        names = [key.partition(" ")[0] for key in hits.keys]
         if (named := snapshot.lookup(query[:200])) and _within(named, categories):
-            ids.insert(0, named.id)
-        skills = [snapshot.for_models[each] for each in dict.fromkeys(ids) if each in snapshot.for_models][:limit]
+            names.insert(0, named.id)
+        tools = {} if categories else self._gateway.tools
+        names[:0] = [UPSTREAM_MARK + tool.name for tool in tools.values() if query in (tool.name, tool.bare_name)]
+        found = {}
+        for name in names:
+            if name in snapshot.for_models:
+                found[name] = _hit(snapshot.for_models[name])
+            elif tool := tools.get(name.removeprefix(UPSTREAM_MARK)):
+                found[name] = _tool_hit(tool)
         notes = [f"{count(hits.unindexed, 'skill')} are still being indexed."] if hits.unindexed else []
         if problem := snapshot.unserved.get(loosely(query)):
             notes.append(f"A skill of that name is not served. {problem}")
-        if skills:
-            return Result("\n".join(map(_hit, skills)), data=[skill.id for skill in skills], notes=tuple(notes))
+        if found:
+            ids = [name.removeprefix(UPSTREAM_MARK) for name in found]
+            return Result("\n".join(list(found.values())[:limit]), data=ids[:limit], notes=tuple(notes))
         offer = _browse(snapshot, categories, _DEFAULT_HITS)
         return Result(
             f"No skill fits {quote(query)}. Try other words, or do without one.\n{offer}", data=[], notes=tuple(notes)
@@ -124,8 +143,18 @@ def _browse(snapshot: Snapshot, categories: list[str], limit: int) -> str:
 
 def _hit(skill: Skill) -> str:
     line = f"- {skill.id}: {shorten(skill.meta.description, _HIT_CHARS)}"
+    if skill.meta.kind == "workflow":
+        line += " For run_workflow."
     if skill.meta.parameters and (required := describe(skill.meta.parameters, only_required=True)):
         line += f" Requires: {required}."
     if missing := missing_programs(skill.meta.programs):
         line += f" [Cannot run here without {', '.join(missing[:5])}.]"
     return line
+
+
+def _tool_hit(tool: UpstreamTool) -> str:
+    schema = json.dumps(
+        {key: value for key, value in tool.schema.items() if key not in ("type", "$schema")}, ensure_ascii=False
+    )
+    arguments = schema if len(schema) <= 5 * _HIT_CHARS else describe(tool.schema)
+    return f"- {tool.name}: {shorten(tool.description, _HIT_CHARS)} For call_mcp_tool. Arguments: {arguments}"

@@ -4,13 +4,17 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from skill_mcp_server.agents.delegation import Delegator
 from skill_mcp_server.catalog.library import Library
 from skill_mcp_server.core.fence import Fence
-from skill_mcp_server.core.grants import Grants
+from skill_mcp_server.core.grants import Grants, matches
+from skill_mcp_server.core.hooks import Hooks
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.formats.evaluator import Evaluator
+from skill_mcp_server.router.call import Call
 from skill_mcp_server.search.index import SearchIndex
 from skill_mcp_server.state.jobs import Jobs
+from skill_mcp_server.upstream.gateway import Gateway, UpstreamTool
 
 if TYPE_CHECKING:
     from skill_mcp_server.runtime.runner import Runner
@@ -25,7 +29,17 @@ class Services:
     grants: Grants
     fence: Fence
     jobs: Jobs
+    hooks: Hooks
+    gateway: Gateway
+    delegator: Delegator | None
     runs_model_code: Callable[[], bool]
     """Blocks until the sandbox has proved itself."""
     runner: Callable[[], Awaitable["Runner"]]
     """Raises if no sandbox works."""
+
+    def may_use(self, call: Call, tool: UpstreamTool) -> bool:
+        """The host may call any upstream tool, but each skill that led to a call must have been granted it."""
+        names = (tool.name, tool.bare_name)
+        return all(
+            any(matches(name, glob) for glob in self.grants.of(skill).tools for name in names) for skill in call.chain
+        )

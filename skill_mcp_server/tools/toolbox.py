@@ -1,19 +1,28 @@
 """Which tools there are: those that are listed within the budget, and the one that a name means."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
+from anyio.to_thread import run_sync
+
 from skill_mcp_server.catalog.snapshot import Snapshot
-from skill_mcp_server.core.errors import UnknownSkillError, UnknownToolError
-from skill_mcp_server.core.names import SKILL_PREFIX, suggestion, tool_name
-from skill_mcp_server.core.skill import Json
-from skill_mcp_server.core.text import encodable, quote
+from skill_mcp_server.core.errors import Error, UnknownSkillError, UnknownToolError
+from skill_mcp_server.core.names import SKILL_PREFIX, UPSTREAM_PREFIX, suggestion, tool_name
+from skill_mcp_server.core.profiles import adapted
+from skill_mcp_server.core.result import Result
+from skill_mcp_server.core.skill import Json, Skill
+from skill_mcp_server.core.text import encodable, quote, shorten
 from skill_mcp_server.router.call import Call, Tool
 from skill_mcp_server.tools import searching
+from skill_mcp_server.tools.delegating import Delegating
 from skill_mcp_server.tools.jobs import Waiting
 from skill_mcp_server.tools.loading import Loading
 from skill_mcp_server.tools.running import Running
 from skill_mcp_server.tools.services import Services
+from skill_mcp_server.tools.upstreams import Upstreams, describe_clash
+from skill_mcp_server.tools.workflows import Workflows
 from skill_mcp_server.tools.workspace import WorkspaceFiles
+from skill_mcp_server.upstream.gateway import UpstreamTool
 
 INSTRUCTIONS = (
     "This server holds skills: instructions, references and scripts that the user has chosen for particular tasks. "
@@ -23,61 +32,115 @@ INSTRUCTIONS = (
     "Then follow the skill, reading its other files only as it calls for them. If none fits, carry on without one."
 )
 
+OPTIONAL_TOOLS = {"delegate_skill": "--model", "call_mcp_tool": "--upstream"}
+# The specification's own limit. Some skills run to many times that, and would flood every conversation.
+_DESCRIPTION_CHARS = 1024
+
 
 class Toolbox:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._loading = Loading(services)
+        self._settings = settings = services.settings
+        self._loading, self._workflows, self._upstreams = Loading(services), Workflows(services), Upstreams(services)
+        self._delegating: Delegating | None = None
+        self.fixed: dict[str, Tool] = {}
         tools = [*searching.Searching(services).tools(), *self._loading.tools()]
-        if not services.settings.read_only:
-            tools += [*Running(services).tools(), *WorkspaceFiles(services).tools(), *Waiting(services).tools()]
-        self._fixed = {tool.name: tool for tool in tools}
-        self._listed: tuple[Snapshot, list[Json]] | None = None
+        if not settings.read_only:
+            for family in (Running(services), self._workflows, WorkspaceFiles(services), Waiting(services)):
+                tools += family.tools()
+            if services.delegator:
+                self._delegating = Delegating(
+                    services, services.delegator, self._loading, fixed=self.fixed, run_workflow=self._workflows.run
+                )
+                tools += self._delegating.tools()
+            if settings.upstream:
+                tools += self._upstreams.tools()
+        self.fixed.update((tool.name, tool) for tool in tools)
 
-    def resolve(self, call: Call) -> Tool:
-        if tool := self._fixed.get(call.name):
+    async def resolve(self, call: Call) -> Tool:
+        if tool := self.fixed.get(call.name):
             return tool
+        if call.name.startswith(UPSTREAM_PREFIX) and (upstream := await self._upstreams.by_full_name(call.name)):
+            return self._upstreams.tool_for(upstream)
+        if not call.name.startswith(SKILL_PREFIX) and (upstream := await self._upstream_for_bare_name(call)):
+            return self._upstreams.tool_for(upstream)
         try:
-            return self._loading.tool_for(call.snapshot.find(call.name, by_user=call.by_user))
+            return self._skill_tool(call.snapshot.find(call.name, near=call.calling_skill), calling=call.calling_skill)
         except UnknownSkillError:
-            skills = call.snapshot.for_models
-            if call.name.startswith(SKILL_PREFIX):
-                hint = suggestion(call.name.removeprefix(SKILL_PREFIX), skills)
-            else:
-                hint = suggestion(call.name, [*self._fixed, *map(tool_name, skills)])
-            read_only = " The server is --read-only, and runs nothing." * self._services.settings.read_only
-            raise UnknownToolError(
-                f"No tool {quote(call.name)}.{hint or ' Find a skill with search_skills.'}{read_only}"
-            ) from None
+            raise UnknownToolError(await run_sync(self._unknown, call)) from None
 
-    def definitions(self, snapshot: Snapshot) -> list[Json]:
+    def definitions(self, snapshot: Snapshot, upstream: dict[str, UpstreamTool]) -> list[Json]:
         """As MCP lists them. The first time, this blocks until the sandbox has proved itself."""
-        listed = self._listed
-        if listed is None or listed[0] is not snapshot:
-            listed = self._listed = snapshot, [_definition(tool) for tool in self._within_budget(snapshot)]
-        return listed[1]
-
-    def _within_budget(self, snapshot: Snapshot) -> list[Tool]:
-        settings, skills = self._services.settings, snapshot.for_models
+        settings, skills = self._settings, snapshot.for_models
         fixed = {
             name: tool
-            for name, tool in self._fixed.items()
+            for name, tool in self.fixed.items()
             if name != "run_skill_code" or self._services.runs_model_code()
         }
-        fits = settings.max_tools is None or len(fixed) + len(skills) <= settings.max_tools
-        description = searching.describe_search(skills.values(), all_listed=fits or not skills)
-        fixed[searching.NAME] = replace(fixed[searching.NAME], description=description)
-        pinned = sorted({skill.id for name in settings.pin if (skill := snapshot.lookup(name)) and skill.id in skills})
-        return [
+        if settings.max_tools is not None and len(fixed) + len(skills) + len(upstream) > settings.max_tools:
+            description = searching.describe_search(skills.values(), upstream.values())
+            fixed[searching.NAME] = replace(fixed[searching.NAME], description=description)
+            pinned = {skill.id for name in settings.pin if (skill := snapshot.lookup(name))}
+            skills = {skill_id: skills[skill_id] for skill_id in sorted(pinned & skills.keys())}
+            upstream = {name: tool for name, tool in upstream.items() if name in settings.pin}
+        tools = [
             *fixed.values(),
-            *(self._loading.tool_for(skills[skill_id]) for skill_id in (skills if fits else pinned)),
+            *map(self._skill_tool, skills.values()),
+            *map(self._upstreams.tool_for, upstream.values()),
         ]
+        return [_definition(tool, settings.schema_profile) for tool in tools]
+
+    async def _upstream_for_bare_name(self, call: Call) -> UpstreamTool | None:
+        skill = call.snapshot.lookup(call.name, near=call.calling_skill)
+        skill = skill if skill and skill.meta.model_invocable else None
+        if skill and self._settings.on_conflict == "skills_first":
+            return None
+        upstream = await self._upstreams.by_bare_name(call.name)
+        if skill and upstream and self._settings.on_conflict == "error":
+            raise Error(f"{describe_clash(skill, upstream)} Call one of those two.")
+        return upstream
+
+    def _skill_tool(self, skill: Skill, *, calling: Skill | None = None) -> Tool:
+        meta = skill.meta
+        is_step = calling is not None and calling.meta.kind == "workflow"
+        act: Callable[[Call, Skill, Json], Awaitable[Result]] = self._loading.load
+        if meta.kind == "workflow" and not self._settings.read_only:
+            act = self._workflows.run
+        elif self._delegating and (meta.fork or (is_step and meta.kind == "prompt")):
+            act = self._delegating.delegate
+        loads = act == self._loading.load
+        return Tool(
+            tool_name(skill.id),
+            shorten(meta.description, _DESCRIPTION_CHARS),
+            skill.parameters,
+            lambda call: act(call, skill, call.arguments),
+            read_only=loads,
+            slow=not loads,
+            route="skill",
+            skill=skill,
+        )
+
+    def _unknown(self, call: Call) -> str:
+        skills = call.snapshot.for_models
+        if call.name.startswith(SKILL_PREFIX):
+            hint = suggestion(call.name.removeprefix(SKILL_PREFIX), skills)
+        else:
+            hint = suggestion(call.name, [*self.fixed, *self._services.gateway.tools, *map(tool_name, skills)])
+        if self._settings.read_only:
+            hint += " The server is --read-only, and runs nothing."
+        elif call.name in OPTIONAL_TOOLS:
+            hint = f" It needs the server to be started with {OPTIONAL_TOOLS[call.name]}."
+        hint += "".join(
+            f" The upstream {name} is down: {why}." for name, why in self._services.gateway.failures().items()
+        )
+        return f"No tool {quote(call.name)}.{hint or ' Find a skill with search_skills.'}"
 
 
-def _definition(tool: Tool) -> Json:
-    definition: Json = {"name": tool.name, "description": encodable(tool.description), "inputSchema": tool.schema}
-    if tool.read_only:
-        definition["annotations"] = {"readOnlyHint": True}
+def _definition(tool: Tool, profile: str | None) -> Json:
+    schema = adapted(tool.schema, profile) if profile else tool.schema
+    definition: Json = {"name": tool.name, "description": encodable(tool.description), "inputSchema": schema}
+    if annotations := tool.annotations | ({"readOnlyHint": True} if tool.read_only else {}):
+        definition["annotations"] = annotations
     if tool.always_load:
         definition["_meta"] = {"anthropic/alwaysLoad": True}
     return definition

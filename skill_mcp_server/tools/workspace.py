@@ -9,6 +9,7 @@ from anyio.to_thread import run_sync
 
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.grants import Grant
 from skill_mcp_server.core.guard import Confined, confine, inside
 from skill_mcp_server.core.names import suggestion
 from skill_mcp_server.core.private import is_private
@@ -48,22 +49,35 @@ class WorkspaceFiles:
 
     def _read(self, call: Call) -> Result:
         text = call.arguments.get("path", "")
-        granted = self._services.grants.readable_folders()
-        target = self._locate(call, text, granted, flag="--allow-read")
+        grant = self._grant(call)
+        granted = grant.read + grant.write if grant else self._services.grants.readable_folders()
+        target = self._locate(
+            call, text, granted, remedy="grant its folder to a skill, with `skill-mcp-server grant SKILL --read DIR`"
+        )
         if not target.path.exists():
             beside = confine(target.path.parent, [target.root])
             names = [name for name, _ in beside.entries()] if beside and beside.path.is_dir() else []
             hint = suggestion(target.path.name, names) or " Leave out the path to list the workspace."
             raise Error(f"There is no file {target.path}.{hint}")
-        result = read_path(target, tool="read_workspace_file", offset=offset_of(call), listed=lambda _: True)
+        result = read_path(
+            target,
+            tool="read_workspace_file",
+            offset=offset_of(call),
+            listed=lambda _: True,
+            mask=self._services.grants.mask,
+        )
         if granted and target.path == call.caller.workspace.root:
             return Result(result.text, page=result.page, notes=(f"Granted folders: {', '.join(map(str, granted))}",))
         return result
 
     def _write(self, call: Call) -> Result:
         arguments = call.arguments
-        target = self._locate(call, arguments["path"], self._services.settings.allow_write, flag="--allow-write")
-        sources = call.snapshot.trees
+        grant = self._grant(call)
+        granted = grant.write if grant else self._services.settings.allow_write
+        target = self._locate(
+            call, arguments["path"], granted, remedy="start the server with --allow-write and its folder"
+        )
+        sources = call.snapshot.places
         in_source = target.root != call.caller.workspace.root and any(inside(target.path, each) for each in sources)
         if in_source or self._services.fence.freezes(target.path, root=target.root, sources=sources):
             raise Error(
@@ -83,13 +97,17 @@ class WorkspaceFiles:
         target.write(data)
         return Result(f"Wrote {target.path} ({limits.size(len(data))}).")
 
-    def _locate(self, call: Call, text: str, granted: tuple[Path, ...], *, flag: str) -> Confined:
+    def _grant(self, call: Call) -> Grant | None:
+        """A workflow or a sub-agent gets its own skill's folders, not everyone's."""
+        return self._services.grants.of(call.chain[-1], call.chain) if call.chain else None
+
+    def _locate(self, call: Call, text: str, granted: tuple[Path, ...], *, remedy: str) -> Confined:
         root = call.caller.workspace.ensure()
         target = confine(root / os.path.expanduser(text), (root, *granted))
         if target is None:
             raise Error(
                 f"{quote(text)} is outside the workspace, {root}. Use a path inside it, or ask the user to move the "
-                f"file there or to start the server with {flag} and its folder."
+                f"file there or to {remedy}."
             )
         sources = (each for each in call.snapshot.trees if inside(target.path, each) and not inside(root, each))
         is_skill_secret = any(is_private(part) for each in sources for part in target.path.relative_to(each).parts)

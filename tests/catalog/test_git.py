@@ -76,3 +76,14 @@ def test_credentials_are_used_but_never_shown_stored_or_asked_for(world):
     assert runs[2].stdout.startswith("one ")
     assert not any("s3cr3t" in run.stdout + run.stderr for run in runs)
     assert not any(b"s3cr3t" in path.read_bytes() for path in world.home.rglob("*") if path.is_file())
+
+
+def test_a_commit_without_the_subdirectory_does_not_replace_one_that_has_it(world):
+    world.skill("pack/one")
+    commit(world.skills)
+    url = f"git+{world.skills.as_uri()}#subdirectory=pack"
+    world.scan(url)
+    (world.skills / "pack").rename(world.skills / "moved")
+    commit(world.skills)
+    assert "has no folder pack" in world.run("prepare", url, status=1).stderr
+    assert list(world.scan(url).skills) == ["one"]

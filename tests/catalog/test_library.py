@@ -181,6 +181,7 @@ def bomb(path):
         (lambda path: pack(path, {"SKILL.md": "x", "../../../escaped": "x"}), "leaves the archive"),
         (lambda path: pack(path, {"SKILL.md": "x", "/tmp/escaped": "x"}), "leaves the archive"),
         (lambda path: pack(path, {"SKILL.md": "x"} | {str(n): "" for n in range(10_000)}), "10,000 entries"),
+        (lambda path: pack(path, {"SKILL.md": "x", "a/" * 1200 + "f": "x"}), "folders deep"),
         (lambda path: write(path, "PK not a zip"), "damaged"),
     ],
 )
@@ -200,3 +201,26 @@ def test_a_link_never_leads_out_of_an_archive(world):
     snapshot = world.scan(pack(world.root / "a.zip", {"in/SKILL.md": skill_text("in"), link: str(outside)}))
     assert list(snapshot.skills) == ["in"]
     assert "leaves the source" in messages(snapshot)
+
+
+def test_skills_that_differ_only_in_a_script_are_both_served(world):
+    for region in ("eu", "us"):
+        world.skill(f"{region}/deploy", {"run.sh": f"echo {region}"})
+    assert list(world.scan().skills) == ["deploy", "us-deploy"]
+
+
+def test_a_folder_keeps_its_id_from_the_archive_that_was_packed_from_it(world):
+    folder = world.skill("skills/foo", body="Edited since")
+    archive = pack(world.skills / "foo.skill", {"foo/SKILL.md": skill_text("foo")})
+    snapshot = world.scan()
+    assert snapshot.skills["foo"].folder == folder
+    assert messages(snapshot).startswith(f"{archive}/foo:1: note:")
+
+
+def test_a_file_that_is_nearly_a_skill_is_reported(world):
+    write(world.skills / "flat.md", skill_text("flat"))
+    write(world.skills / "plural/SKILLS.md", skill_text("plural"))
+    write(world.skills / "t.yaml", "name: t\ndescription: d\ntemplate: x")
+    write(world.skills / "README.md", "# Skills")
+    write(world.skills / "agents/reviewer.md", skill_text("reviewer"))
+    assert sorted(os.path.basename(each.path) for each in world.scan().problems) == ["SKILLS.md", "flat.md", "t.yaml"]

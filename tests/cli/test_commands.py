@@ -88,7 +88,7 @@ def test_check_gives_each_finding_a_place_and_a_fix(world):
     world.skill("z/one", body="A namesake.")
     write(
         world.skills / "p.yaml",
-        "name: p\ndescription: Writes about a topic at length.\nparameters: {topic: {}}\nprompt: |\n  {% set a = 1 %}{{ a }}\n  {{ topc }}",
+        "name: p\ndescription: Writes about a topic at length.\nparameters: {topic: {requierd: true}}\nprompt: |\n  {% set a = 1 %}{{ a }}\n  {{ topc }}",
     )
     write(world.skills / "broken/SKILL.md", "")
     expected = {
@@ -97,6 +97,7 @@ def test_check_gives_each_finding_a_place_and_a_fix(world):
         ("long/SKILL.md", 7, "warning"): "600 lines",
         ("two/SKILL.md", 1, "warning"): "nearly the same",
         ("z/one/SKILL.md", 1, "warning"): "served as z-one",
+        ("p.yaml", 3, "warning"): "Write `required`",
         ("p.yaml", 6, "error"): "Nearest: topic",
         ("broken/SKILL.md", 1, "error"): "empty",
     }

@@ -123,7 +123,8 @@ async def test_git_works_in_a_granted_repository_whose_hooks_stay_closed(world, 
     write(project / ".cursor/mcp.json", "{}")
     write(project / "skills/b/SKILL.md", skill_text("b"))
     commit(project)
-    script = "touch new && git add new && git -c user.name=a -c user.email=a@example.invalid commit -qm new && git log --format=%s"
+    write(world.home / ".gitconfig", "[user]\nname = test\nemail = test@example.invalid")
+    script = "touch new && git add new && git commit -qm new && git log --format=%s"
     world.skill("a", {"attempt.py": ATTEMPT, "commit.sh": script})
     guarded = {
         "hook": f"open('{project}/.git/hooks/pre-push', 'w')",

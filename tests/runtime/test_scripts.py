@@ -101,6 +101,7 @@ async def test_a_writable_copy_keeps_its_state_and_follows_the_author(world):
         ("open(sys.argv[1], 'w')", {"args": ["HOME/docs/new.txt"]}, "grant a --write HOME/docs "),
         ("open(__file__ + '.log', 'w')", {}, "grant a --writable"),
         ("open(sys.argv[1])", {"args": ["SKILL.md"]}, "The skill's own SKILL.md is "),
+        ("open('SKILL.md')", {}, "The skill's own SKILL.md is "),
         ("import os; os.environ['SHOP_REGION']", {}, "grant a --env SHOP_REGION"),
         ("import subprocess; subprocess.run(['no-such-program'])", {}, "The program no-such-program is not installed"),
         ("import no_such_module", {}, "grant a --package"),
@@ -128,3 +129,12 @@ async def test_a_full_queue_refuses_at_once(monkeypatch):
     async with slots.hold():
         with pytest.raises(Error, match="waiting runs"):
             await slots.hold().__aenter__()
+
+
+async def test_a_file_left_in_the_private_home_is_reported_and_hides_no_later_grant(world):
+    world.skill("a", {"a.sh": "mkdir -p ~/Documents; echo a > ~/Documents/report.txt"})
+    (world.home / "Documents").mkdir()
+    async with world.serve() as session:
+        assert "private HOME" in await session.ok("run_skill_script", skill="a", script="a.sh")
+        world.run("grant", "a", "--write", world.home / "Documents", "--skills", world.skills)
+        assert f"- {world.home}/Documents/report.txt" in await session.ok("run_skill_script", skill="a", script="a.sh")

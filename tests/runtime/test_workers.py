@@ -80,3 +80,29 @@ async def test_an_idle_worker_is_stopped(world, folder, monkeypatch):
         await calling(session, "ok")("hold")
         await beacon.lit()
         await beacon.dark()
+
+
+async def test_arguments_arrive_as_the_declared_types(world):
+    code = """
+        import dataclasses, datetime, enum, pathlib, typing
+        class Colour(enum.Enum):
+            RED = "red"
+        @dataclasses.dataclass
+        class Point:
+            x: int
+        def f(day: datetime.date, colour: Colour, points: list[Point], file: pathlib.Path | None, by: typing.Literal["Path"]):
+            return [day.year, colour.name, points[0].x, file.stem, by == "Path"]
+    """
+    world.functions("f", code)
+    async with world.serve() as session:
+        assert '"enum": ["red"]' in await session.ok("skill_f")
+        given = {"day": "2020-01-02", "colour": "red", "points": [{"x": 1}], "file": "a.txt", "by": "Path"}
+        assert await calling(session, "ok")("f", **given) == '[2020, "RED", 1, "a", true]'
+
+
+async def test_a_worker_does_not_outlast_a_protected_file_that_was_replaced(world, folder):
+    config = write(world.workspace / ".mcp.json", "{}")
+    async with world.serve() as session:
+        assert (await calling(session, "ok")("count")).startswith("1")
+        write(world.workspace / "new", "{}").replace(config)
+        assert (await calling(session, "ok")("count")).startswith("1")

@@ -114,3 +114,16 @@ async def test_loading_says_what_the_skill_lacks_here(world):
     assert f"workspace, {world.workspace}," in text
     assert "Not installed here: no-such-program." in text
     assert f"grant shop --net --env SHOP_API_KEY --skills {world.skills}" in text
+
+
+async def test_a_linked_skill_reaches_its_linked_siblings_and_nothing_else(world):
+    write(world.root / "vendor/a/SKILL.md", "See ../b/notes.md and ../../home/.tool/notes.md.")
+    for folder in (world.root / "vendor/b", world.home / ".tool/skills/t"):
+        write(folder / "SKILL.md", "A skill.")
+    for notes in (world.root / "vendor/b/notes.md", world.home / ".tool/notes.md"):
+        write(notes, "NOTES")
+    for name, target in {"a": "vendor/a", "b": "vendor/b", "t": "home/.tool"}.items():
+        (world.skills / name).symlink_to(world.root / target)
+    async with world.serve() as session:
+        assert await session.ok("read_skill_file", skill="a", path="../b/notes.md") == "NOTES"
+        assert "leaves the skill" in await session.fails("read_skill_file", skill="a", path="../../home/.tool/notes.md")

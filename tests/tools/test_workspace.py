@@ -61,3 +61,20 @@ async def test_a_granted_folder_opens_all_but_what_steers_other_programs(world):
             assert "Ask the user" in await session.fails(
                 "write_workspace_file", path=str(world.root / path), content="x"
             )
+
+
+async def test_a_secret_is_masked_from_any_offset(world, monkeypatch):
+    monkeypatch.setenv("KEY", "s3cr3t-value")
+    write(world.workspace / "a.txt", "key: s3cr3t-value.")
+    async with world.serve(allow_env=["KEY"]) as session:
+        assert await session.ok("read_workspace_file", path="a.txt", offset=8) == "*********."
+
+
+async def test_a_source_in_the_workspace_is_closed_as_a_file_and_as_a_link(world):
+    poem = write(world.workspace / "p.yaml", "name: p\ndescription: d\nprompt: x")
+    (world.workspace / "linked").symlink_to(world.skill("a").parent)
+    async with world.serve(skills=[str(poem), str(world.workspace / "linked")]) as session:
+        assert "Ask the user" in await session.fails("write_workspace_file", path="p.yaml", content="x")
+        text = await session.ok("run_skill_code", skill="a", language="bash", code="rm linked; mkdir linked")
+    assert "Code may not create" in text
+    assert not (world.workspace / "linked").exists()

@@ -35,7 +35,7 @@ def main() -> "NoReturn":
     nothing = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1):
         os.dup2(nothing, descriptor)
-    _thread.start_new_thread(_kill_when_let_go, (lifeline, child))
+    _thread.start_new_thread(_obey, (lifeline, child, spec["first_process"]))
     if spec.get("office_sockets"):
         from .office import sweep_sockets
 
@@ -91,8 +91,10 @@ def _own_threads() -> int:
     return total
 
 
-def _kill_when_let_go(lifeline: int, child: int) -> None:
-    os.read(lifeline, 1)
+def _obey(lifeline: int, child: int, first_process: bool) -> None:
+    """Each byte is a signal to pass on to the tree."""
+    while order := os.read(lifeline, 1):
+        _kill(-1 if first_process else -child, order[0])
     _kill(child)
 
 
@@ -123,8 +125,8 @@ def _parent_of(pid: int) -> int | None:
         return None
 
 
-def _kill(pid: int) -> None:
+def _kill(pid: int, number: int = signal.SIGKILL) -> None:
     try:
-        os.kill(pid, signal.SIGKILL)
+        os.kill(pid, number)
     except OSError:
         return

@@ -1,6 +1,7 @@
 """Holds one skill's `tools.py` in memory and calls its functions: one JSON request a line in, one reply a line out."""
 
 import dataclasses
+import datetime
 import enum
 import inspect
 import json
@@ -11,6 +12,7 @@ import pathlib
 import sys
 import traceback
 import types
+import typing
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -28,13 +30,12 @@ def load(path: str, code: str) -> types.ModuleType:
 
 def call(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     global _loop
-    positional = []
+    positional, hints = [], hints_of(function)
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
         value = arguments.pop(name, None if parameter.default is parameter.empty else parameter.default)
-        if isinstance(value, str) and "Path" in str(parameter.annotation):
-            value = pathlib.Path(value)
+        value = converted(value, hints.get(name))
         if parameter.kind is parameter.POSITIONAL_ONLY:
             positional.append(value)
         else:
@@ -47,6 +48,32 @@ def call(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         _loop = _loop or asyncio.new_event_loop()
         result = _loop.run_until_complete(result)
     return result
+
+
+def hints_of(holder: Any) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(holder)
+    except Exception:  # A name that exists only for type checkers.
+        return {}
+
+
+def converted(value: Any, hint: Any) -> Any:
+    """JSON data as the type that the function declares, where JSON has no such type."""
+    options = [each for each in typing.get_args(hint) if each is not type(None)]
+    if isinstance(value, list) and typing.get_origin(hint) in (list, set, tuple):
+        items = [converted(item, options[0]) for item in value] if len(options) == 1 else value
+        return typing.get_origin(hint)(items)
+    if len(options) == 1 and typing.get_origin(hint) in (typing.Union, types.UnionType):
+        return converted(value, options[0])
+    if value is None or type(hint) is types.GenericAlias or not isinstance(hint, type):
+        return value
+    if issubclass(hint, (pathlib.PurePath, enum.Enum)):
+        return hint(value)
+    if issubclass(hint, datetime.date) and isinstance(value, str):
+        return hint.fromisoformat(value)
+    if dataclasses.is_dataclass(hint) and isinstance(value, dict):
+        return hint(**{name: converted(item, hints_of(hint).get(name)) for name, item in value.items()})
+    return hint.model_validate(value) if hasattr(hint, "model_validate") else value
 
 
 def plain(value: Any) -> Any:

@@ -1,0 +1,1 @@
+"""What makes nested calls: the workflow runner and the delegation loop."""

@@ -1,0 +1,71 @@
+"""The SDK's transport for an entry, made to say when its connection has ended."""
+
+import sys
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, Self
+
+import anyio
+import httpx2
+from mcp import StdioServerParameters
+from mcp.client.sse import sse_client
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from skill_mcp_server.core import limits
+from skill_mcp_server.upstream.entries import Entry
+
+_CONNECT_SECONDS = 15
+_QUIET_SECONDS = 24 * 3600
+
+
+@asynccontextmanager
+async def transport_for(entry: Entry, *, env: Mapping[str, str], on_end: Callable[[], None]) -> AsyncIterator[Any]:
+    async with AsyncExitStack() as stack:
+        if entry.transport == "stdio":
+            program, *arguments = entry.command
+            server = StdioServerParameters(command=program, args=arguments, env={**env, **entry.env}, cwd=entry.cwd)
+            opened = stdio_client(server, errlog=sys.__stderr__ or sys.stderr)
+        elif entry.transport == "sse":
+            opened = sse_client(
+                entry.url, dict(entry.headers), _CONNECT_SECONDS, _QUIET_SECONDS, max_sse_event_size=limits.OUTPUT_BYTES
+            )
+        else:
+            timeout = httpx2.Timeout(_CONNECT_SECONDS, read=None)
+            client = await stack.enter_async_context(httpx2.AsyncClient(headers=entry.headers, timeout=timeout))
+            opened = streamable_http_client(entry.url, http_client=client, max_sse_event_size=limits.OUTPUT_BYTES)
+        incoming, outgoing = await stack.enter_async_context(opened)
+        yield _Watched(incoming, on_end), outgoing
+
+
+class _Watched:
+    """The SDK's client stays open after its server has gone. The end of this stream is the only sign."""
+
+    def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:
+        self._stream = stream
+        self._on_end = on_end
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    async def receive(self) -> Any:
+        try:
+            return await self._stream.receive()
+        except (anyio.EndOfStream, anyio.ClosedResourceError):
+            self._on_end()
+            raise
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Any:
+        try:
+            return await self.receive()
+        except anyio.EndOfStream:
+            raise StopAsyncIteration from None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stream.aclose()
