@@ -28,6 +28,9 @@ LIMITS = {
     "Runs at once; waiting": f"Twice the cores; {limits.RUNS_WAITING}",
     "A delegation": f"{limits.DELEGATION_TURNS} turns; {limits.DELEGATION_TOKENS:,} tokens, with all that it nests",
     "A workflow; nesting of both": f"{limits.WORKFLOW_STEPS} steps in all; {limits.NESTING} deep",
+    "Over HTTP: a request; an upload; a workspace": "; ".join(
+        map(size, (limits.REQUEST_BYTES, limits.UPLOAD_BYTES, limits.WORKSPACE_BYTES))
+    ),
     "A call, before it becomes a job": f"{limits.JOB_AFTER_SECONDS} s",
 }
 
@@ -53,7 +56,7 @@ def tools() -> str:
     with tempfile.TemporaryDirectory() as scratch:
         own = {"config": Path(scratch, "config.toml"), "cache_dir": Path(scratch), "upstream": Path(scratch, "u.json")}
         own["upstream"].write_text('{"mcpServers": {}}')
-        app = App(Settings(skills=(str(examples_folder()),), sandbox="none", model="any", **own))
+        app = App(Settings(skills=(str(examples_folder()),), sandbox="none", model="any", feedback=True, **own))
         with closing(app.library):
             definitions = app.toolbox.definitions(app.library.snapshot, {})
     rows = []

@@ -31,7 +31,8 @@ from skill_mcp_server.runtime.system import search_path
 from skill_mcp_server.search.index import SearchIndex
 from skill_mcp_server.state.jobs import Jobs
 from skill_mcp_server.state.transcripts import Transcripts
-from skill_mcp_server.state.workspaces import Workspace
+from skill_mcp_server.state.usage import Usage
+from skill_mcp_server.state.workspaces import Workspace, callers_folder
 from skill_mcp_server.tools.documents import documents
 from skill_mcp_server.tools.services import Services
 from skill_mcp_server.tools.toolbox import Toolbox
@@ -61,8 +62,16 @@ class App:
         index_folder = settings.cache_dir / "index" / digest(self.library.key, str(settings.upstream))
         self.index = SearchIndex(index_folder, lambda: documents(self.library, self.gateway.tools))
         self._model = Model()
+        own_files = (
+            settings.upstream,
+            settings.hooks,
+            settings.token_file,
+            callers_folder(settings) if settings.http else None,
+        )
+        offers_code = settings.allow_code or not settings.http
         transcripts = Transcripts(settings.state_dir / "transcripts", self.grants.mask)
-        self.local_caller = Caller("local", Workspace(settings.workspace, settings.state_dir))
+        self._in_flight: set[anyio.CancelScope] = set()
+        self._local_caller = Caller("local", Workspace(settings.workspace, settings.state_dir))
         self.on_change: list[Callable[[], None]] = []
         """Called on the event loop when there is a new snapshot, or the upstreams' tools have changed."""
         self._services = Services(
@@ -71,12 +80,13 @@ class App:
             index=self.index,
             evaluator=Evaluator(),
             grants=self.grants,
-            fence=Fence(settings, own_files=filter(None, [settings.upstream, settings.hooks])),
+            fence=Fence(settings, own_files=filter(None, own_files)),
+            usage=Usage(settings.state_dir, enabled=not settings.no_stats),
             hooks=self.hooks,
             gateway=self.gateway,
             delegator=Delegator(settings.model, self._model, self.hooks, transcripts) if settings.model else None,
             jobs=Jobs(settings.state_dir / "jobs"),
-            runs_model_code=lambda: self._sandbox.result().sandbox is not None,
+            runs_model_code=lambda: offers_code and self._sandbox.result().sandbox is not None,
             runner=self._get_runner,
         )
         self.toolbox = Toolbox(self._services)
@@ -97,7 +107,13 @@ class App:
         try:
             async with anyio.create_task_group() as self._tasks:
                 self._router = Router(
-                    self.toolbox.resolve, services.evaluator, self.hooks, self.grants.mask, services.jobs, self._tasks
+                    self.toolbox.resolve,
+                    services.evaluator,
+                    self.hooks,
+                    self.grants.mask,
+                    services.jobs,
+                    services.usage,
+                    self._tasks,
                 )
                 self.gateway.attach(self._tasks)
                 self.gateway.on_change = self._upstreams_changed
@@ -118,23 +134,46 @@ class App:
             with anyio.CancelScope(shield=True):
                 await services.evaluator.aclose()
                 await self._model.aclose()
-                for stop in (watcher.stop, self.hooks.close, self.index.close, self.library.close):
+                for stop in (
+                    watcher.stop,
+                    self.hooks.close,
+                    services.usage.close,
+                    self.index.close,
+                    self.library.close,
+                ):
                     await run_sync(stop)
 
     async def call(
-        self, name: str, arguments: Json, *, progress: Progress | None = None, by_user: bool = False, wait: bool = False
+        self,
+        name: str,
+        arguments: Json,
+        *,
+        caller: Caller | None = None,
+        progress: Progress | None = None,
+        by_user: bool = False,
+        wait: bool = False,
     ) -> Result:
         """With `wait`, slow work never becomes a job."""
+        progress = progress or Progress()
         call = Call(
-            name,
-            arguments,
-            self.local_caller,
-            self.library.snapshot,
-            progress or Progress(),
-            self._router.invoke,
-            by_user,
+            name, arguments, caller or self._local_caller, self.library.snapshot, progress, self._router.invoke, by_user
         )
-        return await self._router.answer(call, may_hand_over=not wait)
+        with anyio.CancelScope() as scope:
+            self._in_flight.add(scope)
+            try:
+                return await self._router.answer(call, may_hand_over=not wait)
+            finally:
+                self._in_flight.discard(scope)
+        ending = "The server was stopped before this call had finished. What it had done by then is not undone."
+        return Result(" ".join([ending, *progress.done.values()]), ok=False)
+
+    async def drain(self, seconds: float) -> None:
+        """Gives the calls in flight that long to finish, and fails the rest."""
+        deadline = anyio.current_time() + seconds
+        while self._in_flight:
+            for scope in self._in_flight:
+                scope.deadline = deadline
+            await anyio.sleep(0.05)
 
     async def tool_definitions(self) -> list[Json]:
         definitions = await run_sync(self.toolbox.definitions, self.library.snapshot, self.gateway.tools)

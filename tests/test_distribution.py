@@ -1,10 +1,11 @@
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
 
-from tests.support import REPOSITORY, commit
+from tests.support import REPOSITORY, commit, write
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
@@ -29,3 +30,15 @@ def test_installed_elsewhere_it_serves_the_examples_and_runs_their_script(world,
     assert "write-poem" in world.run("list", command=command).stdout
     run = ("call", "run_skill_script", "skill=compensate-delay", "script=scripts/compensate.py", 'args:=["A1002"]')
     assert '"amount": "12.95"' in world.run(*run, command=command).stdout
+
+
+def test_the_manifests_fit_the_schemas_of_kubernetes(world):
+    validate = Path(sys.executable).with_name("kubernetes-validate")
+    manifests = REPOSITORY / "deploy/kubernetes/skills.yaml"
+    assert world.run("--strict", manifests, command=validate).stdout.count("passed for resource") == 5
+    world.run(
+        "--strict",
+        write(world.root / "bad.yaml", manifests.read_text().replace("replicas", "replica")),
+        command=validate,
+        status=1,
+    )

@@ -1,24 +1,30 @@
 """The log, on stderr: one line a record, with no secret and no traceback."""
 
+import json
 import logging
 import os
 import sys
 from collections.abc import Callable
+from datetime import UTC, datetime
 
 from skill_mcp_server.core.text import printable
 
 
 class _Lines(logging.Formatter):
     mask: Callable[[str], str] = staticmethod(str)
+    as_json = False
 
     def format(self, record: logging.LogRecord) -> str:
         message = record.getMessage()
         if record.exc_info and record.exc_info[1]:
             message += f": {record.exc_info[1]!r}"
-        line = f"{record.levelname.lower()}: {printable(self.mask(message))}"
         if record.exc_info and os.environ.get("SKILL_MCP_DEBUG"):
-            line += "\n" + self.mask(self.formatException(record.exc_info))
-        return line
+            return self.mask(f"{message}\n{self.formatException(record.exc_info)}")
+        level, message = record.levelname.lower(), self.mask(message)
+        if not self.as_json:
+            return f"{level}: {printable(message)}"
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        return json.dumps({"time": time, "level": level, "logger": record.name, "message": message})
 
 
 _FORMATTER = _Lines()
@@ -33,3 +39,7 @@ def configure_logging() -> None:
 
 def mask_in_logs(mask: Callable[[str], str]) -> None:
     _FORMATTER.mask = mask
+
+
+def log_as_json() -> None:
+    _FORMATTER.as_json = True

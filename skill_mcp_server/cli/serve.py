@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from skill_mcp_server.cli.logs import mask_in_logs
+from skill_mcp_server.cli.exporters import export_telemetry
+from skill_mcp_server.cli.logs import log_as_json, mask_in_logs
 from skill_mcp_server.cli.options import run, sources_argument, with_settings
 from skill_mcp_server.core.commands import host_entry
 from skill_mcp_server.core.settings import Settings
@@ -21,15 +22,23 @@ logger = logging.getLogger(__name__)
 @sources_argument
 @with_settings
 def command(settings: Settings) -> None:
-    """Serve skills to an MCP host over stdio."""
+    """Serve skills to MCP hosts, over stdio or with --http."""
     from skill_mcp_server.app import App
 
+    if settings.http and not sys.stderr.isatty():
+        log_as_json()
+    export_telemetry()
     app = App(settings)
     mask_in_logs(app.grants.mask)
     _introduce(app)
-    from skill_mcp_server.protocol.stdio import serve_stdio
+    if address := settings.http:
+        from skill_mcp_server.protocol.http.serve import serve_http
 
-    run(lambda: serve_stdio(app))
+        run(lambda: serve_http(app, *address))
+    else:
+        from skill_mcp_server.protocol.stdio import serve_stdio
+
+        run(lambda: serve_stdio(app))
 
 
 def _introduce(app: "App") -> None:
@@ -38,7 +47,7 @@ def _introduce(app: "App") -> None:
     for name in app.settings.pin:
         if snapshot.lookup(name) is None and not name.startswith("mcp_"):
             logger.warning("--pin %s names no skill. `list` shows the ids.", name)
-    if not sys.stdin.isatty():
+    if app.settings.http or not sys.stdin.isatty():
         logger.info("%s", found)
         return
     ids = list(snapshot.skills)

@@ -9,6 +9,10 @@ class SettingsError(Error):
     """A flag, variable, config file or source is wrong, so the command cannot start."""
 
 
+class LimitError(Error):
+    """Something is too large to be stored."""
+
+
 class UnknownToolError(Error):
     """No tool has this name. MCP reports it as a protocol error, not as a result."""
 

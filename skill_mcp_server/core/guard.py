@@ -62,6 +62,11 @@ class Confined:
         return sorted(found, key=lambda item: item[0])
 
     def write(self, data: bytes, *, mode: int = 0o666) -> None:
+        with self.writing(mode=mode) as file:
+            file.write(data)
+
+    @contextmanager
+    def writing(self, *, mode: int = 0o666) -> Iterator[BinaryIO]:
         """Replaces the file atomically, keeping its permissions, and makes the folders above it."""
         with self._parent(create=True) as (folder, name):
             with suppress(FileNotFoundError):
@@ -71,7 +76,7 @@ class Confined:
             descriptor = os.open(temporary, _CREATE_FLAGS, mode, dir_fd=folder)
             try:
                 with open(descriptor, "wb") as file:
-                    file.write(data)
+                    yield file
                 os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
             except BaseException:
                 os.unlink(temporary, dir_fd=folder)

@@ -2,11 +2,12 @@
 
 import math
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import platformdirs
 
@@ -44,6 +45,33 @@ def _seconds(text: str, *, zero: bool = False) -> float:
     if not (0 < value < math.inf or (zero and value == 0)):
         raise ValueError(f"a number of seconds, {'0 or more' if zero else 'above 0'}")
     return value
+
+
+def _whole(text: str) -> int:
+    if not text.isdecimal():
+        raise ValueError("a whole number")
+    return int(text)
+
+
+def _url(text: str) -> str:
+    if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~%-]*)?", text, re.ASCII):
+        raise ValueError("a URL such as https://skills.example.com")
+    return text
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+def _address(text: str) -> Address:
+    host, _, port = text.rpartition(":")
+    if not port.isdecimal() or int(port) > 65535 or "/" in host:
+        raise ValueError("a port, or HOST:PORT")
+    return Address(host.strip("[]") or "127.0.0.1", int(port))
 
 
 def _choice(choices: list[str], text: str) -> str:
@@ -122,7 +150,7 @@ class Settings:
     )
     state_dir: Path = field(
         default_factory=_user_folder(platformdirs.user_state_path),
-        metadata=_about("Jobs and the skills' private homes (your state folder).", "DIR"),
+        metadata=_about("Jobs, records and the skills' private homes (your state folder).", "DIR"),
     )
     cache_dir: Path = field(
         default_factory=_user_folder(platformdirs.user_cache_path),
@@ -160,6 +188,24 @@ class Settings:
         ),
     )
     hooks: Path | None = field(default=None, metadata=_about("A Python file of hooks.", "FILE"))
+    feedback: bool = field(default=False, metadata=_about("Offer report_skill_outcome, and show its lessons."))
+    no_stats: bool = field(default=False, metadata=_about("Record no usage."))
+    http: Address | None = field(
+        default=None, metadata=_about("Serve over HTTP and SSE instead of stdio.", "[HOST:]PORT", _address)
+    )
+    token_file: Path | None = field(default=None, metadata=_about("Bearer tokens, one caller a line.", "FILE"))
+    oauth_issuer: str | None = field(default=None, metadata=_about("Accept the JWTs of this issuer.", "URL", _url))
+    public_url: str | None = field(
+        default=None,
+        metadata=_about(
+            "The address that clients use.", "URL", lambda text: _url(text).rstrip("/").removesuffix("/mcp")
+        ),
+    )
+    no_auth: bool = field(default=False, metadata=_about("Let anyone in, also off loopback."))
+    allow_code: bool = field(default=False, metadata=_about("Offer run_skill_code over HTTP."))
+    rate_limit: int = field(
+        default=200, metadata=_about("Requests a second for each caller (200; 0 no limit).", "N", _whole)
+    )
 
     source_base: Path = field(default_factory=Path)
     """What relative paths in `skills` start from: the config file's folder if they were written there."""

@@ -40,6 +40,7 @@ class Metadata(NamedTuple):
     version: str | None = None
     parameters: Json | None = None
     argument_hint: str = ""
+    updated: str = ""
     keywords: str = ""
     draft: bool = False
     model_invocable: bool = True

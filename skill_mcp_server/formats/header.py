@@ -62,6 +62,7 @@ class Header:
             description=description or _first_paragraph(body) or name,
             version=encodable(as_text(self._get("version"))) or None,
             parameters=parameters,
+            updated=as_text(self._get("updated") or self._get("last-updated"))[:10],
             argument_hint=shorten(" ".join(as_list(hint)) if isinstance(hint, list) else as_text(hint), 200),
             keywords=", ".join(word for key in _KEYWORD_KEYS for word in as_list(self._get(key))),
             draft=self._switch("draft", default=False),

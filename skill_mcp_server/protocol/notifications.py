@@ -1,6 +1,7 @@
 """Tells clients of both generations that a list has changed: when it has, and only then."""
 
 import asyncio
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from anyio.to_thread import run_sync
@@ -9,13 +10,15 @@ from mcp.server.subscriptions import (
     InMemorySubscriptionBus,
     ListenHandler,
     PromptsListChanged,
+    ResourcesListChanged,
     ServerEvent,
     ToolsListChanged,
 )
 
 from skill_mcp_server.app import App
 from skill_mcp_server.catalog.snapshot import Snapshot
-from skill_mcp_server.protocol import prompts
+from skill_mcp_server.core.skill import Json, Skill
+from skill_mcp_server.protocol import prompts, resources
 from skill_mcp_server.upstream.gateway import UpstreamTool
 
 _Offered = tuple[Snapshot, dict[str, UpstreamTool]]
@@ -43,6 +46,7 @@ class Announcer:
         """Serves a handshake client, from its `initialized` notification until it disconnects."""
         senders = {
             ToolsListChanged: context.session.send_tool_list_changed,
+            ResourcesListChanged: context.session.send_resource_list_changed,
             PromptsListChanged: context.session.send_prompt_list_changed,
         }
         pending: dict[Any, None] = {}
@@ -66,6 +70,13 @@ class Announcer:
         events: list[ServerEvent] = []
         if self._app.toolbox.definitions(*before) != self._app.toolbox.definitions(*after):
             events.append(ToolsListChanged())
-        if prompts.differ(before[0], after[0]):
+        if _differ(before[0].for_users, after[0].for_users, prompts.definition):
             events.append(PromptsListChanged())
+        if _differ(before[0].skills, after[0].skills, resources.definition):
+            events.append(ResourcesListChanged())
         return events
+
+
+def _differ(old: Mapping[str, Skill], new: Mapping[str, Skill], listed: Callable[[Skill], Json]) -> bool:
+    edited = (skill for skill_id, skill in new.items() if skill.meta is not old[skill_id].meta)
+    return old.keys() != new.keys() or any(listed(skill) != listed(old[skill.id]) for skill in edited)

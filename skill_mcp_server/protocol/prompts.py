@@ -1,8 +1,7 @@
 """Each skill as an MCP prompt, which a person picks from a menu."""
 
 import json
-from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import mcp_types as types
@@ -11,13 +10,16 @@ from mcp.server.context import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 
 from skill_mcp_server.app import App
-from skill_mcp_server.catalog.snapshot import Snapshot
-from skill_mcp_server.core import limits
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.core.text import shorten
+from skill_mcp_server.protocol.paging import page
+from skill_mcp_server.router.call import Caller
 
 _DESCRIPTION_CHARS = 200
 _MOST_COMPLETIONS = 100
+
+CallerOf = Callable[[ServerRequestContext[Any]], Caller | None]
+"""None stands for the local user."""
 
 
 def definition(skill: Skill) -> Json:
@@ -33,27 +35,27 @@ def definition(skill: Skill) -> Json:
     }
 
 
-def differ(before: Snapshot, after: Snapshot) -> bool:
-    old, new = before.for_users, after.for_users
-    edited = (skill for skill_id, skill in new.items() if skill.meta is not old[skill_id].meta)
-    return old.keys() != new.keys() or any(definition(skill) != definition(old[skill.id]) for skill in edited)
-
-
 class Prompts:
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: App, caller_of: CallerOf) -> None:
         self._app = app
+        self._caller_of = caller_of
 
     async def list_prompts(
         self, context: ServerRequestContext[Any], params: types.PaginatedRequestParams | None
     ) -> types.ListPromptsResult:
-        return await run_sync(_page, self._app.library.snapshot, (params and params.cursor) or "")
+        listed = await run_sync(
+            page, self._app.library.snapshot.for_users, params.cursor if params else None, definition, "prompts"
+        )
+        return types.ListPromptsResult.model_validate(listed)
 
     async def get_prompt(
         self, context: ServerRequestContext[Any], params: types.GetPromptRequestParams
     ) -> types.GetPromptResult:
         # A host sends a field that was left blank as empty text.
         given = {name: value for name, value in (params.arguments or {}).items() if value}
-        result = await self._app.call("load_skill", {"skill": params.name, "arguments": given}, by_user=True)
+        result = await self._app.call(
+            "load_skill", {"skill": params.name, "arguments": given}, caller=self._caller_of(context), by_user=True
+        )
         if not result.ok:
             raise MCPError(types.INVALID_PARAMS, result.text)
         return types.GetPromptResult(
@@ -75,20 +77,6 @@ class Prompts:
         return types.CompleteResult(
             completion=types.Completion(values=shown, total=len(values), has_more=shown != values)
         )
-
-
-def _page(snapshot: Snapshot, after: str) -> types.ListPromptsResult:
-    """As many as a result holds, because some hosts read only the first page. The cursor is the last id."""
-    ids = list(snapshot.for_users)
-    prompts: list[types.Prompt] = []
-    room = limits.RESULT_BYTES
-    for skill_id in ids[bisect_right(ids, after) :]:
-        prompt = definition(snapshot.for_users[skill_id])
-        room -= len(json.dumps(prompt))
-        if room < 0 and prompts:
-            return types.ListPromptsResult(prompts=prompts, next_cursor=prompts[-1].name)
-        prompts.append(types.Prompt.model_validate(prompt))
-    return types.ListPromptsResult(prompts=prompts)
 
 
 def _choices(spec: Json) -> Iterator[str]:

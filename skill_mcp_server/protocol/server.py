@@ -6,6 +6,7 @@ from typing import Any
 
 import anyio
 import mcp_types as types
+from mcp.server import apply_extensions
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import NotificationOptions, Server
 from mcp.server.models import InitializationOptions
@@ -16,7 +17,8 @@ from skill_mcp_server.app import App
 from skill_mcp_server.core.errors import UnknownToolError
 from skill_mcp_server.core.settings import APP_NAME
 from skill_mcp_server.protocol.notifications import Announcer
-from skill_mcp_server.protocol.prompts import Prompts
+from skill_mcp_server.protocol.prompts import CallerOf, Prompts
+from skill_mcp_server.protocol.resources import Resources
 from skill_mcp_server.router.call import Progress
 from skill_mcp_server.router.presentation import to_wire
 from skill_mcp_server.tools.toolbox import INSTRUCTIONS
@@ -28,9 +30,10 @@ _TICK = 2**-10
 
 
 class SkillServer(Server[Any]):
-    def __init__(self, app: App, announcer: Announcer) -> None:
+    def __init__(self, app: App, announcer: Announcer, caller_of: CallerOf) -> None:
         self._app = app
-        prompts = Prompts(app)
+        self._caller_of = caller_of
+        prompts, resources = Prompts(app, caller_of), Resources(app.library)
         super().__init__(
             APP_NAME,
             version=__version__,
@@ -43,9 +46,13 @@ class SkillServer(Server[Any]):
             on_list_prompts=prompts.list_prompts,
             on_get_prompt=prompts.get_prompt,
             on_completion=prompts.complete,
+            on_list_resources=resources.list_resources,
+            on_list_resource_templates=resources.list_templates,
+            on_read_resource=resources.read,
             on_subscriptions_listen=announcer.listen,
         )
         self.add_notification_handler("notifications/initialized", types.NotificationParams, announcer.attend)
+        apply_extensions(self, [resources.extension])
 
     def create_initialization_options(
         self,
@@ -54,7 +61,7 @@ class SkillServer(Server[Any]):
         extensions: dict[str, dict[str, Any]] | None = None,
     ) -> InitializationOptions:
         """Some transports call this without arguments, which would deny that lists can change."""
-        changes = NotificationOptions(prompts_changed=True, tools_changed=True)
+        changes = NotificationOptions(prompts_changed=True, resources_changed=True, tools_changed=True)
         return super().create_initialization_options(changes, experimental_capabilities, extensions)
 
     async def _list_tools(self, context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
@@ -67,7 +74,9 @@ class SkillServer(Server[Any]):
     ) -> types.CallToolResult:
         async with _reporting(context) as progress:
             try:
-                result = await self._app.call(params.name, params.arguments or {}, progress=progress)
+                result = await self._app.call(
+                    params.name, params.arguments or {}, caller=self._caller_of(context), progress=progress
+                )
                 return types.CallToolResult.model_validate(to_wire(result))
             except UnknownToolError as error:
                 message = str(error)
@@ -75,12 +84,12 @@ class SkillServer(Server[Any]):
 
 
 @asynccontextmanager
-async def serving(app: App) -> AsyncIterator[SkillServer]:
+async def serving(app: App, caller_of: CallerOf = lambda _: None) -> AsyncIterator[SkillServer]:
     """The app runs once, outside the server's lifespan, which some transports enter for every connection."""
     announcer = Announcer(app)
     async with app.running(live=True), anyio.create_task_group() as tasks:
         tasks.start_soon(announcer.run)
-        yield SkillServer(app, announcer)
+        yield SkillServer(app, announcer, caller_of)
         tasks.cancel_scope.cancel()
 
 

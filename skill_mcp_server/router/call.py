@@ -16,8 +16,11 @@ from skill_mcp_server.state.workspaces import Workspace
 class Caller:
     id: str
     workspace: Workspace
-    remote: bool = False
-    """They cannot open the server's paths."""
+
+    @property
+    def remote(self) -> bool:
+        """They cannot open the server's paths."""
+        return self.workspace.make_link is not None
 
 
 class Progress:

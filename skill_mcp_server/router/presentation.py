@@ -13,7 +13,7 @@ from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import count, encodable, fit
 from skill_mcp_server.state.workspaces import Workspace
 
-_NOTES_BYTES = 16 * limits.KIB
+_NOTES_BYTES = 24 * limits.KIB
 _ROOM_FOR_MARKS = limits.KIB
 _MOST_FILES = 40
 
@@ -28,7 +28,7 @@ def is_oversize(result: Result) -> bool:
 
 def present(result: Result, workspace: Workspace, *, text_bytes: int = limits.RESULT_TEXT_BYTES) -> Result:
     """The same result with everything in its text, and with the images that fit."""
-    after = fit("\n\n".join(filter(None, [_files(result.files), *result.notes])), _NOTES_BYTES)
+    after = fit("\n\n".join(filter(None, [_files(result.files, workspace), *result.notes])), _NOTES_BYTES)
     room = text_bytes - len(after.encode()) - _ROOM_FOR_MARKS
     if result.page:
         payload = _page(result.text, result.page, room)
@@ -80,10 +80,13 @@ def _head_and_tail(text: str, room: int, workspace: Workspace) -> str:
     return f"{head}\n[{len(text) - len(head) - len(tail):,} characters are left out. {whole}]\n{tail}"
 
 
-def _files(files: tuple[File, ...]) -> str:
+def _files(files: tuple[File, ...], workspace: Workspace) -> str:
     if not files:
         return ""
-    lines = [f"- {file.path} ({limits.size(file.size)})" for file in files[:_MOST_FILES]]
+    lines = [
+        f"- {file.path} ({limits.size(file.size)}) {workspace.link_to(file.path) or ''}".rstrip()
+        for file in files[:_MOST_FILES]
+    ]
     rest = Counter(os.path.dirname(file.path) for file in files[_MOST_FILES:])
     lines += [f"- {count(number, 'more file')} in {Path(folder)}" for folder, number in rest.most_common(10)]
     return "\n".join([f"files made or changed ({len(files):,}):", *lines])

@@ -17,11 +17,13 @@ from skill_mcp_server.core.hooks import Hooks
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.formats.evaluator import Evaluator
+from skill_mcp_server.router import telemetry
 from skill_mcp_server.router.arguments import validated
 from skill_mcp_server.router.call import Call, Tool
 from skill_mcp_server.router.handover import Handover
 from skill_mcp_server.router.presentation import is_oversize, present
 from skill_mcp_server.state.jobs import Jobs
+from skill_mcp_server.state.usage import Usage, Use
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +35,7 @@ class Router:
     hooks: Hooks
     mask: Callable[[str], str]
     jobs: Jobs
+    usage: Usage
     tasks: TaskGroup
 
     async def answer(self, call: Call, *, may_hand_over: bool = True) -> Result:
@@ -69,28 +72,33 @@ class Router:
         return await run_sync(show) if is_oversize(result) else show()
 
     async def _run(self, tool: Tool, call: Call) -> Result:
-        began, arguments, outcome = time.perf_counter(), call.arguments, "cancelled"
+        began, outcome = time.perf_counter(), "cancelled"
         result = Result("The call was cancelled.", ok=False)
-        try:
+        with telemetry.span_for(tool) as span:
             try:
-                arguments = await self._validated(tool, arguments)
-                if self.hooks.has("before_tool_call"):
-                    event = await self.hooks.modify("before_tool_call", _event(tool, call, arguments))
-                    arguments = (
-                        arguments if event.arguments == arguments else await self._validated(tool, event.arguments)
-                    )
-                result = self._masked(await tool.handler(replace(call, arguments=arguments)))
-            except Exception as error:
-                result = self._masked(_failure(error))
-            outcome = "ok" if result.ok else "failed"
-            return _flagged_if_stale(result, _skill_of(tool, call, arguments))
-        finally:
-            seconds = time.perf_counter() - began
-            skill = _skill_of(tool, call, arguments)
-            _log(tool, call, skill, outcome, seconds)
-            self.hooks.observe(
-                "after_tool_call", lambda: ToolOutcome(_event(tool, call, arguments), result.ok, result.text, seconds)
-            )
+                try:
+                    call = replace(call, arguments=await self._approved(tool, call))
+                    result = self._masked(await tool.handler(call))
+                except Exception as error:
+                    result = self._masked(_failure(error))
+                outcome = "ok" if result.ok else "failed"
+            finally:
+                seconds, skill = time.perf_counter() - began, _skill_of(tool, call, call.arguments)
+                telemetry.report(span, tool, call, skill, outcome, seconds)
+                self.usage.record(Use(tool.name, tool.route, outcome, seconds, skill))
+                self.hooks.observe(
+                    "after_tool_call",
+                    lambda: ToolOutcome(_event(tool, call, call.arguments), result.ok, result.text, seconds),
+                )
+        return _flagged_if_stale(result, skill)
+
+    async def _approved(self, tool: Tool, call: Call) -> Json:
+        """The arguments, valid both before the hooks and after."""
+        arguments = await self._validated(tool, call.arguments)
+        if not self.hooks.has("before_tool_call"):
+            return arguments
+        event = await self.hooks.modify("before_tool_call", _event(tool, call, arguments))
+        return arguments if event.arguments == arguments else await self._validated(tool, event.arguments)
 
     async def _validated(self, tool: Tool, arguments: Json) -> Json:
         return await validated(
@@ -122,21 +130,6 @@ def _event(tool: Tool, call: Call, arguments: Json) -> ToolCall:
     skill, calling = _skill_of(tool, call, arguments), call.calling_skill
     ids = (skill.id if skill else None), (calling.id if calling else None)
     return ToolCall(tool.name, copy.deepcopy(arguments), tool.route, call.caller.id, *ids)
-
-
-def _log(tool: Tool, call: Call, skill: Skill | None, outcome: str, seconds: float) -> None:
-    about = f" for {skill.id}" if skill and tool.route == "fixed" else ""
-    by = call.calling_skill.id if call.calling_skill else call.caller.id
-    logger.info(
-        "call %s -> %s %s%s, by %s: %s in %.0f ms",
-        call.name[:100],
-        tool.route,
-        tool.name,
-        about,
-        by,
-        outcome,
-        seconds * 1000,
-    )
 
 
 def _failure(error: Exception) -> Result:

@@ -81,6 +81,8 @@ def _how_to_run(services: Services, call: Call, has_scripts: bool, has_snippets:
         yield "Skip its pip and npm steps: packages are installed for you."
     if has_scripts or writes_code or not has_snippets:
         yield f"Code runs in the workspace, {call.caller.workspace.root}, where the user's files go and results appear."
+        if call.caller.remote:
+            yield "It is on a server: read_workspace_file gives a link for uploads."
 
 
 def _lacks(services: Services, call: Call, skill: Skill, content: Content, files: SkillFiles) -> Iterator[str]:

@@ -16,6 +16,7 @@ from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.formats import placeholders
 from skill_mcp_server.router.arguments import describe, validated
 from skill_mcp_server.router.call import Call, Tool
+from skill_mcp_server.tools.feedback import feedback_notes
 from skill_mcp_server.tools.guidance import guidance
 from skill_mcp_server.tools.reading import page_of, read_path
 from skill_mcp_server.tools.schemas import OFFSET, SKILL, field, offset_of, takes
@@ -58,6 +59,8 @@ class Loading:
         else:
             text, notes = await run_sync(self._instructions, call, skill, values)
         text = (await self._services.hooks.modify("before_prompt_build", Prompt(skill.id, text, call.caller.id))).text
+        if self._services.settings.feedback and not offset:
+            notes += await run_sync(feedback_notes, self._services, call, skill)
         if text and notes and not offset:
             notes[0] = f"---\n{notes[0]}"
         page = page_of(text, f"load_skill for {skill.id}", offset, notes=() if offset else tuple(notes))

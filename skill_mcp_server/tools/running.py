@@ -99,6 +99,9 @@ class Running:
             setting, _ = self._setting(call, call.skill())
             return replace(setting, grant=setting.grant.for_model_code()), self._cwd(call, setting)
 
+        settings = self._services.settings
+        if settings.http and not settings.allow_code:
+            raise Error("Over HTTP, run_skill_code needs the server to be started with --allow-code.")
         runner = await self._services.runner()
         setting, cwd = await run_sync(locate)
         language, code = call.arguments["language"], call.arguments["code"]
@@ -130,6 +133,7 @@ class Running:
 
     def _setting(self, call: Call, skill: Skill) -> tuple[Setting, SkillFiles | None]:
         workspace = call.caller.workspace
+        workspace.check_room(workspace.used())
         private = workspace.private_folder(skill)
         files = SkillFiles(skill, self._services.library.content(skill).body, call.snapshot) if skill.folder else None
         # A YAML skill shares its folder with others, so code that is written for it gets an empty one.

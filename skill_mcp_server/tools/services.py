@@ -14,6 +14,7 @@ from skill_mcp_server.formats.evaluator import Evaluator
 from skill_mcp_server.router.call import Call
 from skill_mcp_server.search.index import SearchIndex
 from skill_mcp_server.state.jobs import Jobs
+from skill_mcp_server.state.usage import Usage
 from skill_mcp_server.upstream.gateway import Gateway, UpstreamTool
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class Services:
     grants: Grants
     fence: Fence
     jobs: Jobs
+    usage: Usage
     hooks: Hooks
     gateway: Gateway
     delegator: Delegator | None

@@ -15,6 +15,7 @@ from skill_mcp_server.core.text import encodable, quote, shorten
 from skill_mcp_server.router.call import Call, Tool
 from skill_mcp_server.tools import searching
 from skill_mcp_server.tools.delegating import Delegating
+from skill_mcp_server.tools.feedback import Feedback
 from skill_mcp_server.tools.jobs import Waiting
 from skill_mcp_server.tools.loading import Loading
 from skill_mcp_server.tools.running import Running
@@ -32,7 +33,7 @@ INSTRUCTIONS = (
     "Then follow the skill, reading its other files only as it calls for them. If none fits, carry on without one."
 )
 
-OPTIONAL_TOOLS = {"delegate_skill": "--model", "call_mcp_tool": "--upstream"}
+OPTIONAL_TOOLS = {"delegate_skill": "--model", "call_mcp_tool": "--upstream", "report_skill_outcome": "--feedback"}
 # The specification's own limit. Some skills run to many times that, and would flood every conversation.
 _DESCRIPTION_CHARS = 1024
 
@@ -55,6 +56,8 @@ class Toolbox:
                 tools += self._delegating.tools()
             if settings.upstream:
                 tools += self._upstreams.tools()
+            if settings.feedback:
+                tools += Feedback(services).tools()
         self.fixed.update((tool.name, tool) for tool in tools)
 
     async def resolve(self, call: Call) -> Tool:

@@ -3,6 +3,7 @@
 import base64
 import binascii
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -66,9 +67,15 @@ class WorkspaceFiles:
             listed=lambda _: True,
             mask=self._services.grants.mask,
         )
-        if granted and target.path == call.caller.workspace.root:
-            return Result(result.text, page=result.page, notes=(f"Granted folders: {', '.join(map(str, granted))}",))
-        return result
+        workspace, is_folder = call.caller.workspace, target.path.is_dir()
+        notes = (
+            [f"Granted folders: {', '.join(map(str, granted))}"] if granted and target.path == workspace.root else []
+        )
+        if link := workspace.link_to(target.path, upload=is_folder):
+            notes.append(
+                f"To put a file here within the hour: curl -T FILE '{link}'" if is_folder else f"Download: {link}"
+            )
+        return replace(result, notes=tuple(notes))
 
     def _write(self, call: Call) -> Result:
         arguments = call.arguments
@@ -94,8 +101,12 @@ class WorkspaceFiles:
             data = _edited(target, arguments["replace"], data.decode(errors="replace"))
         elif "replace" in arguments and target.path.exists():
             raise Error("replace is empty. Give the text to replace, or leave it out to overwrite the whole file.")
+        workspace = call.caller.workspace
+        workspace.check_room(workspace.used() + len(data) if data else 0)
         target.write(data)
-        return Result(f"Wrote {target.path} ({limits.size(len(data))}).")
+        return Result(
+            f"Wrote {target.path} ({limits.size(len(data))}). {workspace.link_to(target.path) or ''}".rstrip()
+        )
 
     def _grant(self, call: Call) -> Grant | None:
         """A workflow or a sub-agent gets its own skill's folders, not everyone's."""

@@ -18,7 +18,7 @@ async def notified(world, mode):
     send, receive = anyio.create_memory_object_stream(100)
 
     async def note(message):
-        if "list_changed" in getattr(message, "method", ""):
+        if getattr(message, "method", "").endswith(("tools/list_changed", "prompts/list_changed")):
             send.send_nowait(message.method.split("/")[1])
 
     async def following():

@@ -1,0 +1,76 @@
+"""`GET` and `PUT /files/<path>`: whole files in and out of the caller's workspace."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import BinaryIO
+from urllib.parse import quote
+
+from anyio.to_thread import run_sync
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response, StreamingResponse
+
+from skill_mcp_server.core import limits
+from skill_mcp_server.core.errors import Error, LimitError, reason
+from skill_mcp_server.core.guard import Confined, confine
+from skill_mcp_server.protocol.http.gate import CALLER, refusal
+from skill_mcp_server.state.workspaces import Workspace
+
+# A skill can make any file, so none may ever be shown as a page of this origin.
+_AS_ATTACHMENT = {
+    "x-content-type-options": "nosniff",
+    "content-security-policy": "sandbox",
+    "cache-control": "private, no-store",
+}
+
+
+async def transfer(request: Request) -> Response:
+    workspace: Workspace = request.scope[CALLER].workspace
+    try:
+        target = await run_sync(lambda: confine(workspace.ensure() / request.path_params["path"], [workspace.root]))
+        if target is None:
+            return refusal(403, "That path leaves the workspace.")
+        if os.path.isdir(target.path):
+            return refusal(400, "That is a folder. Add the name of a file.")
+        return await (_receive(request, workspace, target) if request.method == "PUT" else _send(target))
+    except (FileNotFoundError, NotADirectoryError):
+        return refusal(404, "There is no such file in the workspace.")
+    except ClientDisconnect:
+        return refusal(400, "The upload broke off, and nothing was changed.")
+    except Error as error:
+        return refusal(413 if isinstance(error, LimitError) else 400, str(error))
+    except OSError as error:
+        return refusal(400, f"The system refused: {reason(error)}.")
+
+
+async def _send(target: Confined) -> Response:
+    file = await run_sync(target.open)
+    size = os.fstat(file.fileno()).st_size
+    named = f"attachment; filename*=UTF-8''{quote(os.fsencode(target.path.name))}"
+    headers = {**_AS_ATTACHMENT, "content-disposition": named, "content-length": str(size)}
+    return StreamingResponse(_chunks(file, size), headers=headers, media_type="application/octet-stream")
+
+
+def _chunks(file: BinaryIO, size: int) -> Iterator[bytes]:
+    with file:
+        while size and (chunk := file.read(min(size, limits.MIB))):
+            size -= len(chunk)
+            yield chunk
+
+
+async def _receive(request: Request, workspace: Workspace, target: Confined) -> Response:
+    used, size = await run_sync(workspace.used), 0
+
+    def check(size: int) -> None:
+        if size > limits.UPLOAD_BYTES:
+            raise LimitError(f"The file is over the limit of {limits.size(limits.UPLOAD_BYTES)} for an upload.")
+        workspace.check_room(used + size if size else 0)
+
+    check(int(request.headers.get("content-length", 0)))
+    with ExitStack() as stack:
+        file = await run_sync(stack.enter_context, target.writing())
+        async for chunk in request.stream():
+            check(size := size + len(chunk))
+            await run_sync(file.write, chunk)
+        await run_sync(stack.close)
+    return JSONResponse({"path": target.path.relative_to(workspace.root).as_posix(), "size": size}, 201)

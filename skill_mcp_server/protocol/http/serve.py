@@ -1,0 +1,109 @@
+"""Listens, routes, and stops without cutting a call off."""
+
+import logging
+import signal
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import anyio
+import uvicorn
+from mcp.server.context import ServerRequestContext
+from mcp.server.sse import SseServerTransport
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from sse_starlette.sse import AppStatus
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from skill_mcp_server.app import App
+from skill_mcp_server.core import limits
+from skill_mcp_server.core.errors import SettingsError, reason
+from skill_mcp_server.protocol.http.files import transfer
+from skill_mcp_server.protocol.http.gate import CALLER, Gate
+from skill_mcp_server.protocol.server import SkillServer, serving
+from skill_mcp_server.router.call import Caller
+
+logger = logging.getLogger(__name__)
+
+# Kubernetes waits 30 s after SIGTERM.
+DRAIN_SECONDS = 20.0
+_LAST_REPLIES_SECONDS = 0.3
+
+
+async def serve_http(app: App, host: str, port: int) -> None:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        raise SettingsError(f"Cannot listen on {host}:{port}: {reason(error)}. Choose another with --http.") from None
+    with listener:
+        # asyncio sets this only on sockets of its own making, and without it each streamed reply waits 40 ms.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        port = listener.getsockname()[1]
+        gate = Gate(app.settings, host=host, port=port)
+        async with serving(app, _caller_of) as server:
+            # The gate checks Host and Origin for all routes, so the SDK's own checks stay off.
+            sessions = StreamableHTTPSessionManager(server, max_request_body_size=limits.REQUEST_BYTES)
+            options: dict[str, Any] = {"lifespan": "off", "ws": "none", "log_config": None, "access_log": False}
+            options |= {"interface": "asgi3", "timeout_keep_alive": 75, "timeout_graceful_shutdown": 3}
+            web = _WebServer(uvicorn.Config(gate.guarding(_routes(server, sessions)), **options))
+            async with sessions.run(), anyio.create_task_group() as tasks:
+                if sys.platform != "win32":
+                    await tasks.start(_stop_on_signal, app, gate, web)
+                logger.info("Listening on http://%s:%d, at /mcp and /sse.", host, port)
+                await web.serve([listener])
+                tasks.cancel_scope.cancel()
+
+
+def _caller_of(context: ServerRequestContext[Any]) -> Caller:
+    assert context.request is not None
+    caller: Caller = context.request.scope[CALLER]
+    return caller
+
+
+def _routes(server: SkillServer, sessions: StreamableHTTPSessionManager) -> ASGIApp:
+    sse = SseServerTransport("/messages/", max_request_body_size=limits.REQUEST_BYTES)
+
+    async def open_sse(scope: Scope, receive: Receive, send: Send) -> None:
+        async with sse.connect_sse(scope, receive, send) as (read, write):
+            await server.run(read, write, server.create_initialization_options())
+
+    routes = [
+        *(Route(path, _Raw(sessions.handle_request)) for path in ("/mcp", "/mcp/")),
+        Route("/sse", _Raw(open_sse), methods=["GET"]),
+        Route("/messages/", _Raw(sse.handle_post_message)),
+        Route("/files/{path:path}", transfer, methods=["GET", "PUT"]),
+    ]
+    return Router(routes, redirect_slashes=False)
+
+
+class _Raw:
+    """Starlette takes a function for a handler of requests, and only an object for an ASGI application."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._app(scope, receive, send)
+
+
+class _WebServer(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """uvicorn's own handler would end the streams that replies are still to travel on."""
+        yield
+
+
+async def _stop_on_signal(app: App, gate: Gate, web: uvicorn.Server, *, task_status: Any) -> None:
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        task_status.started()
+        number = await anext(signals)
+        gate.draining = True
+        logger.info("Stopping, once the calls in flight have ended.")
+        await app.drain(DRAIN_SECONDS if number == signal.SIGTERM else 0)
+        await anyio.sleep(_LAST_REPLIES_SECONDS)
+        AppStatus.should_exit = web.should_exit = True
+        await anyio.sleep_forever()

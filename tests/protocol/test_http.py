@@ -1,0 +1,353 @@
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, asynccontextmanager
+from http.server import BaseHTTPRequestHandler
+
+import anyio
+import httpx2
+import jwt
+import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
+from mcp import Client
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+
+from tests.support import PATIENCE, Beacon, Session, http_server, need, running, write
+
+HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+INITIALIZE = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO}
+ROUTES = [
+    ("POST", "/mcp"),
+    ("GET", "/mcp"),
+    ("DELETE", "/mcp"),
+    ("GET", "/sse"),
+    ("POST", "/messages/"),
+    ("GET", "/files/a"),
+    ("PUT", "/files/a"),
+]
+WAIT = "echo lit > beacon; read line < gate; echo finished | tee made"
+# The real command, with some of its long waits and large limits made small.
+SMALL = """
+import sys
+from skill_mcp_server.cli import main
+from skill_mcp_server.core import limits
+from skill_mcp_server.protocol.http import links, serve
+from skill_mcp_server.state import jobs
+exec(sys.argv.pop(1))
+main()
+"""
+
+
+@pytest.fixture
+def start(world):
+    world.skill("a", {"wait.sh": WAIT, "copy.sh": 'cp "$1" "copy of é.html"', "home.sh": "echo x >> ~/n; wc -l < ~/n"})
+    write(world.root / "tokens", "\ufeff# callers\r\nfirst first-token\r\nsecond-token  # no name\r\n")
+
+    def start(*flags, tweak="", auth=("--token-file", "tokens")):
+        command = [sys.executable, "-c", SMALL, tweak, "serve", world.skills, "--http", "0", *auth, *flags]
+        server = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
+        stack.callback(server.kill)
+        while not (found := re.search(r"Listening on (\S+),", json.loads(server.stderr.readline())["message"])):
+            pass
+        server.url = found[1]
+        return server
+
+    with ExitStack() as stack:
+        yield start
+
+
+def bearer(token="first-token"):
+    return {"Authorization": f"Bearer {token}", "Accept": "application/json, text/event-stream"}
+
+
+@asynccontextmanager
+async def connect(url, way="modern", token="first-token", **options):
+    async with httpx2.AsyncClient(headers=bearer(token), timeout=PATIENCE) as http:
+        transport = (
+            sse_client(f"{url}/sse", bearer(token))
+            if way == "sse"
+            else streamable_http_client(f"{url}/mcp", http_client=http)
+        )
+        async with Client(transport, mode="auto" if way == "modern" else "legacy", **options) as client:
+            yield Session(client)
+
+
+async def workspace_of(world, session):
+    folder = world.root / re.match(r"/\S+?(?=:| is empty)", await session.ok("read_workspace_file"))[0]
+    os.mkfifo(folder / "gate")
+    return folder, Beacon(folder / "beacon")
+
+
+def link_in(text):
+    return re.search(r"http://[^\s']+", text)[0]
+
+
+@pytest.mark.parametrize("way", ["modern", "legacy", "sse"])
+async def test_each_transport_carries_calls_progress_and_notifications(world, start, way):
+    changed = anyio.Event()
+
+    async def notice(message):
+        if getattr(message, "method", "") == "notifications/tools/list_changed":
+            changed.set()
+
+    async with connect(start().url, way, message_handler=notice) as session:
+        assert session.client.server_capabilities.tools.list_changed
+        assert "run_skill_code" not in await session.tools()
+        assert "--allow-code" in await session.fails("run_skill_code", skill="a", language="bash", code="true")
+        assert "Follow" in (await session.client.read_resource("skill://a/SKILL.md")).contents[0].text
+        folder, beacon = await workspace_of(world, session)
+
+        async def progress(*_):
+            if not (folder / "opened").exists():
+                (folder / "opened").touch()
+                await anyio.to_thread.run_sync((folder / "gate").write_text, "go\n")
+
+        result = await session.client.call_tool(
+            "run_skill_script", {"skill": "a", "script": "wait.sh"}, progress_callback=progress
+        )
+        assert "finished" in result.content[0].text
+        await beacon.dark()
+        with anyio.fail_after(PATIENCE):
+            if way == "modern":
+                async with session.client.listen(tools_list_changed=True):
+                    world.skill("b")
+                    await changed.wait()
+            world.skill("b")
+            await changed.wait()
+
+
+def test_every_route_refuses_strangers_and_foreign_pages(world, start):
+    with httpx2.Client(base_url=start().url) as http:
+        for method, path in ROUTES:
+            refusals = [
+                {},
+                bearer("wrong"),
+                bearer("first"),
+                bearer() | {"Origin": "https://evil.example"},
+                bearer() | {"Host": "evil.example"},
+            ]
+            assert [http.request(method, path, headers=headers).status_code for headers in refusals] == [
+                401,
+                401,
+                401,
+                403,
+                421,
+            ]
+        assert http.get("/healthz", headers={"Host": "any.example"}).json() == {"status": "ok"}
+        assert http.post("/mcp", headers=bearer(), json=INITIALIZE | {"pad": "x" * 5 * 2**20}).status_code == 200
+        assert http.post("/mcp", headers=bearer(), json={"pad": "x" * 16 * 2**20}).status_code == 413
+
+        http.put("/files/kept", headers=bearer(), content="mine")
+        write(world.root / "tokens", "first replaced-token")
+        assert [
+            http.get("/files/kept", headers=bearer(token)).status_code for token in ("first-token", "replaced-token")
+        ] == [401, 200]
+
+
+def test_off_loopback_it_does_not_start_open(world):
+    assert "--no-auth" in world.run("serve", "--http", "0.0.0.0:0", status=2).stderr
+    assert "There is no token" in world.run("serve", "--http", "0", "--token-file", "missing", status=2).stderr
+
+
+def test_jwts_are_checked_against_the_issuers_rotating_keys(start):
+    keys = {name: ec.generate_private_key(ec.SECP256R1()) for name in ("old", "new")}
+    published = ["old"]
+
+    def issuer(request):
+        jwks = [
+            jwt.algorithms.ECAlgorithm.to_jwk(keys[name].public_key(), as_dict=True) | {"kid": name}
+            for name in published
+        ]
+        return 200, json.dumps({"issuer": url, "jwks_uri": f"{url}/keys", "keys": jwks}).encode()
+
+    def token(kid="old", signed_with=None, **claims):
+        claims = {"iss": url, "aud": f"{server.url}/mcp", "sub": "one", "exp": time.time() + 60} | claims
+        return jwt.encode({k: v for k, v in claims.items() if v}, keys[signed_with or kid], "ES256", {"kid": kid})
+
+    with http_server(issuer) as url:
+        server = start(auth=("--oauth-issuer", url))
+        with httpx2.Client(base_url=server.url) as http:
+            metadata = http.get(link_in(http.post("/mcp").headers["www-authenticate"]).rstrip('"')).json()
+            assert (metadata["resource"], metadata["authorization_servers"]) == (f"{server.url}/mcp", [url])
+            assert http.put("/files/a", headers=bearer(token()), content="x").status_code == 201
+            assert http.get("/files/a", headers=bearer(token(sub="two"))).status_code == 404
+            unsigned = jwt.encode({"iss": url, "aud": server.url, "sub": "one", "exp": time.time() + 60}, None, "none")
+            for bad in (
+                token(exp=1),
+                token(exp=None),
+                token(aud="other"),
+                token(iss="other"),
+                token(signed_with="new"),
+                unsigned,
+            ):
+                assert {http.request(method, path, headers=bearer(bad)).status_code for method, path in ROUTES} == {401}
+            published[:] = ["new"]
+            assert [http.get("/files/a", headers=bearer(token(kid))).status_code for kid in ("new", "old")] == [
+                200,
+                401,
+            ]
+
+
+async def test_files_travel_whole_by_links_that_cannot_be_altered(world, start):
+    data = os.urandom(20 * 2**20)
+    url = start(tweak="limits.UPLOAD_BYTES = 21 * 2**20; limits.WORKSPACE_BYTES = 50 * 2**20").url
+    async with connect(url) as session, httpx2.AsyncClient() as http:
+        upload = link_in(await session.ok("read_workspace_file"))
+        world.run("-fsS", "--noproxy", "*", "-T", write(world.root / "in.bin", data), upload, command=need("curl"))
+        download = link_in(await session.ok("run_skill_script", skill="a", script="copy.sh", args=["in.bin"]))
+        response = await http.get(download)
+        assert response.content == data
+        assert (response.headers["content-type"], response.headers["content-disposition"][:10]) == (
+            "application/octet-stream",
+            "attachment",
+        )
+
+        altered = [
+            download.replace("copy", "in"),
+            download.replace("expires=", "expires=1"),
+            re.sub("caller=.", "caller=z", download),
+            upload.replace("/?", "/in.bin?"),
+        ]
+        assert [(await http.get(each)).status_code for each in altered] == [403] * 4
+        assert (await http.put(download, content="x")).status_code == 403
+        assert (await http.get(f"{url}/files/..%2f..%2fx", headers=bearer())).status_code == 403
+        for size, limit in ((22, "21 MiB"), (11, "50 MiB")):
+            response = await http.put(upload.replace("/?", "/big?"), content=bytes(size * 2**20))
+            assert (response.status_code, limit in response.text) == (413, True)
+    async with connect(start(tweak="links.LIFETIME_SECONDS = -1").url) as session:
+        assert httpx2.get(link_in(await session.ok("read_workspace_file", path="in.bin"))).status_code == 403
+
+
+async def test_callers_share_no_workspace_home_job_or_session(world, start):
+    url = start("--allow-read", world.home, tweak="limits.JOB_AFTER_SECONDS = 2").url
+    async with connect(url) as first, connect(url, token="second-token") as second:
+        folder, beacon = await workspace_of(world, first)
+        await first.ok("write_workspace_file", path="mine", content="x")
+        assert "never opened" in await second.fails("read_workspace_file", path=str(folder / "mine"))
+        assert "No such file" in await second.fails(
+            "run_skill_script", skill="a", script="copy.sh", args=[str(folder / "mine")]
+        )
+        assert [
+            (await each.ok("run_skill_script", skill="a", script="home.sh"))[-1] for each in (first, first, second)
+        ] == ["1", "2", "1"]
+        job = (await first.ok("run_skill_script", skill="a", script="wait.sh")).split()[1]
+        await beacon.lit()
+        assert "No job" in await second.fails("wait_for_job", job=job, cancel=True)
+    with httpx2.Client(base_url=url) as http:
+        assert http.get("/files/mine", headers=bearer("second-token")).status_code == 404
+        session = {"Mcp-Session-Id": http.post("/mcp", headers=bearer(), json=INITIALIZE).headers["mcp-session-id"]}
+        ping = {"jsonrpc": "2.0", "id": 2, "method": "ping"}
+        tokens = ("second-token", "first-token")
+        assert [http.post("/mcp", headers=bearer(token) | session, json=ping).status_code for token in tokens] == [
+            404,
+            200,
+        ]
+        with http.stream("GET", "/sse", headers=bearer()) as stream:
+            lines = stream.iter_lines()
+            endpoint = next(line for line in lines if line.startswith("data:")).split()[1]
+            assert [http.post(endpoint, headers=bearer(token), json=ping).status_code for token in tokens] == [404, 202]
+
+
+def test_one_callers_rate_does_not_limit_another(start):
+    with httpx2.Client(base_url=start("--rate-limit", "1").url) as http:
+        assert 429 in [http.get("/files/a", headers=bearer()).status_code for _ in range(20)]
+        assert http.get("/files/a", headers=bearer("second-token")).status_code == 404
+
+
+@pytest.mark.parametrize(("way", "finishes"), [("modern", True), ("sse", True), ("legacy", False)])
+async def test_on_sigterm_a_call_in_flight_finishes_or_fails_cleanly(world, start, way, finishes):
+    server = start(tweak="" if finishes else "serve.DRAIN_SECONDS = 0.1")
+
+    async def terminate():
+        await beacon.lit()
+        server.send_signal(signal.SIGTERM)
+        while "Stopping" not in await anyio.to_thread.run_sync(server.stderr.readline):
+            pass
+        if finishes:
+            assert httpx2.get(f"{server.url}/healthz").status_code == 503
+            await anyio.to_thread.run_sync((folder / "gate").write_text, "go\n")
+
+    async with connect(server.url, way) as session, anyio.create_task_group() as tasks:
+        folder, beacon = await workspace_of(world, session)
+        await session.tools()
+        tasks.start_soon(terminate)
+        result = await session.call("run_skill_script", skill="a", script="wait.sh")
+    assert ("finished\n" if finishes else "server was stopped") in result.content[0].text
+    assert await anyio.to_thread.run_sync(server.wait, PATIENCE) == 0
+
+
+NGINX = """
+daemon off; master_process off; pid nginx.pid; error_log stderr crit; events {{}}
+http {{
+    access_log off; client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
+    upstream skills {{ server {0}; server {1} backup; }}
+    server {{
+        listen 127.0.0.1:{port};
+        location / {{ proxy_pass http://skills; proxy_http_version 1.1; proxy_buffering off; proxy_set_header Host $http_host; }}
+    }}
+}}
+"""
+
+
+async def test_behind_nginx_a_replica_answers_for_the_jobs_of_one_that_was_killed(world, start):
+    replicas = [start(tweak="limits.JOB_AFTER_SECONDS = 0.5; jobs.STALE_SECONDS = 4") for _ in range(2)]
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    config = write(
+        world.root / "nginx.conf", NGINX.format(*(each.url.removeprefix("http://") for each in replicas), port=port)
+    )
+    url = f"http://127.0.0.1:{port}"
+
+    async def outcome(session, job):
+        with anyio.fail_after(PATIENCE):
+            while (text := (await session.call("wait_for_job", job=job)).content[0].text).startswith("job: "):
+                pass
+        return text
+
+    with (
+        subprocess.Popen([need("nginx"), "-p", world.root, "-c", config, "-e", "stderr"]) as nginx,
+        ExitStack() as stack,
+    ):
+        stack.callback(nginx.kill)
+        world.run(
+            "-fsS", "--noproxy", "*", "--retry", "9", "--retry-connrefused", f"{url}/healthz", command=need("curl")
+        )
+        async with connect(url) as session, connect(replicas[1].url) as other:
+            folder, beacon = await workspace_of(world, session)
+            finished = (await session.ok("run_skill_script", skill="a", script="wait.sh")).split()[1]
+            await anyio.to_thread.run_sync((folder / "gate").write_text, "go\n")
+            result = await outcome(other, finished)
+            unfinished = (await session.ok("run_skill_script", skill="a", script="wait.sh")).split()[1]
+            replicas[0].kill()
+            replicas[0].wait()
+            await beacon.dark()
+            assert await outcome(session, finished) == result
+            assert httpx2.get(link_in(result)).text == "finished\n"
+            assert "The job failed: its server has stopped" in await outcome(session, unfinished)
+
+
+async def test_spans_and_metrics_reach_a_collector(start, monkeypatch):
+    received = {}
+
+    class Collector(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received[self.path] = received.get(self.path, b"") + self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(200)
+            self.end_headers()
+
+    with running(Collector) as url:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", url)
+        server = start()
+        async with connect(server.url) as session:
+            await session.ok("skill_a", task="PRIVATE")
+        server.terminate()
+        server.wait(PATIENCE)
+    assert b"call skill_a" in received["/v1/traces"]
+    assert b"skill_mcp.call.duration" in received["/v1/metrics"]
+    assert b"PRIVATE" not in b"".join(received.values())
