@@ -59,6 +59,11 @@ def faults(request):
         inner = [part for block in blocks if block["type"] == "tool_result" for part in block["content"]]
         if not blocks or any(block["type"] == "text" and not block["text"].strip() for block in blocks + inner):
             yield "empty content"
+        if any(
+            part["type"] == "image" and not re.fullmatch("image/(jpeg|png|gif|webp)", part["source"]["media_type"])
+            for part in inner
+        ):
+            yield "unsupported image"
         if [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"] != owed:
             yield "each tool_use needs its tool_result in the next message"
         owed = [block["id"] for block in blocks if block["type"] == "tool_use"]

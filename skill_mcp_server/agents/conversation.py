@@ -2,10 +2,13 @@
 
 import base64
 
+from skill_mcp_server.core import limits
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Json
+from skill_mcp_server.core.text import fit
 
 _KEPT_CHARS = 300
+_IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 
 
 class Conversation:
@@ -35,8 +38,12 @@ class Conversation:
 
 
 def tool_result(use_id: str, presented: Result) -> Json:
-    content: list[Json] = [{"type": "text", "text": presented.text if presented.text.strip() else "(no output)"}]
+    text = fit(presented.text_with_blocks, limits.RESULT_TEXT_BYTES)
+    content: list[Json] = [{"type": "text", "text": text if text.strip() else "(no output)"}]
     for image in presented.images:
+        if image.mime_type not in _IMAGE_TYPES:
+            content.append({"type": "text", "text": f"[An image of the type {image.mime_type}, which you cannot see.]"})
+            continue
         source = {"type": "base64", "media_type": image.mime_type, "data": base64.b64encode(image.data).decode()}
         content.append({"type": "image", "source": source})
     return {"type": "tool_result", "tool_use_id": use_id, "content": content, "is_error": not presented.ok}

@@ -1,6 +1,8 @@
 """Runs a workflow's steps in order, each through the router."""
 
 import json
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +16,8 @@ from skill_mcp_server.formats.workflow import Step, Workflow, templates_in
 from skill_mcp_server.router.call import Call
 
 _SKIPPED = {"text": "", "json": None, "ok": False, "skipped": True}
-_FOR_THE_CALLER = "No model is set on the server, so the text of the step {} is instructions for you. Carry them out."
+_FOR_THE_CALLER = "The text of the step {} is instructions for you. Carry them out."
+_ALL_STEPS = re.compile(r"\bsteps\b(?!\.(?!(?:items|keys|values|get)\()\w)")
 
 
 class WorkflowRun:
@@ -26,6 +29,7 @@ class WorkflowRun:
         self._results: dict[str, Result] = {}
         self._visible: dict[str, Json] = {}
         self._outcomes: dict[str, str] = {}
+        self._passed_on: set[str] = set()
 
     async def run(self, workflow: Workflow) -> Result:
         self._call.check_nesting(self._skill)
@@ -38,7 +42,8 @@ class WorkflowRun:
                 )
         if workflow.output is None:
             last = next(reversed(self._results.values()), Result("Every step was skipped."))
-            return self._concluded(Result(last.text, data=last.data, exit_code=None if last.ok else last.exit_code))
+            exit_code = None if last.ok else last.exit_code
+            return self._concluded(Result(last.text, data=last.data, exit_code=exit_code, blocks=last.blocks))
         try:
             output = await self._filled(workflow.output)
         except Error as error:
@@ -54,6 +59,7 @@ class WorkflowRun:
                 self._visible[step.id], self._outcomes[step.id] = _SKIPPED, "skipped"
                 return None
             arguments = await self._filled(step.arguments)
+            self._passed_on.update(self._named_in(step.arguments))
             self._call.spent.steps += 1
             if self._call.spent.steps > limits.WORKFLOW_STEPS:
                 raise Error(
@@ -70,17 +76,33 @@ class WorkflowRun:
         if not result.ok and step.continue_on_error:
             outcome += f" ({shorten((result.log or result.text)[-300:], 200)})"
         self._results[step.id], self._outcomes[step.id] = result, outcome
-        self._visible[step.id] = {"text": result.text, "json": _data_of(result), "ok": result.ok, "skipped": False}
+        self._visible[step.id] = {
+            "text": result.text_with_blocks,
+            "json": _data_of(result),
+            "ok": result.ok,
+            "skipped": False,
+        }
         return result
 
     async def _filled(self, value: Any, *, truth: bool = False) -> Any:
-        templates = "\n".join(templates_in(value))
-        if not templates:
+        if not any(templates_in(value)):
             return value
         # Earlier results can be large, so only those that are named are sent.
-        steps = {name: step for name, step in self._visible.items() if name in templates or "steps." not in templates}
+        steps = {name: self._visible[name] for name in self._named_in(value)}
         optional = list(self._skill.parameters.get("properties", ()))
         return await self._evaluator.fill(value, self._values | {"steps": steps}, optional=optional, truth=truth)
+
+    def _named_in(self, value: Any) -> list[str]:
+        templates = "\n".join(templates_in(value))
+        everything = _ALL_STEPS.search(templates)
+        return [name for name in self._visible if everything or f"steps.{name}" in templates]
+
+    def _left_to_the_caller(self, output: str) -> Iterator[str]:
+        for name, result in self._results.items():
+            if result.instructions and result.text.strip() in output:
+                yield _FOR_THE_CALLER.format(name)
+            elif result.instructions and name not in self._passed_on:
+                yield f"{_FOR_THE_CALLER.format(name)}\n{result.text}"
 
     def _summary(self) -> str:
         return (
@@ -90,26 +112,18 @@ class WorkflowRun:
     def _concluded(self, result: Result) -> Result:
         results = self._results
         self._call.progress.done.pop(self._skill.id, None)
-        notes = [
-            _FOR_THE_CALLER.format(name)
-            for name, each in results.items()
-            if each.instructions and each.text in result.text
-        ]
+        left = list(self._left_to_the_caller(result.text))
         ran = any(each.ok for each in results.values())
-        notes += [
-            *result.notes,
-            self._summary() + " Those that ran are not undone: do not repeat them." * (ran and not result.ok),
-        ]
+        summary = self._summary() + " Those that ran are not undone: do not repeat them." * (ran and not result.ok)
         images = tuple(image for each in results.values() for image in each.images)
-        instructions = len(notes) > len(result.notes) + 1
-        files = merged_files(results.values())
-        return replace(result, files=files, images=images, notes=tuple(notes), page=None, instructions=instructions)
+        files, notes = merged_files(results.values()), (*result.notes, summary, *left)
+        return replace(result, files=files, images=images, notes=notes, page=None, instructions=bool(left))
 
 
 def _data_of(result: Result) -> Any:
     if result.data is not None:
         return result.data
     try:
-        return json.loads(result.text)
+        return json.loads(result.text_with_blocks)
     except (ValueError, RecursionError):
         return None

@@ -1,4 +1,4 @@
-"""What `check` finds in workflows: unknown tools and names, references to later steps, and cycles."""
+"""What `check` finds in workflows: unknown tools and names, and cycles."""
 
 from collections.abc import Callable, Iterator
 from graphlib import CycleError, TopologicalSorter
@@ -9,7 +9,7 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.names import UPSTREAM_PREFIX, suggestion
 from skill_mcp_server.core.skill import Problem, Skill
 from skill_mcp_server.core.text import quote
-from skill_mcp_server.formats.template_syntax import free_variables, members_of
+from skill_mcp_server.formats.template_syntax import free_variables
 from skill_mcp_server.formats.workflow import Step, Workflow, from_body, templates_in
 
 
@@ -46,15 +46,8 @@ def _skill_used(snapshot: Snapshot, skill: Skill, step: Step, is_tool: Callable[
 
 
 def _names(skill: Skill, workflow: Workflow) -> Iterator[Problem]:
-    ids = [step.id for step in workflow.steps]
     declared = [*skill.parameters.get("properties", {}), "steps"]
-    for template, line, before in workflow.templates():
-        for name in members_of(template, "steps") - set(ids[:before]):
-            if name in ids:
-                yield Problem(skill.path, line, "error", f"The step {name} has not run at this point.", "Move it up.")
-            else:
-                fix = f"Correct the id; one with a hyphen is written steps['a-b'].{suggestion(name, ids)}"
-                yield Problem(skill.path, line, "error", f"There is no step {quote(name)}.", fix)
+    for template, line, _ in workflow.templates():
         for name in free_variables(template).keys() - set(declared):
             message = f"The template uses {quote(name)}, which no parameter declares."
             yield Problem(skill.path, line, "error", message, f"Add it to `parameters`.{suggestion(name, declared)}")

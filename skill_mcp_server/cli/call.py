@@ -1,5 +1,6 @@
 import json
 import sys
+from contextlib import redirect_stdout
 
 import click
 
@@ -24,7 +25,7 @@ def command(settings: Settings, tool: str, words: tuple[str, ...], as_json: bool
 
         print_json(to_wire(result))
     else:
-        click.echo(result.text)
+        click.echo(result.text_with_blocks)
     sys.exit(0 if result.ok else 1)
 
 
@@ -43,7 +44,8 @@ def call_once(settings: Settings, tool: str, arguments: Json) -> Result:
 
     app = App(settings)
     mask_in_logs(app.grants.mask)
-    return run(call)
+    with redirect_stdout(sys.stderr):  # A hook may print.
+        return run(call)
 
 
 def _arguments(words: tuple[str, ...]) -> Json:

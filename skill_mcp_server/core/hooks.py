@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout, suppress
+from difflib import get_close_matches
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, TypeVar, get_args
@@ -146,6 +147,7 @@ def _modules(file: Path | None) -> Iterator[object]:
 def _run_file(file: Path) -> ModuleType:
     module = sys.modules["skill_mcp_server_hooks"] = ModuleType("skill_mcp_server_hooks")
     module.__file__ = str(file)
+    sys.path.append(str(file.parent))
     exec(compile(file.read_bytes(), file, "exec"), module.__dict__)
     return module
 
@@ -154,9 +156,12 @@ def _hooks_in(holder: object) -> Iterator[tuple[str, int, Callable[[Any], Any]]]
     """An entry point may name a module, or one function."""
     members = {holder.__name__: holder} if inspect.isfunction(holder) else vars(holder)
     for name, member in members.items():
-        if inspect.isfunction(member):
-            for event, priority in getattr(member, _MARK, [(name, 0)] if name in _NAMES else []):
-                yield event, priority, member
+        if not callable(member):
+            continue
+        marks = inspect.getattr_static(member, _MARK, [(name, 0)] if name in _NAMES else [])
+        if not marks and not name.startswith("_") and (meant := get_close_matches(name, _NAMES, n=1, cutoff=0.85)):
+            raise SettingsError(f"There is no hook {name}. Name it {meant[0]}, or _{name} if it is not meant as one.")
+        yield from ((event, priority, member) for event, priority in marks)
 
 
 def _name_of(function: object) -> str:

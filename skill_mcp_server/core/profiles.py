@@ -24,6 +24,7 @@ _SIZES = {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "ma
 # The fields of `Schema` in Google's SDK that mean the same in JSON Schema.
 _GEMINI = {"type", "properties", "required", "items", "enum", "anyOf", "description", "title", "default", "pattern"}
 _GEMINI |= {"minimum", "maximum", *_SIZES}
+_OF_ONE_TYPE = {"array": ("items",), "object": ("properties", "required")}
 _MOST_INLINED = 500
 
 
@@ -158,7 +159,9 @@ def _for_gemini(schema: Json) -> Json:
         result = _dropped(result, {"enum"})
     if isinstance(result.get("type"), list):
         kinds = result.pop("type")
-        result.setdefault("anyOf", [{"type": kind} for kind in kinds])
+        # It takes these only beside the one type that they belong to.
+        own = {kind: {key: result.pop(key) for key in keys if key in result} for kind, keys in _OF_ONE_TYPE.items()}
+        result.setdefault("anyOf", [{"type": kind, **own.get(kind, {})} for kind in kinds])
     if isinstance(result.get("additionalProperties"), bool):
         del result["additionalProperties"]
     if "required" in result:  # It refuses a required name that is no property.

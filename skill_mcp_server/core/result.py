@@ -44,6 +44,16 @@ class Result:
     structured: Any = None
     """An upstream's own `structuredContent`."""
 
+    @property
+    def text_with_blocks(self) -> str:
+        """For a reader that is no MCP client, and so cannot be given the blocks themselves."""
+        return "\n".join(filter(None, [self.text, *map(_in_words, self.blocks)]))
+
+
+def _in_words(block: dict[str, Any]) -> str:
+    part = block.get("resource", block)
+    return part.get("text") or f"[{' '.join(part[key] for key in ('mimeType', 'uri') if key in part)}]"
+
 
 def merged_files(results: Iterable[Result]) -> tuple[File, ...]:
     return tuple({file.path: file for result in results for file in result.files}.values())

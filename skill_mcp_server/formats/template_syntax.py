@@ -1,5 +1,6 @@
 """What can be learnt about a template by parsing alone. Compiling it already runs code, and is left to the child."""
 
+from contextlib import suppress
 from itertools import islice
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
@@ -40,14 +41,15 @@ def free_variables(template: str) -> dict[str, int]:
     return {name.name: name.lineno for name in reversed(names) if name.name not in defined}
 
 
-def members_of(template: str, variable: str) -> set[str]:
+def members_of(template: str, variable: str, *, first_line: int) -> set[str]:
     """The names that the template reads from `variable`, as `variable.name` or `variable["name"]`."""
     found = set()
-    for node in parse_template(template).find_all((nodes.Getattr, nodes.Getitem)):
-        assert isinstance(node, nodes.Getattr | nodes.Getitem)
-        if isinstance(node.node, nodes.Name) and node.node.name == variable:
-            if isinstance(node, nodes.Getattr):
-                found.add(node.attr)
-            elif isinstance(node.arg, nodes.Const):
-                found.add(str(node.arg.value))
+    with suppress(RecursionError):  # As in `free_variables`.
+        for node in parse_template(template, first_line=first_line).find_all((nodes.Getattr, nodes.Getitem)):
+            assert isinstance(node, nodes.Getattr | nodes.Getitem)
+            if isinstance(node.node, nodes.Name) and node.node.name == variable:
+                if isinstance(node, nodes.Getattr):
+                    found.add(node.attr)
+                elif isinstance(node.arg, nodes.Const):
+                    found.add(str(node.arg.value))
     return found

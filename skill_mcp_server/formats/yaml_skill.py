@@ -4,7 +4,9 @@ import difflib
 import re
 
 from skill_mcp_server.core.errors import FormatError
+from skill_mcp_server.core.names import suggestion
 from skill_mcp_server.core.skill import Content, Kind
+from skill_mcp_server.core.text import quote
 from skill_mcp_server.formats.document import Document
 from skill_mcp_server.formats.header import Header
 from skill_mcp_server.formats.lenient_yaml import read_mapping
@@ -66,9 +68,16 @@ def _template(fields: Fields, text: str) -> tuple[str, int]:
 
 
 def _steps(fields: Fields) -> tuple[str, int]:
-    from skill_mcp_server.formats.template_syntax import parse_template
+    """A wrong id is refused here, since in an `if` it would skip its step without a word."""
+    from skill_mcp_server.formats.template_syntax import members_of
 
     workflow = read_workflow(fields)
-    for template, line, _ in workflow.templates():
-        parse_template(template, first_line=line)
+    ids = [step.id for step in workflow.steps]
+    for template, line, before in workflow.templates():
+        for name in sorted(members_of(template, "steps", first_line=line) - set(ids[:before])):
+            if name in ids:
+                raise FormatError(f"The step {name} has not run at this point.", fix="Move it up.", line=line)
+            if name not in ("items", "keys", "values", "get"):
+                fix = f"Correct the id; one with a hyphen is written steps['a-b'].{suggestion(name, ids)}"
+                raise FormatError(f"There is no step {quote(name)}.", fix=fix, line=line)
     return to_body(workflow), fields.line_of("steps")

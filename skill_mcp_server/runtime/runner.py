@@ -137,6 +137,7 @@ class Runner:
         own = [program.path.parent] if setting.private in program.path.parents else []
         frozen = self._frozen(setting)
         policy = setting.policy(self._fence, environments, frozen, *own)
+        policy = replace(policy, among_strangers=self._settings.http is not None)
         return Command(argv, variables, setting.placed(cwd), policy), self._watch(setting, frozen)
 
     def _frozen(self, setting: Setting) -> list[Path]:

@@ -172,10 +172,12 @@ def _result(answer: types.CallToolResult) -> Result:
         Image(base64.b64decode(each.data), each.mime_type) for each in blocks if isinstance(each, types.ImageContent)
     )
     others = (each for each in blocks if not isinstance(each, types.TextContent | types.ImageContent))
+    text = "\n".join(each.text for each in blocks if isinstance(each, types.TextContent))
     return Result(
-        "\n".join(each.text for each in blocks if isinstance(each, types.TextContent)),
+        text,
         ok=not answer.is_error,
-        data=answer.structured_content,
+        # The SDK wraps what a tool returns as text, which may itself be the JSON that a workflow wants.
+        data=None if answer.structured_content == {"result": text} else answer.structured_content,
         structured=answer.structured_content,
         images=tuple(images),
         blocks=tuple(each.model_dump(by_alias=True, exclude_none=True, mode="json") for each in others),

@@ -66,6 +66,25 @@ async def test_without_a_model_a_prompt_step_gives_instructions_from_the_workflo
         assert "instructions for you" in text
 
 
+async def test_instructions_that_the_output_leaves_out_still_reach_the_caller(world):
+    write(world.skills / "p.yaml", "name: p\ndescription: d\nprompt: Say hello.")
+    workflow(world, "- {id: a, uses: p}\noutput: '{% for name, step in steps.items() %}{{ name }} ran{% endfor %}'")
+    async with world.serve() as session:
+        text = await session.ok("skill_w")
+    assert text.startswith("a ran")
+    assert text.endswith("instructions for you. Carry them out.\nSay hello.")
+
+
+async def test_a_mistyped_step_id_runs_nothing(world):
+    workflow(
+        world,
+        "- {id: save, uses: write_workspace_file, with: {path: a, content: a}}\n- {if: steps.saev.ok, uses: search_skills}",
+    )
+    async with world.serve() as session:
+        assert "Nearest: save" in await session.fails("skill_w")
+    assert not world.workspace.exists()
+
+
 async def test_nesting_and_steps_are_limited_in_all(world):
     workflow(world, "- uses: loop", name="loop")
     workflow(world, "- uses: read_workspace_file\n" * 60, name="sixty")

@@ -92,6 +92,13 @@ def before_model_resolve(choice):
     assert events(world, "CatalogChange")[0]["added"] == ["new"]
 
 
+def test_any_callable_is_a_hook_and_may_import_its_neighbours_and_print(world):
+    write(world.root / "own/neighbour.py", "from functools import partial\nshow = partial(print, 'seen')")
+    file = write(world.root / "own/hooks.py", "from neighbour import show as before_tool_call")
+    done = world.run("call", "search_skills", "--json", "--hooks", file)
+    assert (json.loads(done.stdout)["isError"], "seen ToolCall" in done.stderr) == (False, True)
+
+
 def test_an_installed_package_brings_hooks_by_its_entry_point(world, monkeypatch):
     write(
         world.root / "site/guard.py", "print('loading')\ndef before_tool_call(call): raise ValueError('from a package')"
@@ -104,7 +111,12 @@ def test_an_installed_package_brings_hooks_by_its_entry_point(world, monkeypatch
 
 @pytest.mark.parametrize(
     ("code", "message"),
-    [("def (", "SyntaxError"), ("hook('before_tool')", "Nearest: before_tool_call"), ("", "no hook")],
+    [
+        ("def (", "SyntaxError"),
+        ("hook('before_tool')", "Nearest: before_tool_call"),
+        ("", "no hook"),
+        ("def before_tool_calls(call): pass", "Name it before_tool_call"),
+    ],
 )
 def test_hooks_that_cannot_be_loaded_stop_the_start(world, code, message):
     assert message in world.run("serve", "--hooks", hooks(world, code), status=2).stderr

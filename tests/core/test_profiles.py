@@ -36,6 +36,10 @@ def test_a_top_level_union_is_flattened_with_its_references_inlined():
 def test_what_a_provider_rejects_moves_into_the_description():
     assert adapted(UNION, "xai")["properties"]["tags"]["description"] == "(maxItems: 3)"
     assert adapted(UNION, "gemini")["properties"]["id"] == {"type": "string", "description": '(format: "uuid")'}
+    optional_list = {"properties": {"a": {"type": ["array", "null"], "items": {"type": "string"}}}}
+    assert adapted(optional_list, "gemini")["properties"]["a"] == {
+        "anyOf": [{"type": "array", "items": {"type": "string"}}, {"type": "null"}]
+    }
     named_like_a_keyword = {"properties": {"minLength": {"type": "integer"}}}
     assert "minLength" in adapted(named_like_a_keyword, "xai")["properties"]
 

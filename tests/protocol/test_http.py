@@ -47,7 +47,7 @@ main()
 @pytest.fixture
 def start(world):
     world.skill("a", {"wait.sh": WAIT, "copy.sh": 'cp "$1" "copy of é.html"', "home.sh": "echo x >> ~/n; wc -l < ~/n"})
-    write(world.root / "tokens", "\ufeff# callers\r\nfirst first-token\r\nsecond-token  # no name\r\n")
+    write(world.root / "tokens", "\ufeff# callers\r\nfirst: first-token\r\nleft:\r\nsecond-token  # no name\r\n")
 
     def start(*flags, tweak="", auth=("--token-file", "tokens")):
         command = [sys.executable, "-c", SMALL, tweak, "serve", world.skills, "--http", "0", *auth, *flags]
@@ -91,9 +91,12 @@ def link_in(text):
 @pytest.mark.parametrize("way", ["modern", "legacy", "sse"])
 async def test_each_transport_carries_calls_progress_and_notifications(world, start, way):
     changed = anyio.Event()
+    # All are awaited, since the SDK's client fails on one that arrives while it closes.
+    owed = {"tools"} if way == "modern" else {"tools", "prompts", "resources"}
 
     async def notice(message):
-        if getattr(message, "method", "") == "notifications/tools/list_changed":
+        owed.discard(getattr(message, "method", "").removeprefix("notifications/").removesuffix("/list_changed"))
+        if not owed:
             changed.set()
 
     async with connect(start().url, way, message_handler=notice) as session:
@@ -129,10 +132,12 @@ def test_every_route_refuses_strangers_and_foreign_pages(world, start):
                 {},
                 bearer("wrong"),
                 bearer("first"),
+                bearer("left:"),
                 bearer() | {"Origin": "https://evil.example"},
                 bearer() | {"Host": "evil.example"},
             ]
             assert [http.request(method, path, headers=headers).status_code for headers in refusals] == [
+                401,
                 401,
                 401,
                 401,
@@ -144,7 +149,7 @@ def test_every_route_refuses_strangers_and_foreign_pages(world, start):
         assert http.post("/mcp", headers=bearer(), json={"pad": "x" * 16 * 2**20}).status_code == 413
 
         http.put("/files/kept", headers=bearer(), content="mine")
-        write(world.root / "tokens", "first replaced-token")
+        write(world.root / "tokens", "first: replaced-token\na half-typed line")
         assert [
             http.get("/files/kept", headers=bearer(token)).status_code for token in ("first-token", "replaced-token")
         ] == [401, 200]
@@ -153,6 +158,42 @@ def test_every_route_refuses_strangers_and_foreign_pages(world, start):
 def test_off_loopback_it_does_not_start_open(world):
     assert "--no-auth" in world.run("serve", "--http", "0.0.0.0:0", status=2).stderr
     assert "There is no token" in world.run("serve", "--http", "0", "--token-file", "missing", status=2).stderr
+
+
+def test_a_proxy_may_add_a_path_and_a_read_only_server_takes_no_files(start):
+    server = start("--public-url", "https://example.com/team", "--read-only")
+    with httpx2.Client(base_url=server.url, headers=bearer()) as http, http.stream("GET", "/sse") as stream:
+        assert next(line for line in stream.iter_lines() if line.startswith("data:")).startswith(
+            "data: /team/messages/"
+        )
+        assert http.put("/files/a", content="x").status_code == 404
+
+
+async def test_a_callers_code_sees_no_other_command_line(world, start, sandbox):
+    world.skill("look", {"look.sh": "cat /proc/meminfo /proc/[0-9]*/cmdline 2>/dev/null; true"})
+    async with connect(start("--sandbox", sandbox).url) as session:
+        seen = await session.ok("run_skill_script", skill="look", script="look.sh")
+    assert "MemTotal" in seen
+    assert "--token-file" not in seen
+
+
+def test_on_sigterm_an_upload_in_flight_finishes(start):
+    server = start()
+
+    def parts():
+        yield bytes(20 * 2**20)  # More than the sockets hold, so the server has begun to read.
+        server.terminate()
+        while "Stopping" not in server.stderr.readline():
+            pass
+        while True:
+            try:
+                socket.create_connection(("127.0.0.1", httpx2.URL(server.url).port)).close()
+            except ConnectionError:
+                break
+        yield b"end"
+
+    assert httpx2.put(f"{server.url}/files/a", headers=bearer(), content=parts()).json()["size"] == 20 * 2**20 + 3
+    assert server.wait(PATIENCE) == 0
 
 
 def test_jwts_are_checked_against_the_issuers_rotating_keys(start):
@@ -216,6 +257,7 @@ async def test_files_travel_whole_by_links_that_cannot_be_altered(world, start):
         ]
         assert [(await http.get(each)).status_code for each in altered] == [403] * 4
         assert (await http.put(download, content="x")).status_code == 403
+        assert (await http.put(f"{url}/files/in.bin/x", headers=bearer(), content="x")).status_code == 409
         assert (await http.get(f"{url}/files/..%2f..%2fx", headers=bearer())).status_code == 403
         for size, limit in ((22, "21 MiB"), (11, "50 MiB")):
             response = await http.put(upload.replace("/?", "/big?"), content=bytes(size * 2**20))

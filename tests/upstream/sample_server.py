@@ -54,6 +54,12 @@ async def call_tool(context, params):
             if context.protocol_version >= "2026"
             else context.session.send_tool_list_changed()
         )
+    if params.arguments == {"sql": "embedded"}:
+        file = types.TextResourceContents(uri="file:///a.json", text='{"n": 7}')
+        drawing = types.ImageContent(data="AAAA", mime_type="image/svg+xml")
+        return types.CallToolResult(content=[types.EmbeddedResource(resource=file), drawing])
+    if params.arguments == {"sql": "wrapped"}:
+        return types.CallToolResult(content=[types.TextContent(text="[8]")], structured_content={"result": "[8]"})
     token = context.request.headers.get("x-token") if context.request else os.environ.get("TOKEN")
     content = [types.TextContent(text=f"{params.name} {params.arguments} {token}")]
     content += [types.ImageContent(data="AAAA", mime_type="image/png")] * (params.name == "picture")

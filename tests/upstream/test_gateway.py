@@ -208,3 +208,18 @@ async def test_skills_may_call_only_the_tools_granted_by_any_route(world, upstre
         assert "grant outer" in await session.fails("skill_outer")
         await session.ok("delegate_skill", skill="agent", task="go")
     assert [text[:14] for text in api.results(1)] == ["query_database", "There is no su"]
+
+
+async def test_steps_and_sub_agents_get_what_an_upstream_embeds_or_wraps(world, upstreams, api):
+    upstreams.add("db")
+    world.skill("agent")
+    steps = "[{id: a, uses: picture, with: {sql: embedded}}, {id: b, uses: picture, with: {sql: wrapped}}]"
+    write(
+        world.skills / "w.yaml",
+        f"name: w\ndescription: d\nsteps: {steps}\noutput: '{{{{ steps.a.json.n * steps.b.json[0] }}}}'",
+    )
+    api.script = [uses(("mcp_db_picture", {"sql": "embedded"})), says("Done.")]
+    async with world.serve(upstream=upstreams.file, allow_tool=["*"], model="m") as session:
+        assert (await session.ok("skill_w")).startswith("56")
+        await session.ok("delegate_skill", skill="agent", task="Look.")
+    assert api.results(1) == ['{"n": 7}']

@@ -34,6 +34,8 @@ async def transfer(request: Request) -> Response:
             return refusal(400, "That is a folder. Add the name of a file.")
         return await (_receive(request, workspace, target) if request.method == "PUT" else _send(target))
     except (FileNotFoundError, NotADirectoryError):
+        if request.method == "PUT":
+            return refusal(409, "A part of that path is a file, not a folder.")
         return refusal(404, "There is no such file in the workspace.")
     except ClientDisconnect:
         return refusal(400, "The upload broke off, and nothing was changed.")
@@ -72,5 +74,8 @@ async def _receive(request: Request, workspace: Workspace, target: Confined) -> 
         async for chunk in request.stream():
             check(size := size + len(chunk))
             await run_sync(file.write, chunk)
+        await run_sync(file.flush)
+        # Other uploads may have arrived meanwhile.
+        workspace.check_room(await run_sync(workspace.used) if size else 0)
         await run_sync(stack.close)
     return JSONResponse({"path": target.path.relative_to(workspace.root).as_posix(), "size": size}, 201)

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 import socket
 import time
 from functools import partial
@@ -94,8 +95,7 @@ class Gate:
     def _check_host_and_origin(self, request: Request) -> Response | None:
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
         name = _hostname(f"//{host}")
-        # Rebinding needs a name that the attacker controls, so a bare address is safe.
-        if name not in self._names and not (_is_loopback(name) if self._on_loopback else _address(name)):
+        if name not in self._names and not (_is_loopback(name) if self._on_loopback else _cannot_be_rebound(name)):
             return refusal(421, "This server does not know that host name. Its operator sets it with --public-url.")
         own = (f"http://{host}", "://".join(urlsplit(self._public_url)[:2]))
         if origin is not None and origin not in own and not (self._on_loopback and _is_loopback(_hostname(origin))):
@@ -153,6 +153,11 @@ def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return ipaddress.ip_address(name)
     except ValueError:
         return None
+
+
+def _cannot_be_rebound(name: str) -> bool:
+    """Rebinding needs a name in the public DNS. An address is none, nor is a service's name in compose or a cluster."""
+    return bool(_address(name) or re.fullmatch(r"[\w-]+|[\w.-]+\.svc(\.cluster\.local)?", name))
 
 
 def _is_loopback(name: str) -> bool:

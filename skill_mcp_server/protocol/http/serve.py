@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 import anyio
 import uvicorn
@@ -20,6 +21,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from skill_mcp_server.app import App
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import SettingsError, reason
+from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.protocol.http.files import transfer
 from skill_mcp_server.protocol.http.gate import CALLER, Gate
 from skill_mcp_server.protocol.server import SkillServer, serving
@@ -30,6 +32,7 @@ logger = logging.getLogger(__name__)
 # Kubernetes waits 30 s after SIGTERM.
 DRAIN_SECONDS = 20.0
 _LAST_REPLIES_SECONDS = 0.3
+_CLOSING_SECONDS = 1
 
 
 async def serve_http(app: App, host: str, port: int) -> None:
@@ -48,8 +51,8 @@ async def serve_http(app: App, host: str, port: int) -> None:
             # The gate checks Host and Origin for all routes, so the SDK's own checks stay off.
             sessions = StreamableHTTPSessionManager(server, max_request_body_size=limits.REQUEST_BYTES)
             options: dict[str, Any] = {"lifespan": "off", "ws": "none", "log_config": None, "access_log": False}
-            options |= {"interface": "asgi3", "timeout_keep_alive": 75, "timeout_graceful_shutdown": 3}
-            web = _WebServer(uvicorn.Config(gate.guarding(_routes(server, sessions)), **options))
+            options |= {"interface": "asgi3", "timeout_keep_alive": 75, "timeout_graceful_shutdown": _CLOSING_SECONDS}
+            web = _WebServer(uvicorn.Config(gate.guarding(_routes(app.settings, server, sessions)), **options))
             async with sessions.run(), anyio.create_task_group() as tasks:
                 if sys.platform != "win32":
                     await tasks.start(_stop_on_signal, app, gate, web)
@@ -64,8 +67,10 @@ def _caller_of(context: ServerRequestContext[Any]) -> Caller:
     return caller
 
 
-def _routes(server: SkillServer, sessions: StreamableHTTPSessionManager) -> ASGIApp:
-    sse = SseServerTransport("/messages/", max_request_body_size=limits.REQUEST_BYTES)
+def _routes(settings: Settings, server: SkillServer, sessions: StreamableHTTPSessionManager) -> ASGIApp:
+    # A proxy takes this prefix off again.
+    prefix = urlsplit(settings.public_url or "").path
+    sse = SseServerTransport(f"{prefix}/messages/", max_request_body_size=limits.REQUEST_BYTES)
 
     async def open_sse(scope: Scope, receive: Receive, send: Send) -> None:
         async with sse.connect_sse(scope, receive, send) as (read, write):
@@ -75,8 +80,9 @@ def _routes(server: SkillServer, sessions: StreamableHTTPSessionManager) -> ASGI
         *(Route(path, _Raw(sessions.handle_request)) for path in ("/mcp", "/mcp/")),
         Route("/sse", _Raw(open_sse), methods=["GET"]),
         Route("/messages/", _Raw(sse.handle_post_message)),
-        Route("/files/{path:path}", transfer, methods=["GET", "PUT"]),
     ]
+    if not settings.read_only:
+        routes.append(Route("/files/{path:path}", transfer, methods=["GET", "PUT"]))
     return Router(routes, redirect_slashes=False)
 
 
@@ -103,7 +109,11 @@ async def _stop_on_signal(app: App, gate: Gate, web: uvicorn.Server, *, task_sta
         number = await anext(signals)
         gate.draining = True
         logger.info("Stopping, once the calls in flight have ended.")
-        await app.drain(DRAIN_SECONDS if number == signal.SIGTERM else 0)
+        seconds = DRAIN_SECONDS if number == signal.SIGTERM else 0
+        deadline = anyio.current_time() + seconds
+        await app.drain(seconds)
         await anyio.sleep(_LAST_REPLIES_SECONDS)
+        # Files that are still travelling get what is left of the time.
+        web.config.timeout_graceful_shutdown = max(_CLOSING_SECONDS, int(deadline - anyio.current_time()))
         AppStatus.should_exit = web.should_exit = True
         await anyio.sleep_forever()

@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import logging
+import re
 from pathlib import Path
 
 from skill_mcp_server.core import config
@@ -12,13 +13,19 @@ from skill_mcp_server.core.names import digest
 
 logger = logging.getLogger(__name__)
 
+# The colon is required, so that a name whose token was deleted does not become a token itself.
+_LINE = re.compile(r"(?:([^\s:]+):(?:\s+|$))?(\S*)")
+_GUESSABLE_BELOW = 16
+
 
 class Tokens:
     def __init__(self, file: Path | None, single: str) -> None:
         self._file = file
         self._single = [_holder(single.strip(), "")] if single.strip() else []
         self._stamp = stamp(file) if file else None
-        self._listed = _read(file) if file else []
+        self._listed, faults = _read(file) if file else ([], [])
+        if faults:
+            raise SettingsError(faults[0])
         if file and not self._listed:
             raise SettingsError(f"There is no token in {file}. Write one on each line.")
 
@@ -33,25 +40,29 @@ class Tokens:
         if self._file and (current := stamp(self._file)) != self._stamp:
             self._stamp = current
             try:
-                self._listed = _read(self._file)
+                self._listed, faults = _read(self._file)
             except SettingsError as error:
-                self._listed = []
-                logger.error("No token in the file holds until this is mended: %s", error)
+                self._listed, faults = [], [str(error)]
+            for fault in faults:
+                logger.error("A token does not hold until this is mended: %s", fault)
 
 
-def _read(file: Path) -> list[tuple[bytes, str]]:
-    holders = []
+def _read(file: Path) -> tuple[list[tuple[bytes, str]], list[str]]:
+    """The holders, and what is wrong with the other lines."""
+    holders, faults = [], []
     for number, line in enumerate(config.read_text(file).split("\n"), 1):
-        words = line.partition(" #")[0].split()
-        if len(words) > 2 and not words[0].startswith("#"):
-            raise SettingsError(f"{file}:{number} is not TOKEN, or NAME and TOKEN. Neither may hold a space.")
-        if words and not words[0].startswith("#"):
-            holders.append(_holder(words[-1], "".join(words[:-1]).rstrip(":")))
-    return holders
+        match = _LINE.fullmatch(re.sub(r"(^|\s)#.*", "", line).strip())
+        if match is None:
+            faults.append(f"{file}:{number} is neither TOKEN nor NAME: TOKEN. Neither part may hold a space.")
+        elif match[2]:
+            holders.append(_holder(match[2], match[1] or ""))
+    return holders, faults
 
 
 def _holder(token: str, name: str) -> tuple[bytes, str]:
     """A caller who has a name keeps their workspace when their token is replaced."""
+    if len(token) < _GUESSABLE_BELOW:
+        logger.warning("A token of %d characters can be guessed. Make one with: openssl rand -hex 32", len(token))
     return _hashed(token), digest("name", name) if name else digest("token", token)
 
 

@@ -13,7 +13,6 @@ _ALWAYS = (
     *((f"/dev/{name}", "write") for name in ("null", "zero", "full")),
     *((f"/dev/{name}", "read") for name in ("random", "urandom")),
     ("/dev/shm", "shared-memory"),
-    ("/proc", "read"),
 )
 
 
@@ -28,10 +27,16 @@ class Landlock:
         layers = policy.layers()
         hidden = [path for path, access in layers if access == "hidden"]
         rules = [rule for path, access in layers if access != "hidden" for rule in _around(path, access, hidden)]
+        rules += [(path, "read") for path in (_own_and_system_status() if policy.among_strangers else ["/proc"])]
         office = shutil.which("soffice", path=search_path()) is not None
         rules += [*_ALWAYS, ("/tmp", "make-sockets")] if office else _ALWAYS
         encoded = [(os.fsencode(path), access) for path, access in rules]
         return Enforcement([], {"landlock": encoded, "net": policy.net, "office_sockets": office})
+
+
+def _own_and_system_status() -> list[str]:
+    """Another caller's command line holds their arguments. The dot makes `self` the folder, not the link."""
+    return ["/proc/self/.", *(f"/proc/{name}" for name in os.listdir("/proc") if not name.isdigit())]
 
 
 def _around(path: str, access: str, hidden: list[str]) -> Iterator[tuple[str, str]]:

@@ -19,6 +19,8 @@ class Policy:
     write: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()
     net: bool = False
+    among_strangers: bool = False
+    """Other callers' code runs on this machine too."""
 
     def layers(self) -> list[tuple[str, Access]]:
         """The existing paths whose access differs from that of the folder above, outermost first."""
