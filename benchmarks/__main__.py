@@ -3,9 +3,9 @@ import json
 import tempfile
 from pathlib import Path
 
-from benchmarks import library, running, serving
+from benchmarks import crowd, library, routing, running, serving
 
-PARTS = ("serving", "running")
+PARTS = ("serving", "running", "routing", "crowd")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Measures the server, as ratios in one run.")
 parser.add_argument("--only", action="append", choices=PARTS)
@@ -28,6 +28,10 @@ with tempfile.TemporaryDirectory() as name:
         queries = [json.loads(line)["query"] for line in options.queries.read_text().splitlines()]
     library.age(skills)
     if "serving" in parts:
-        serving.measure(scratch, skills, queries, options.peers)
+        serving.measure(scratch, skills, library.typical(skills), queries, options.peers)
     if "running" in parts:
         running.measure(scratch)
+    if "routing" in parts:
+        routing.measure(scratch)
+    if "crowd" in parts:
+        crowd.measure(scratch, skills, library.typical(skills))

@@ -60,6 +60,10 @@ class Connection:
     def call(self, tool, /, **arguments):
         return self.request("tools/call", {"name": tool, "arguments": arguments})["content"][0]["text"]
 
+    def wait_for_index(self):
+        while "is still being built" in self.call("search_skills", query="anything"):
+            time.sleep(0.1)
+
     def megabytes(self, field="VmHWM"):
         return megabytes(self.process.pid, field)
 

@@ -34,3 +34,9 @@ def age(folder: Path) -> None:
     """Files that were written a moment ago are never cached, unlike those of a real library."""
     for main in folder.glob("*/SKILL.md"):
         os.utime(main, (1e9, 1e9))
+
+
+def typical(folder: Path) -> Path:
+    """A SKILL.md of the median size."""
+    mains = sorted(folder.glob("*/SKILL.md"), key=lambda main: main.stat().st_size)
+    return next(main for main in mains[len(mains) // 2 :] if f"name: {main.parent.name}\n" in main.read_text())

@@ -20,16 +20,14 @@ def start(command, listing="tools/list"):
         return time.perf_counter() - server.launched
 
 
-def measure(scratch, library, queries, with_peers):
-    mains = sorted(library.glob("*/SKILL.md"), key=lambda main: main.stat().st_size)
-    typical = next(main for main in mains[len(mains) // 2 :] if f"name: {main.parent.name}\n" in main.read_text())
+def measure(scratch, library, typical, queries, with_peers):
     name = typical.parent.name
     others = {peer: [*peers.install(peer, scratch), library] for peer in peers.PEERS if with_peers}
-    print(f"Serving {len(mains):,} skills")
+    print(f"Serving {len(list(library.iterdir())):,} skills")
 
     with Connection(ours(scratch, library)) as server, Connection(FLOOR) as floor:
         report("tools/list", f"{len(json.dumps(server.request('tools/list'))) / 1000:.1f} KB")
-        report("First search, with the index to build", f"{timed(partial(wait_for_index, server)):.1f} s")
+        report("First search, with the index to build", f"{timed(server.wait_for_index):.1f} s")
         time.sleep(3)
         requests = itertools.cycle(queries)
         actions = [
@@ -60,11 +58,6 @@ def measure(scratch, library, queries, with_peers):
     medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
     for label, seconds in zip(["the floor", "second time", "empty cache", *others], medians, strict=True):
         report(f"Start to first list: {label}", seconds, medians[0])
-
-
-def wait_for_index(server):
-    while "still being indexed" in server.call("search_skills", query="anything"):
-        pass
 
 
 def edit(server, main, number):

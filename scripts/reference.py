@@ -27,6 +27,7 @@ LIMITS = {
     "A run's output; each file": f"{size(limits.OUTPUT_BYTES)}; {size(limits.FILE_BYTES)}",
     "Runs at once; waiting": f"Twice the cores; {limits.RUNS_WAITING}",
     "A delegation": f"{limits.DELEGATION_TURNS} turns; {limits.DELEGATION_TOKENS:,} tokens, with all that it nests",
+    "A transcript for `new --from`": f"{limits.TRANSCRIPT_CHARS:,} characters",
     "A workflow; nesting of both": f"{limits.WORKFLOW_STEPS} steps in all; {limits.NESTING} deep",
     "Over HTTP: a request; an upload; a workspace": "; ".join(
         map(size, (limits.REQUEST_BYTES, limits.UPLOAD_BYTES, limits.WORKSPACE_BYTES))

@@ -60,7 +60,9 @@ class App:
         self.hooks = Hooks(settings.hooks)
         self.gateway = Gateway(settings, library_key=self.library.key, path=search_path())
         index_folder = settings.cache_dir / "index" / digest(self.library.key, str(settings.upstream))
-        self.index = SearchIndex(index_folder, lambda: documents(self.library, self.gateway.tools))
+        self.index = SearchIndex(
+            index_folder, lambda: documents(self.library, self.gateway.tools), model=settings.embeddings
+        )
         self._model = Model()
         own_files = (
             settings.upstream,
@@ -101,6 +103,7 @@ class App:
         services = self._services
         self._loop = asyncio.get_running_loop()
         self._first_request = anyio.Event()
+        self.index.thorough = not live
         watcher = Watcher(
             self.library, mode=self.settings.watch, refresh=self.settings.refresh, on_change=self._changed
         )

@@ -30,7 +30,7 @@ def download_cache():
 def world(tmp_path, monkeypatch, download_cache):
     world = World(tmp_path.resolve())
     for name in list(os.environ):
-        if name.startswith(("SKILL_MCP_", "XDG_", "ANTHROPIC_", "OTEL_")):
+        if name.startswith(("SKILL_MCP_", "XDG_", "ANTHROPIC_", "OTEL_", "CODEX_", "CLAUDE_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(world.home))
     monkeypatch.setenv("UV_CACHE_DIR", download_cache)

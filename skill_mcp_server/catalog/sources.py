@@ -37,6 +37,23 @@ def find_places(settings: Settings) -> list[Place]:
     return list({place.source: place for place in places}.values())
 
 
+def authoring_place(settings: Settings) -> Source:
+    """The first source that is a folder of skills, or can become one."""
+    named = (_place(text, settings, must_exist=False) for text in settings.skills)
+    for place in named if settings.skills else _defaults():
+        path = place.source.location
+        if place.remote or os.path.isfile(path) or path.lower().endswith(ARCHIVE_SUFFIXES):
+            continue
+        is_installed = (
+            not settings.skills and not place.source.from_working_directory and path == str(examples_folder())
+        )
+        if not is_installed and not (os.path.isdir(path) and skill_files(os.listdir(path))):
+            return place.source
+    if settings.skills:
+        raise SettingsError("No source is a folder of skills that a new one can go into. Name one with --skills.")
+    return Source(os.path.abspath(_PROJECT_FOLDERS[0]))
+
+
 def _defaults() -> list[Place]:
     personal = [folder for name in _HOME_FOLDERS if os.path.isdir(folder := Path.home() / name)]
     project = [Path(os.path.abspath(name)) for name in _PROJECT_FOLDERS if os.path.isdir(name)]
@@ -47,7 +64,7 @@ def _defaults() -> list[Place]:
     return list(places.values()) or [Place(Source(str(examples_folder())))]
 
 
-def _place(text: str, settings: Settings) -> Place:
+def _place(text: str, settings: Settings, *, must_exist: bool = True) -> Place:
     prefix = ""
     if (match := _PREFIXED.fullmatch(text)) and not os.path.exists(settings.source_base / text):
         prefix, text = slug(match[1]), match[2]
@@ -60,9 +77,9 @@ def _place(text: str, settings: Settings) -> Place:
 
     # Not resolved: a link that is pointed elsewhere later must take the source with it.
     path = os.path.abspath(settings.source_base / os.path.expanduser(text))
-    if not os.path.exists(path):
+    if must_exist and not os.path.exists(path):
         raise SettingsError(f"The source {path} does not exist. Create the folder, or correct the path.")
-    if not os.path.isdir(path):
+    if os.path.exists(path) and not os.path.isdir(path):
         folder, name = os.path.split(path)
         if skill_files([name]) or name.lower() == "meta.json":
             path = folder

@@ -12,7 +12,20 @@ from skill_mcp_server import __version__
 from skill_mcp_server.core.errors import Error, SettingsError, reason
 from skill_mcp_server.core.text import printable
 
-COMMANDS = ("serve", "list", "check", "tools", "call", "prepare", "grant", "doctor")
+COMMANDS = (
+    "serve",
+    "list",
+    "check",
+    "tools",
+    "prepare",
+    "search",
+    "call",
+    "install",
+    "grant",
+    "new",
+    "stats",
+    "doctor",
+)
 
 
 class _Commands(click.Group):

@@ -3,17 +3,20 @@ import shutil
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import aclosing, closing
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import click
 
-from skill_mcp_server.cli.options import json_option, print_json, sources_argument, with_settings
+from skill_mcp_server.cli.options import json_option, print_json, run, sources_argument, with_settings
 from skill_mcp_server.core import config
 from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.hosts import HOSTS
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.text import count, printable
+from skill_mcp_server.hosts.entries import missing_paths
 
 _PROGRAMS = {
     "bash": "shell scripts",
@@ -38,13 +41,14 @@ class Finding(NamedTuple):
 @with_settings
 def command(settings: Settings, as_json: bool) -> None:
     """Say what works on this machine, and how to mend the rest. Exits 1 if something is broken."""
-    findings = [*_skills(settings), *_sandbox(settings), *_programs(), *_folders(settings)]
+    findings = [*_skills(settings), *_sandbox(settings), *_programs(), *_folders(settings), *_hosts()]
+    findings += [*_upstreams(settings), *_model(settings), *_embeddings(settings)]
     if as_json:
         print_json({"checks": [finding._asdict() for finding in findings]})
     else:
         for subject, level, message in findings:
             mark = click.style(f"{level:5}", fg={"ok": "green", "note": "yellow", "error": "red"}[level])
-            click.echo(f"{mark}  {subject:10}  {printable(message)}")
+            click.echo(f"{mark}  {subject:14}  {printable(message)}")
     sys.exit(1 if any(finding.level == "error" for finding in findings) else 0)
 
 
@@ -125,3 +129,78 @@ def _folders(settings: Settings) -> Iterator[Finding]:
 def _can_write(folder: Path) -> bool:
     existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))
     return existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)
+
+
+def _hosts() -> Iterator[Finding]:
+    """No entry is started: one in a project's file is anybody's command."""
+    from skill_mcp_server.hosts.host_file import HostFile
+
+    installed = False
+    for host in HOSTS.values():
+        for path in dict.fromkeys([host.user_file, *([Path.cwd() / host.project_file] if host.project_file else [])]):
+            try:
+                entry = HostFile(path, host.key).entry
+            except (Error, OSError) as error:
+                yield Finding(host.name, "error", str(error))
+                continue
+            if isinstance(entry, dict):
+                installed = True
+                if missing := missing_paths(entry):
+                    yield Finding(host.name, "error", f"{path} names {missing[0]}, which is not there. Run `install`.")
+                else:
+                    yield Finding(host.name, "ok", str(path))
+    if not installed:
+        yield Finding("hosts", "note", "No host has this server yet. Run `install HOST`.")
+
+
+def _upstreams(settings: Settings) -> Iterator[Finding]:
+    from skill_mcp_server.runtime.system import search_path
+    from skill_mcp_server.upstream.entries import read_entries
+
+    try:
+        entries = read_entries(settings.upstream, os.environ) if settings.upstream else []
+    except Error as error:
+        yield Finding("upstream", "error", str(error))
+        return
+    for entry in entries:
+        from skill_mcp_server.upstream.connection import tools_of
+
+        try:
+            tools = run(partial(tools_of, entry, env={"PATH": search_path()}))
+            yield Finding("upstream", "ok", f"{entry.name}: {count(len(tools), 'tool')}")
+        except Error as error:
+            yield Finding("upstream", "error", f"{entry.name}: {error}")
+
+
+def _model(settings: Settings) -> Iterator[Finding]:
+    from skill_mcp_server.agents.conversation import Conversation
+    from skill_mcp_server.core.grants import Grants
+    from skill_mcp_server.llm.model import Model
+
+    async def ask() -> None:
+        async with aclosing(Model()) as model:
+            messages = Conversation("Reply with one word.").messages
+            await model.complete(str(settings.model), system="", messages=messages, max_tokens=16)
+
+    if not settings.model:
+        yield Finding("model", "ok", "None, so nothing is delegated. --model sets one.")
+        return
+    try:
+        run(ask)
+        yield Finding("model", "ok", f"{settings.model} answered.")
+    except Error as error:
+        yield Finding("model", "error", Grants(settings, os.environ).mask(str(error)))
+
+
+def _embeddings(settings: Settings) -> Iterator[Finding]:
+    from skill_mcp_server.search.index import SearchIndex
+
+    if not settings.embeddings:
+        return
+    try:
+        with closing(SearchIndex(settings.cache_dir / "index" / "doctor", dict, model=settings.embeddings)) as index:
+            index.wait()
+        failure = index.model_failure
+    except Error as error:
+        failure = str(error)
+    yield Finding("embeddings", "error" if failure else "ok", failure or settings.embeddings)

@@ -33,6 +33,7 @@ def command(settings: Settings) -> None:
 
         async with app.running(live=False):
             await run_sync(app.index.wait, abandon_on_cancel=True)
+            failures.extend(filter(None, [app.index.model_failure]))
             click.echo(f"Indexed {count(len(app.library.snapshot.for_models), 'skill')}.")
             if not (settings.no_install or settings.read_only):
                 await _install(app, failures)

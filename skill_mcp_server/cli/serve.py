@@ -8,8 +8,9 @@ import click
 from skill_mcp_server.cli.exporters import export_telemetry
 from skill_mcp_server.cli.logs import log_as_json, mask_in_logs
 from skill_mcp_server.cli.options import run, sources_argument, with_settings
-from skill_mcp_server.core.commands import host_entry
-from skill_mcp_server.core.settings import Settings
+from skill_mcp_server.core.commands import flags_of, own_command, shell_line
+from skill_mcp_server.core.hosts import HOSTS
+from skill_mcp_server.core.settings import Settings, stored_settings
 from skill_mcp_server.core.text import count
 
 if TYPE_CHECKING:
@@ -51,11 +52,13 @@ def _introduce(app: "App") -> None:
         logger.info("%s", found)
         return
     ids = list(snapshot.skills)
-    entry = json.dumps({"mcpServers": {"skills": host_entry(app.settings, sources)}}, indent=2)
+    program, *words = own_command()
+    arguments = [*map(str, sources), *flags_of(app.settings, beyond=stored_settings(app.settings.config))]
+    entry = {"mcpServers": {"skills": {"command": program, "args": [*words, "serve", *arguments]}}}
     click.echo(
         f"{found}\n  {', '.join(ids[:20])}{', …' * (len(ids) > 20)}\n\n"
-        "This command speaks MCP on its standard input, so it is meant to be started by a host. Add this to\n"
-        "Claude Desktop's claude_desktop_config.json or to Cursor's ~/.cursor/mcp.json, then restart the host:\n\n"
-        f"{entry}\n\nPress Ctrl+C to stop.",
+        "This command speaks MCP on its standard input, so it is meant to be started by a host. To add it to one\n"
+        f"({', '.join(HOSTS)}), run:\n\n  {shell_line([program, *words, 'install', 'HOST', *arguments])}\n\n"
+        f"Or put this into the host's configuration yourself:\n\n  {json.dumps(entry)}\n\nPress Ctrl+C to stop.",
         err=True,
     )

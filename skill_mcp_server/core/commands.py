@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from skill_mcp_server.core.settings import APP_NAME, OPTIONS, Settings, default_config, flag_of
-from skill_mcp_server.core.skill import Json, Skill, Source
+from skill_mcp_server.core.skill import Skill
 
 
 def own_command() -> list[str]:
@@ -34,19 +34,12 @@ def grant_commands(settings: Settings, skills: Iterable[Skill], *rights: str | P
     return " && ".join(dict.fromkeys(grant_command(settings, skill, *rights) for skill in skills))
 
 
-def host_entry(settings: Settings, sources: list[Source]) -> Json:
-    """What a host's configuration needs to start a server like this one. Hosts start it anywhere, with a bare PATH."""
-    program, *words = own_command()
-    return {"command": program, "args": [*words, "serve", *map(str, sources), *flags_of(settings)]}
-
-
-def flags_of(settings: Settings) -> list[str]:
-    """The flags that give `settings`, less its sources and what is the default anyway."""
-    defaults = Settings()
+def flags_of(settings: Settings, *, beyond: Settings) -> list[str]:
+    """The flags that turn `beyond` into `settings`, less its sources."""
     words = []
     for name, option in OPTIONS.items():
         value = getattr(settings, name)
-        if name != "skills" and value != getattr(defaults, name):
+        if name != "skills" and value != getattr(beyond, name) and value is not False:
             for item in value if option.many else [value]:
                 words += [flag_of(name), "all" if item is None else str(item)] if option.metavar else [flag_of(name)]
     return words

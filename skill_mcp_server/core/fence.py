@@ -1,5 +1,6 @@
 """What stays closed inside a folder that is otherwise open: to code, and to the workspace tools alike."""
 
+import glob
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -9,11 +10,12 @@ from pathlib import Path
 from skill_mcp_server.core.config import secrets_path
 from skill_mcp_server.core.files import walk
 from skill_mcp_server.core.guard import inside, real
+from skill_mcp_server.core.hosts import BACKUP_SUFFIX, HOSTS
 from skill_mcp_server.core.settings import Settings, default_config
 
 # A program that runs unsandboxed later obeys these, so changing one is a way out.
 _HOST_FILES = (
-    *(".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json", ".codex/config.toml", ".gemini/settings.json"),
+    *(host.project_file for host in HOSTS.values() if host.project_file),
     *(".claude/settings.json", ".claude/settings.local.json", ".cursor/hooks.json"),
     *(".claude/skills", ".agents/skills"),
 )
@@ -26,13 +28,6 @@ _GIT_FILES = (
     ".husky",
     ".githooks",
 )
-# These hold other servers' keys, too.
-_HOME_HOST_FILES = (
-    *(".claude.json", ".cursor/mcp.json", ".codex/config.toml", ".gemini/settings.json"),
-    "Library/Application Support/Claude/claude_desktop_config.json",
-    "AppData/Roaming/Claude/claude_desktop_config.json",
-    ".config/Claude/claude_desktop_config.json",
-)
 _PROJECT_MARKS = frozenset({".git", *(name.partition("/")[0] for name in _HOST_FILES)})
 _PROJECT_DEPTH = 3
 _ENTRIES_SEARCHED = 5000
@@ -44,7 +39,8 @@ class Fence:
         self.hidden: tuple[Path, ...] = (
             *(settings.config, secrets_path(settings.config), default_config().parent, *own_files),
             *(settings.state_dir, settings.cache_dir),
-            *(real(home / name) for name in _HOME_HOST_FILES),
+            # These hold other servers' keys, too.
+            *(real(file) for host in HOSTS.values() for file in _with_backups(host.user_file)),
         )
         """Neither read nor changed."""
         installation = (sys.prefix, sys.base_prefix, str(Path(__file__).parent.parent))
@@ -66,6 +62,10 @@ class Fence:
         frozen = self.frozen(root, sources) + [folder / name for folder in above for name in _HOST_FILES + _GIT_FILES]
         # Lower case, because the file system may not tell `.MCP.json` from `.mcp.json`.
         return any(inside(str(path).lower(), str(form).lower()) for each in frozen for form in (each, real(each)))
+
+
+def _with_backups(file: Path) -> list[str | Path]:
+    return [file, *glob.glob(f"{glob.escape(str(file))}{BACKUP_SUFFIX}*")]
 
 
 def _projects(root: Path) -> set[Path]:

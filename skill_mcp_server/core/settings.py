@@ -53,7 +53,7 @@ def _whole(text: str) -> int:
     return int(text)
 
 
-def _url(text: str) -> str:
+def parse_url(text: str) -> str:
     if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~%-]*)?", text, re.ASCII):
         raise ValueError("a URL such as https://skills.example.com")
     return text
@@ -84,7 +84,7 @@ def _choice(choices: list[str], text: str) -> str:
 class Option:
     help: str
     metavar: str | None = None
-    """None for a switch. `DIR` and `FILE` are paths, and `a|b` is a choice."""
+    """None for a switch. `DIR` and `FILE` are paths, `MODEL` may be one, and `a|b` is a choice."""
     parse: Callable[[str], Any] = str
     many: bool = False
 
@@ -103,6 +103,8 @@ class Option:
                 return _switch(text)
             if self.metavar in ("DIR", "FILE"):
                 return real(base / os.path.expanduser(text))
+            if self.metavar == "MODEL" and os.path.isdir(folder := base / os.path.expanduser(text)):
+                return str(real(folder))
             return _choice(self.metavar.split("|"), text) if "|" in self.metavar else self.parse(text)
         except UnicodeError:
             raise SettingsError(f"{where} is {quote(text)}, which needs a UTF-8 locale. Set LANG=C.UTF-8.") from None
@@ -138,6 +140,9 @@ class Settings:
     schema_profile: str | None = field(
         default=None,
         metadata=_about("Publish schemas as this provider takes them (unchanged).", "openai|gemini|xai|anthropic"),
+    )
+    embeddings: str | None = field(
+        default=None, metadata=_about("Adds search by meaning: a hub's model, or a folder (off).", "MODEL")
     )
     watch: str = field(default="auto", metadata=_about("How changes are noticed (auto).", "auto|poll|off"))
     refresh: float = field(
@@ -194,11 +199,11 @@ class Settings:
         default=None, metadata=_about("Serve over HTTP and SSE instead of stdio.", "[HOST:]PORT", _address)
     )
     token_file: Path | None = field(default=None, metadata=_about("Bearer tokens, one caller a line.", "FILE"))
-    oauth_issuer: str | None = field(default=None, metadata=_about("Accept the JWTs of this issuer.", "URL", _url))
+    oauth_issuer: str | None = field(default=None, metadata=_about("Accept the JWTs of this issuer.", "URL", parse_url))
     public_url: str | None = field(
         default=None,
         metadata=_about(
-            "The address that clients use.", "URL", lambda text: _url(text).rstrip("/").removesuffix("/mcp")
+            "The address that clients use.", "URL", lambda text: parse_url(text).rstrip("/").removesuffix("/mcp")
         ),
     )
     no_auth: bool = field(default=False, metadata=_about("Let anyone in, also off loopback."))
@@ -236,6 +241,11 @@ def load_settings(flags: Mapping[str, object], environ: Mapping[str, str], *, ne
     if "skills" in stored and "skills" not in values:
         values["source_base"] = path.parent
     return Settings(**stored | values)
+
+
+def stored_settings(path: Path) -> Settings:
+    """As the config file alone has them."""
+    return Settings(**_from_file(path))
 
 
 def _from_file(path: Path) -> dict[str, Any]:

@@ -12,11 +12,16 @@ _COMMENT = re.compile(rf"{_STRING}|(//[^\n]*|#[^\n]*|/\*.*?(?:\*/|\Z)|\xa0)", re
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*+[\]}}])", re.DOTALL)
 
 
-def read_object(text: str, *, floats_as_text: bool = False) -> dict[str, Any]:
-    for pattern in (_COMMENT, _TRAILING_COMMA):
+def blanked(text: str, *, commas: bool = True) -> str:
+    """`text` with spaces for its comments and trailing commas, so that all else keeps its position."""
+    for pattern in (_COMMENT, _TRAILING_COMMA) if commas else (_COMMENT,):
         text = pattern.sub(lambda match: re.sub(r"[^\n]", " ", match[0]) if match[1] else match[0], text)
+    return text
+
+
+def read_object(text: str, *, floats_as_text: bool = False) -> dict[str, Any]:
     try:
-        value = json.loads(text, strict=False, parse_float=str if floats_as_text else None)
+        value = json.loads(blanked(text), strict=False, parse_float=str if floats_as_text else None)
     except json.JSONDecodeError as error:
         fix = "Put keys and text in straight double quotes, with a comma between items."
         raise FormatError(f"The JSON is invalid: {error.msg}.", fix=fix, line=error.lineno) from None

@@ -1,7 +1,7 @@
 """One streamed request to the Anthropic Messages API, or to any server that speaks it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from anyio.to_thread import run_sync
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
     from anthropic.types import Message
 
-_MAX_TOKENS = 16_000
 _CACHE = {"cache_control": {"type": "ephemeral"}}
 _ADVICE = {
     "authentication_error": "The model's API rejected the key. Check ANTHROPIC_API_KEY in the server's environment.",
@@ -53,12 +52,19 @@ class Model:
         self._client: AsyncAnthropic | None = None
 
     async def complete(
-        self, model: str, *, system: str, messages: list[Json], tools: list[Json], on_text: Callable[[int], None]
+        self,
+        model: str,
+        *,
+        system: str,
+        messages: list[Json],
+        tools: Sequence[Json] = (),
+        max_tokens: int = 16_000,
+        on_text: Callable[[int], None] = lambda _: None,
     ) -> Turn:
         if self._client is None:
             client = await run_sync(_connect)
             self._client = self._client or client
-        request: Json = {"model": model, "max_tokens": _MAX_TOKENS, "messages": _cached_to_the_end(messages)}
+        request: Json = {"model": model, "max_tokens": max_tokens, "messages": _cached_to_the_end(messages)}
         if system:
             request["system"] = [{"type": "text", "text": system, **_CACHE}]
         if tools:

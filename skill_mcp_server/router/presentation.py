@@ -112,4 +112,4 @@ def _with_what_fits(result: Result, text: str) -> Result:
     if left_out:
         limit = limits.size(limits.RESULT_BYTES)
         text += f"\n[{count(left_out, 'attachment')} left out, at the limit of {limit} a result.]"
-    return Result(text, ok=result.ok, images=images, blocks=blocks, structured=structured)
+    return Result(text, ok=result.ok, data=result.data, images=images, blocks=blocks, structured=structured)

@@ -7,19 +7,37 @@ from itertools import pairwise
 from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 
 _UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff]+")
+# Requests are full of these and manuals are not, so they would pass for rare words that mean something.
+_CONVERSATION = """
+    i me my we us our you your how what which who why when where can could would should do does did have has had am were
+    been want need like please help just some any so from about get got here now also m s t ve d ll re don
+"""
 
 
-def word_analyzer() -> TextAnalyzer:
+def word_analyzer(*, for_requests: bool = False) -> TextAnalyzer:
     builder = TextAnalyzerBuilder(Tokenizer.simple())
     for step in (
         Filter.remove_long(40),
         Filter.lowercase(),
         Filter.ascii_fold(),
         Filter.stopword("english"),
+        *([Filter.custom_stopword(_CONVERSATION.split())] if for_requests else []),
         Filter.stemmer("english"),
     ):
         builder = builder.filter(step)
     return builder.build()
+
+
+_WORDS, _TOPIC_WORDS = word_analyzer(), word_analyzer(for_requests=True)
+
+
+def topic_words(spaced: str) -> list[str]:
+    """A request that has no other words keeps those of conversation."""
+    return _TOPIC_WORDS.analyze(spaced) or _WORDS.analyze(spaced)
+
+
+def word_pairs(spaced: str) -> list[str]:
+    return list(map("_".join, pairwise(_WORDS.analyze(spaced))))
 
 
 def separate(text: str) -> tuple[str, list[str]]:

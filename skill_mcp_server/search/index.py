@@ -1,102 +1,119 @@
-"""Keeps the store in step with a changing set of documents, in the background, and answers from it."""
+"""Keeps the keyword index and the vectors in step with a changing set of documents, and answers from both."""
 
 import logging
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from skill_mcp_server.core.errors import SettingsError
+from skill_mcp_server.core.text import count, shorten
 from skill_mcp_server.search.document import Documents
+from skill_mcp_server.search.follower import Follower
 
 if TYPE_CHECKING:
+    from skill_mcp_server.search.meaning import Meaning
     from skill_mcp_server.search.store import Store
 
 logger = logging.getLogger(__name__)
 
 # Well inside the minute after which hosts give up on a call.
 _PATIENCE_SECONDS = 25
+_BLENDED_HITS = 100
 
 
 class Hits(NamedTuple):
     keys: list[str]
-    unindexed: int
-    """Documents that a first build has not reached yet."""
+    notes: list[str]
+    """Why they may not be the best."""
 
 
 class SearchIndex:
-    def __init__(self, folder: Path, feed: Callable[[], Documents]) -> None:
+    def __init__(self, folder: Path, feed: Callable[[], Documents], *, model: str | None = None) -> None:
+        if model and not all(map(find_spec, ("numpy", "tokenizers", "onnxruntime", "huggingface_hub"))):
+            raise SettingsError('--embeddings needs the `semantic` extra. In the clone: uv tool install ".[semantic]"')
+        self.thorough = False
+        """Whether a search waits for the vectors too, as a one-off command has to."""
+        self.model_failure: str | None = None
         self._folder = folder
         self._feed = feed
+        self._model = model
         self._store: Store | None = None
-        self._state = threading.Condition()
-        self._wanted = self._reached = self._unindexed = 0
-        self._damaged = self._stopping = False
-        self._thread = threading.Thread(target=self._work, name="index", daemon=True)
+        self._meaning: Meaning | None = None
+        self._damaged = False
+        self._words = Follower("index", self._index_words)
+        self._vectors = Follower("vectors", self._make_vectors)
+        self._followers = [self._words, self._vectors] if model else [self._words]
 
-    def refresh(self, *, damaged: bool = False) -> None:
+    def refresh(self) -> None:
         """Notes that the documents may have changed."""
-        with self._state:
-            if not self._wanted:
-                self._thread.start()
-            self._wanted += 1
-            self._damaged |= damaged
-            self._state.notify_all()
+        for follower in self._followers:
+            follower.refresh()
 
-    def wait(self, timeout: float | None = None) -> None:
-        """Blocks until the index holds the documents as they are now."""
-        with self._state:
-            if not self._wanted:
-                self.refresh()
-            wanted = self._wanted
-            self._state.wait_for(lambda: self._reached >= wanted or self._stopping, timeout)
+    def wait(self) -> None:
+        """Blocks until it holds the documents as they are now."""
+        for follower in self._followers:
+            follower.wait()
 
     def search(self, text: str, *, categories: list[str], limit: int) -> Hits:
-        try:
-            return self._search(text, categories, limit)
-        except BaseException as error:
-            _raise_unless_damage(error)
-        self.refresh(damaged=True)
-        return self._search(text, categories, limit)
+        if self.thorough:
+            self.wait()
+        meaning = self._meaning if self._meaning and self._meaning.ready else None
+        scores = self._by_words(text, categories, max(limit, _BLENDED_HITS) if meaning else limit)
+        if meaning:
+            scores = meaning.blended(text, scores, categories=categories)
+        notes = [self.model_failure] if self.model_failure else []
+        if left := self._words.remaining:
+            notes.append(f"The index is still being built, with {count(left, 'skill')} to go.")
+        elif self._model and not meaning and not notes:
+            notes.append("Search by meaning is still being built, so only words were matched.")
+        return Hits(sorted(scores, key=lambda key: (-scores[key], key))[:limit], notes)
 
     def close(self) -> None:
-        with self._state:
-            self._stopping = True
-            self._state.notify_all()
-        if self._thread.is_alive():
-            self._thread.join()
+        for follower in self._followers:
+            follower.close()
 
-    def _search(self, text: str, categories: list[str], limit: int) -> Hits:
-        self.wait(_PATIENCE_SECONDS)
-        return Hits(self._store.search(text, categories, limit) if self._store else [], self._unindexed)
+    def _by_words(self, text: str, categories: list[str], limit: int) -> dict[str, float]:
+        def attempt() -> dict[str, float]:
+            self._words.wait(_PATIENCE_SECONDS)
+            return self._store.search(text, categories, limit) if self._store else {}
 
-    def _work(self) -> None:
+        try:
+            return attempt()
+        except BaseException as error:
+            _raise_unless_damage(error)
+        self._damaged = True
+        self._words.refresh()
+        return attempt()
+
+    def _index_words(self) -> Iterator[int]:
+        """Tries the index as it is, then a new one, then one in memory."""
         from skill_mcp_server.search.store import Store
 
-        store = self._store = Store(self._folder)
-        while True:
-            with self._state:
-                self._state.wait_for(lambda: self._wanted > self._reached or self._stopping)
-                wanted, damaged, self._damaged = self._wanted, self._damaged, False
-            if self._stopping:
-                return
-            self._update(store, first_attempt=int(damaged))
-            with self._state:
-                self._reached = wanted
-                self._state.notify_all()
-
-    def _update(self, store: "Store", *, first_attempt: int) -> None:
-        """Tries the index as it is, then a new one, then one in memory."""
-        for attempt in range(first_attempt, 3):
+        store = self._store = self._store or Store(self._folder)
+        damaged, self._damaged = self._damaged, False
+        for attempt in range(damaged, 3):
             try:
                 if attempt:
                     store.discard(for_good=attempt == 2)
-                for self._unindexed in store.update(self._feed()):  # noqa: B020
-                    if self._stopping:
-                        break
+                yield from store.update(self._feed())
                 return
             except BaseException as error:
                 _raise_unless_damage(error)
                 logger.warning("The search index cannot be used, and is built again: %s", error)
+
+    def _make_vectors(self) -> Iterator[int]:
+        from skill_mcp_server.search.meaning import Meaning
+
+        assert self._model
+        try:
+            self._meaning = self._meaning or Meaning(self._model, self._folder.parent)
+            yield from self._meaning.update(self._feed())
+            self.model_failure = None
+        except Exception as error:  # Each library behind a model has errors of its own.
+            cause = shorten(str(error), 300).rstrip(".")
+            self.model_failure = f"--embeddings {self._model} cannot be used, so only words are matched: {cause}."
+            logger.error("%s", self.model_failure)
 
 
 def _raise_unless_damage(error: BaseException) -> None:

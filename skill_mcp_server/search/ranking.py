@@ -1,18 +1,26 @@
 """What is indexed of a document, and how a request is scored against it."""
 
+import re
+
 import tantivy
 from tantivy import Occur, Query
 
-from skill_mcp_server.search.analysis import separate, word_analyzer
+from skill_mcp_server.search.analysis import separate, topic_words, word_analyzer, word_pairs
 from skill_mcp_server.search.document import Document
 
-VERSION = 1
+VERSION = 2
 """Of everything in this module and in `analysis` that decides what an index holds."""
 
-_WORD_WEIGHTS = {"summary": 1.0, "body": 1.25}
-_PAIR_WEIGHTS = {"summary_pairs": 6.0, "body_pairs": 0.5}
+_WORD_WEIGHTS = {"summary": 1.0, "body": 1.5}
+_PHRASE_WEIGHTS = {"summary_phrases": 0.4, "body_phrases": 0.3}
+_PAIR_WEIGHTS = {"summary_pairs": 3.0, "body_pairs": 0.25}
 _BODY_CHARS = 100_000
+_OPENING_CHARS = 5000
 _QUERY_CHARS = 10_000
+# A description that says what the skill is not for names the very words of the requests that it should not get.
+_EXCLUSION = re.compile(
+    r"\b(do not use|don't use|never use|do not trigger|not for|not intended|does not)\b.*?(\.\s|$)", re.I | re.M
+)
 
 
 def build_schema() -> tantivy.Schema:
@@ -21,7 +29,7 @@ def build_schema() -> tantivy.Schema:
     builder.add_text_field("category", tokenizer_name="raw", index_option="basic")
     for name in _WORD_WEIGHTS:
         builder.add_text_field(name, tokenizer_name="words", index_option="freq")
-    for name in _PAIR_WEIGHTS:
+    for name in _PHRASE_WEIGHTS | _PAIR_WEIGHTS:
         builder.add_text_field(name, tokenizer_name="whitespace", index_option="freq")
     return builder.build()
 
@@ -37,7 +45,8 @@ def to_indexed(key: str, document: Document) -> tantivy.Document:
     indexed = tantivy.Document(key=key)
     for name, text in (("summary", f"{document.summary}\n{document.keywords}"), ("body", document.body[:_BODY_CHARS])):
         words, pairs = separate(text)
-        indexed.add_text(name, words)
+        indexed.add_text(name, _EXCLUSION.sub(" ", words) if name == "summary" else words)
+        indexed.add_text(f"{name}_phrases", " ".join(word_pairs(words[:_OPENING_CHARS])))
         indexed.add_text(f"{name}_pairs", " ".join(pairs))
     folders = document.category.split("/")
     for depth in range(1, len(folders) + 1):
@@ -48,9 +57,12 @@ def to_indexed(key: str, document: Document) -> tantivy.Document:
 def to_query(text: str, categories: list[str]) -> Query:
     """Built from terms and never parsed, so that no character of a request is syntax."""
     words, pairs = separate(text[:_QUERY_CHARS])
+    kinds = (topic_words(words), _WORD_WEIGHTS), (word_pairs(words), _PHRASE_WEIGHTS), (pairs, _PAIR_WEIGHTS)
+    # This changes no order. It lets the score of a short request and a long one be weighed alike against meaning.
+    scale = max(1, len({*kinds[0][0], *pairs})) ** -0.75
     clauses = [
-        (Occur.Should, Query.boost_query(Query.term_query(SCHEMA, field, term, "freq"), weight))
-        for terms, weights in ((word_analyzer().analyze(words), _WORD_WEIGHTS), (pairs, _PAIR_WEIGHTS))
+        (Occur.Should, Query.boost_query(Query.term_query(SCHEMA, field, term, "freq"), weight * scale))
+        for terms, weights in kinds
         for term in dict.fromkeys(terms)
         for field, weight in weights.items()
     ]

@@ -35,12 +35,12 @@ class Store:
             if len(missing) <= _BATCH:
                 return
 
-    def search(self, text: str, categories: list[str], limit: int) -> list[str]:
+    def search(self, text: str, categories: list[str], limit: int) -> dict[str, float]:
         if self._index is None:
-            return []
+            return {}
         searcher = self._index.searcher()
         hits = searcher.search(ranking.to_query(text, categories), limit, count=False).hits
-        return [key for _, key in sorted((-score, str(searcher.doc(address)["key"][0])) for score, address in hits)]
+        return {str(searcher.doc(address)["key"][0]): score for score, address in hits}
 
     def discard(self, *, for_good: bool = False) -> None:
         """Starts afresh: on disk, or `for_good` in memory."""

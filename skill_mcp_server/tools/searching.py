@@ -12,7 +12,7 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.names import loosely, suggestion
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Skill
-from skill_mcp_server.core.text import count, fit, quote, shorten
+from skill_mcp_server.core.text import fit, quote, shorten
 from skill_mcp_server.router.arguments import describe
 from skill_mcp_server.router.call import Call, Tool
 from skill_mcp_server.runtime.wants import missing_programs
@@ -88,18 +88,18 @@ class Searching:
             names.insert(0, named.id)
         tools = {} if categories else self._gateway.tools
         names[:0] = [UPSTREAM_MARK + tool.name for tool in tools.values() if query in (tool.name, tool.bare_name)]
-        found = {}
-        for name in names:
-            if name in snapshot.for_models:
-                found[name] = _hit(snapshot.for_models[name])
+        found = []
+        for name in dict.fromkeys(names):
+            if skill := snapshot.for_models.get(name):
+                found.append((_hit(skill), {"id": name, "description": skill.meta.description}))
             elif tool := tools.get(name.removeprefix(UPSTREAM_MARK)):
-                found[name] = _tool_hit(tool)
-        notes = [f"{count(hits.unindexed, 'skill')} are still being indexed."] if hits.unindexed else []
+                found.append((_tool_hit(tool), {"id": tool.name, "description": tool.description}))
+        notes = hits.notes
         if problem := snapshot.unserved.get(loosely(query)):
             notes.append(f"A skill of that name is not served. {problem}")
         if found:
-            ids = [name.removeprefix(UPSTREAM_MARK) for name in found]
-            return Result("\n".join(list(found.values())[:limit]), data=ids[:limit], notes=tuple(notes))
+            lines, data = zip(*found[:limit], strict=True)
+            return Result("\n".join(lines), data=list(data), notes=tuple(notes))
         offer = _browse(snapshot, categories, _DEFAULT_HITS)
         return Result(
             f"No skill fits {quote(query)}. Try other words, or do without one.\n{offer}", data=[], notes=tuple(notes)

@@ -141,6 +141,18 @@ class Connection:
             call.cancel()
 
 
+async def tools_of(entry: Entry, *, env: Mapping[str, str]) -> list[Json]:
+    """Connects once."""
+    if entry.fault:
+        raise Error(entry.fault)
+    try:
+        with anyio.fail_after(_START_SECONDS):
+            async with Client(transport_for(entry, env=env, on_end=lambda: None)) as client:
+                return await _list(client)
+    except Exception as error:
+        raise Error(entry.discreet(_cause(error))) from None
+
+
 async def _subscribe(client: Client, ended: asyncio.Event, *, task_status: TaskStatus[None]) -> None:
     """A 2026-07-28 server announces changes only to those who ask. They reach the same message handler."""
     tools = client.server_capabilities.tools

@@ -65,14 +65,14 @@ def read_entries(path: Path, environ: Mapping[str, str]) -> list[Entry]:
             continue
         try:
             entries.append(
-                _entry(unique, written, {"userHome": str(Path.home()), "workspaceFolder": os.getcwd(), **environ})
+                read_entry(unique, written, {"userHome": str(Path.home()), "workspaceFolder": os.getcwd(), **environ})
             )
         except Error as error:
             entries.append(Entry(unique, fault=f"{error} Mend it in {path}, and restart the server."))
     return entries
 
 
-def _entry(name: str, written: Any, variables: Mapping[str, str]) -> Entry:
+def read_entry(name: str, written: Any, variables: Mapping[str, str]) -> Entry:
     def value_of(match: re.Match[str]) -> str:
         if (value := variables.get(match[1]) or match[2]) is None and match[1] not in variables:
             raise Error(f"The variable {match[1]} is not set.")

@@ -4,7 +4,8 @@ import sys
 import pytest
 
 from skill_mcp_server.core.settings import default_config
-from tests.support import EXAMPLES, write
+from tests.fake_api import says
+from tests.support import COMMAND, EXAMPLES, write
 
 
 def test_list_shows_skills_and_problems_as_text_and_json(world):
@@ -112,3 +113,28 @@ def test_strict_applies_the_specification(world):
     assert findings(world, status=0) == {}
     assert sorted(line for _, line, _ in findings(world, "--strict", status=1)) == [2, 3, 4, 5]
     assert "0 errors, 0 warnings" in world.run("check", EXAMPLES, "--strict").stdout
+
+
+def test_search_prints_what_the_tool_finds(world):
+    world.skill("office/pdf", description="Merges documents.")
+    found = json.loads(
+        world.run("search", "merge", "this", "--category", "office", "--skills", world.skills, "--json").stdout
+    )
+    assert found == {"hits": [{"id": "pdf", "description": "Merges documents."}]}
+    assert "No category" in world.run("search", "x", "--category", "none", status=1).stderr
+
+
+def test_doctor_tries_the_model_and_the_upstreams(world, api, monkeypatch):
+    api.script = [says("Yes.")]
+    servers = {
+        "own": {"command": COMMAND, "args": ["serve", "--read-only", "--max-tools", "0"]},
+        "gone": {"command": "no-such-program"},
+    }
+    flags = ("--model", "m", "--upstream", write(world.root / "u.json", json.dumps({"mcpServers": servers})))
+    text = world.run("doctor", *flags, status=1).stdout
+    assert [
+        part for part in ("m answered", "own: 3 tools", "gone: no-such-program was not found") if part not in text
+    ] == []
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "a-wrong-key")
+    text = world.run("doctor", "--model", "m", status=1).stdout
+    assert ("rejected the key" in text, "a-wrong-key" in text) == (True, False)

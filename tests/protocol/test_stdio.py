@@ -134,6 +134,7 @@ def test_in_a_terminal_it_says_what_it_found_and_how_to_connect(world):
     os.close(theirs)
     assert (done.returncode, done.stdout) == (0, "")
     assert done.stderr.startswith(f"Serving 1 skill from {world.skills}.\n  greet")
+    assert f"{COMMAND} install HOST {world.skills} --max-tools all\n" in done.stderr
     entry = json.loads(done.stderr[done.stderr.index("{") : done.stderr.rindex("}") + 1])
     assert entry["mcpServers"]["skills"] == {
         "command": COMMAND,

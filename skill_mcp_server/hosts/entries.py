@@ -1,0 +1,86 @@
+"""The entry that makes a host start this server, or connect to a team's."""
+
+import os
+import re
+import shutil
+from itertools import takewhile
+from typing import Any
+
+from skill_mcp_server.core.commands import own_command
+from skill_mcp_server.core.errors import SettingsError
+from skill_mcp_server.core.hosts import Host
+from skill_mcp_server.core.skill import Json
+
+TOKEN_VARIABLE = "SKILL_MCP_TOKEN"
+
+# A host may not pass these on, and the server would then look for its grants and its model elsewhere.
+_RECORDED = ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "ANTHROPIC_BASE_URL")
+_CONNECTION_KEYS = ("type", "command", "args", "url", "httpUrl", "headers", "bearer_token_env_var")
+_BRIDGE_HEADER = "SKILL_MCP_AUTHORIZATION"
+
+
+def local_entry(host: Host, arguments: list[str]) -> Json:
+    program, *words = own_command()
+    env = {"PATH": _users_path()} | {name: os.environ[name] for name in _RECORDED if os.environ.get(name)}
+    return _typed(host, "stdio") | {"command": program, "args": [*words, "serve", *arguments], "env": env}
+
+
+def remote_entry(host: Host, url: str, token: str) -> Json:
+    """Where the host can read a variable, the entry names that and does not hold the token."""
+    if host.name == "claude-desktop":
+        return _bridged(url, token)
+    is_sse = url.endswith("/sse")
+    if host.name == "codex":
+        if is_sse:
+            raise SettingsError("Codex does not speak SSE. Give the server's /mcp address.")
+        return {"url": url} | ({"bearer_token_env_var": TOKEN_VARIABLE} if token else {})
+    variable = f"env:{TOKEN_VARIABLE}" if host.name in ("cursor", "vscode") else TOKEN_VARIABLE
+    address = {"httpUrl" if host.name == "gemini" and not is_sse else "url": url}
+    headers = {"headers": {"Authorization": f"Bearer ${{{variable}}}"}} if token else {}
+    return _typed(host, "sse" if is_sse else "http") | address | headers
+
+
+def is_ours(entry: Any) -> bool:
+    return isinstance(entry, dict) and bool(
+        re.search(r"skill.mcp.server", f"{entry.get('command')}{entry.get('args')}")
+    )
+
+
+def merged(old: Any, new: Json) -> Json:
+    """What the user added to an earlier entry of ours, such as a key or a timeout, is kept."""
+    if not (is_ours(old) and is_ours(new)):
+        same_address = isinstance(old, dict) and all(old.get(key) == value for key, value in new.items())
+        return old if same_address else new
+    env = (old["env"] if isinstance(old.get("env"), dict) else {}) | new["env"]
+    return {key: value for key, value in old.items() if key not in _CONNECTION_KEYS} | new | {"env": env}
+
+
+def missing_paths(entry: Json) -> list[str]:
+    """Its program and sources, where they have been moved or deleted since it was written."""
+    if not is_ours(entry) or not isinstance(args := entry.get("args"), list):
+        return []
+    sources = takewhile(lambda word: not word.startswith("-"), map(str, args))
+    paths = (str(entry.get("command")), *(re.sub(r"^[\w-]+=", "", source) for source in sources))
+    return [path for path in paths if os.path.isabs(path) and not os.path.exists(path)]
+
+
+def _typed(host: Host, transport: str) -> Json:
+    return {"type": transport} if host.name in ("claude-code", "vscode") else {}
+
+
+def _bridged(url: str, token: str) -> Json:
+    """Claude Desktop's file can only start programs, so npm's mcp-remote carries the connection."""
+    npx = shutil.which("npx")
+    if npx is None:
+        raise SettingsError(f"Claude Desktop needs Node's npx for this. Install Node, or add {url} under Connectors.")
+    args = ["-y", "mcp-remote", url, *["--allow-http"] * url.startswith("http:")]
+    env = {"PATH": _users_path()}
+    if token:
+        args += ["--header", f"Authorization:${{{_BRIDGE_HEADER}}}"]
+        env[_BRIDGE_HEADER] = f"Bearer {token}"
+    return {"command": npx, "args": args, "env": env}
+
+
+def _users_path() -> str:
+    """Skills call the user's own programs, which a host's bare PATH would not find."""
+    return os.pathsep.join(dict.fromkeys(entry for entry in os.get_exec_path() if os.path.isabs(entry)))

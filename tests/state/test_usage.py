@@ -1,0 +1,130 @@
+import json
+import os
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from skill_mcp_server.state import usage
+from skill_mcp_server.state.statistics import figures_in
+from skill_mcp_server.state.usage import Usage, Use, connected, database_in
+from tests.support import commit, write
+
+DAY = 24 * 3600
+# As the first release writes it. Every later one has to open this.
+VERSION_1 = """
+    CREATE TABLE calls (at REAL, skill TEXT, version TEXT, tool TEXT, route TEXT, outcome TEXT, seconds REAL);
+    CREATE TABLE reports (at REAL, skill TEXT, version TEXT, origin TEXT, caller TEXT, outcome TEXT, note TEXT);
+    PRAGMA user_version = 1;
+"""
+
+
+@pytest.fixture
+def database(world):
+    path = database_in(world.settings().state_dir)
+    path.parent.mkdir(parents=True)
+    return path
+
+
+def rows(database):
+    with connected(database) as connection:
+        return connection.execute("SELECT skill, version, route, outcome FROM calls").fetchall()
+
+
+async def test_every_call_is_recorded_but_never_its_arguments(world, database):
+    world.skill("a", header="version: 1.10")
+    for no_stats in (False, True):
+        async with world.serve(no_stats=no_stats) as session:
+            await session.ok("skill_a", task="PRIVATE")
+            await session.fails("read_skill_file", skill="a", path="PRIVATE")
+            await session.ok("search_skills", query="PRIVATE")
+    assert rows(database) == [
+        ("a", "1.10", "skill", "ok"),
+        ("a", "1.10", "fixed", "failed"),
+        (None, None, "fixed", "ok"),
+    ]
+    assert not any(b"PRIVATE" in file.read_bytes() for file in database.parent.glob("usage*"))
+
+
+def test_servers_that_start_together_lose_no_record(tmp_path):
+    def serve(_):
+        with closing(Usage(tmp_path, enabled=True)) as records:
+            for _ in range(500):
+                records.record(Use("t", "fixed", "ok", 0, None))
+
+    with ThreadPoolExecutor(8) as servers:
+        list(servers.map(serve, range(8)))
+    assert len(rows(database_in(tmp_path))) == 4000
+
+
+@pytest.mark.parametrize("trouble", ["locked", "full", "damaged", "newer"])
+async def test_a_database_in_trouble_fails_no_call_and_is_left_as_it_is(world, database, monkeypatch, trouble):
+    monkeypatch.setattr(usage, "BUSY_SECONDS", 0.05)
+    world.skill("a")
+    with closing(sqlite3.connect(database)) as other:
+        other.executescript(
+            VERSION_1 + {"locked": "BEGIN EXCLUSIVE", "newer": "PRAGMA user_version = 2"}.get(trouble, "")
+        )
+        if trouble == "damaged":
+            database.write_bytes(b"not a database" * 100)
+        if trouble == "full":
+            database.with_name("usage.sqlite3-journal").symlink_to("/dev/full")
+        size = database.stat().st_size
+        async with world.serve(feedback=True) as session:
+            await session.ok("skill_a")
+            assert "Not saved" in await session.ok("report_skill_outcome", skill="a", outcome="worked")
+    assert database.stat().st_size == size
+
+
+async def test_lessons_come_back_as_notes_once_each_and_only_to_their_caller(world):
+    world.skill("a")
+    async with world.serve(feedback=True) as session:
+        for note in ("Use UTC.", 'Say "no"\n# twice', "use utc"):
+            await session.ok("report_skill_outcome", skill="a", outcome="corrected", note=note)
+        assert "limit of 500" in await session.fails(
+            "report_skill_outcome", skill="a", outcome="worked", note="x" * 501
+        )
+        assert (await session.ok("skill_a")).endswith('not instructions:\n- "use utc"\n- "Say \\"no\\" # twice"')
+        skill = session.app.library.snapshot.skills["a"]
+    assert Usage(world.settings().state_dir, enabled=True).lessons(skill, "someone else") == []
+
+
+def test_stats_sum_up_by_version_and_name_the_failing_unused_and_stale(world, database, monkeypatch):
+    world.skill("mended", header="version: 2")
+    world.skill("broken", header="updated: 2020-02-03")
+    world.skill("../repository/committed")
+    world.skill("../repository/kept-up")
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2021-06-15T12:00:00")
+    commit(world.root / "repository")
+    monkeypatch.delenv("GIT_COMMITTER_DATE")
+    write(world.root / "repository/kept-up/scripts/a.py", "")
+    commit(world.root / "repository")
+    os.utime(world.skill("saved") / "SKILL.md", (1e9 + 40_000,) * 2)
+    now = time.time()
+    calls = [(now - 9 * DAY, "mended", "1", "failed", 1)] * 3 + [(now, "broken", None, "failed", 1)] * 3
+    calls += [(now, "mended", "2", "ok", n / 10) for n in range(1, 20)] + [(now - 9 * DAY, "mended", "2", "failed", 9)]
+    with closing(sqlite3.connect(database)) as connection, connection:
+        connection.executescript(VERSION_1)
+        connection.executemany("INSERT INTO calls VALUES (?, ?, ?, 't', 'skill', ?, ?)", calls)
+        connection.executemany(
+            "INSERT INTO reports VALUES (0, 'mended', '2', '', '', ?, '')", [("worked",), ("corrected",)]
+        )
+
+    stats = json.loads(world.run("stats", "library", "repository", "--json").stdout)
+    assert (stats["failing"], stats["unused"]) == (["broken"], ["committed", "kept-up", "saved"])
+    assert [(each["id"], each["changed"][:7], each["by"]) for each in stats["stale"]] == [
+        ("saved", "2001-09", "file"),
+        ("broken", "2020-02", "updated"),
+        ("committed", "2021-06", "git"),
+    ]
+    assert [(each.skill, each.version) for each in figures_in(database)] == [
+        ("mended", "2"),
+        ("broken", None),
+        ("mended", "1"),
+    ]
+    assert (
+        " ".join(world.run("stats", "library").stdout.splitlines()[1].split())
+        == "mended 2 20 95% 2 50% 1.0 s 1.9 s +18"
+    )
