@@ -48,7 +48,7 @@ class Client:
     async def _post(self, message):
         data = json.dumps({"jsonrpc": "2.0", **message})
         self._writer.write(f"POST /mcp HTTP/1.1\r\n{self._headers}Content-Length: {len(data)}\r\n\r\n{data}".encode())
-        lines = (await self._reader.readuntil(b"\r\n\r\n")).decode().splitlines()[1:-1]
+        lines = (await self._reader.readuntil(b"\r\n\r\n")).decode().lower().splitlines()[1:-1]
         headers = dict(line.split(": ", 1) for line in lines)
         body = await self._reader.readexactly(int(headers.get("content-length", 0)))
         while "transfer-encoding" in headers:

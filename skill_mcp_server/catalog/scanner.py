@@ -108,7 +108,8 @@ class Scanner:
             tree = _Tree(root, root, sealed=False)
         if os.path.isdir(root):
             self._findings.trees.add(root)
-            self._walk(_Visit(root, (), tree))
+            with self._readings.scanning(root):
+                self._walk(_Visit(root, (), tree))
         elif os.path.exists(root):
             self._loose_file(_Visit(os.path.dirname(root), (), tree), os.path.basename(root), trusted=False)
         else:

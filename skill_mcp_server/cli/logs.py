@@ -31,6 +31,9 @@ _FORMATTER = _Lines()
 
 
 def configure_logging() -> None:
+    # Every call is logged, and no line shows these. This is how `logging` documents leaving them out.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging._srcfile = None
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_FORMATTER)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

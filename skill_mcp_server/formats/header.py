@@ -29,6 +29,8 @@ def normalize(fields: dict[str, Any]) -> Fields:
 
 def as_list(value: Any) -> list[str]:
     """A list, also when it was written as comma-separated text."""
+    if not value:
+        return []
     items = value if isinstance(value, list) else _LIST_SEPARATOR.split(as_text(value))
     return [encodable(text) for item in items if (text := as_text(item))]
 

@@ -56,7 +56,7 @@ def read_mapping(text: str, *, first_line: int = 1) -> Recovery:
 
 def _restore_prose(fields: Fields, lines: list[str], first_line: int) -> None:
     """Undoes what YAML does to unquoted prose: cutting it at ` #`, or taking it for a list or a tag."""
-    if not any(key.lower() in _PROSE_KEYS for key in fields):
+    if all(_is_whole(value, lines) for key, value in fields.items() if key.lower() in _PROSE_KEYS):
         return
     for field in _split(lines, first_line):
         if field.key.lower() in _PROSE_KEYS and fields.lines.get(field.key) == field.line:
@@ -65,6 +65,11 @@ def _restore_prose(fields: Fields, lines: list[str], first_line: int) -> None:
                 fields[field.key] = Bare(text)
             elif not isinstance(value, str) and not text.startswith("*"):
                 fields[field.key] = text
+
+
+def _is_whole(value: Any, lines: list[str]) -> bool:
+    """A shortcut for most files: the text is in quotes, or nothing in the file could be a comment or a tag."""
+    return type(value) is str or (isinstance(value, Bare) and not any("#" in line or "!" in line for line in lines))
 
 
 def _spaces_for_indent(line: str) -> str:

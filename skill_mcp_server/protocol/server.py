@@ -11,6 +11,7 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import NotificationOptions, Server
 from mcp.server.models import InitializationOptions
 from mcp.shared.exceptions import MCPError
+from opentelemetry import trace
 
 from skill_mcp_server import __version__
 from skill_mcp_server.app import App
@@ -52,6 +53,8 @@ class SkillServer(Server[Any]):
             on_subscriptions_listen=announcer.listen,
         )
         self.add_notification_handler("notifications/initialized", types.NotificationParams, announcer.attend)
+        if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+            self.middleware = []  # The SDK's spans would go nowhere, and still cost time.
         apply_extensions(self, [resources.extension])
 
     def create_initialization_options(

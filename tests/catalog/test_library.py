@@ -7,6 +7,7 @@ from skill_mcp_server.catalog import readings
 from skill_mcp_server.catalog.library import Library
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
+from skill_mcp_server.formats.reader import read_skill
 from tests.support import pack, skill_text, write
 
 
@@ -224,3 +225,25 @@ def test_a_file_that_is_nearly_a_skill_is_reported(world):
     write(world.skills / "README.md", "# Skills")
     write(world.skills / "agents/reviewer.md", skill_text("reviewer"))
     assert sorted(os.path.basename(each.path) for each in world.scan().problems) == ["SKILLS.md", "flat.md", "t.yaml"]
+
+
+def test_a_second_process_reads_a_large_library_just_as_the_first_would(world, monkeypatch):
+    for number in range(60):
+        os.utime(world.skill(f"s{number:02}", header="tags: [é]\ntags: b") / "SKILL.md", (1e9, 1e9))
+    os.utime(write(world.skills / "s59/SKILL.md", "---\n: ["), (1e9, 1e9))
+    monkeypatch.setattr(os, "cpu_count", lambda: 1)
+    alone = world.scan(cache_dir="first")
+    read_here = []
+
+    class Finished(readings.ReadAhead):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            self._thread.join()
+            monkeypatch.setattr(
+                readings, "read_skill", lambda paths, **more: read_here.append(paths[0]) or read_skill(paths, **more)
+            )
+
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(readings, "ReadAhead", Finished)
+    assert world.scan(cache_dir="second") == alone
+    assert read_here == [str(world.skills / "s59/SKILL.md")]
