@@ -41,7 +41,6 @@ class Launch:
             "file_bytes": limits.FILE_BYTES,
             "process_bytes": limits.PROCESS_BYTES,
             "processes": limits.PROCESSES,
-            "first_process": False,
         }
         # In a file with no name, secrets stay off the command line and out of the launcher's own environment.
         file = self._open.enter_context(tempfile.TemporaryFile())  # noqa: SIM115

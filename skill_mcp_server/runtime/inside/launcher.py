@@ -23,7 +23,8 @@ def main() -> "NoReturn":
         spec = marshal.loads(file.read())
     os.set_inheritable(lifeline, False)
     # The first process of a PID namespace adopts orphans anyway, and takes them all along when it exits.
-    adopts = sys.platform == "linux" and not spec["first_process"]
+    first_process = os.getpid() == 1
+    adopts = sys.platform == "linux" and not first_process
     if adopts:
         from .kernel import adopt_orphans
 
@@ -35,7 +36,7 @@ def main() -> "NoReturn":
     nothing = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1):
         os.dup2(nothing, descriptor)
-    _thread.start_new_thread(_obey, (lifeline, child, spec["first_process"]))
+    _thread.start_new_thread(_obey, (lifeline, child, first_process))
     if spec.get("office_sockets"):
         from .office import sweep_sockets
 

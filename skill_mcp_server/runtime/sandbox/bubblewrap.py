@@ -43,7 +43,7 @@ class Bubblewrap:
                 mounts += ["--symlink", target, link]
         mounts += [word for path in sealed if access_in(layers, path) == "hidden" for word in ("--remount-ro", path)]
         network = ["--share-net"] if policy.net else []
-        return Enforcement([program, *_ISOLATION, *network, *mounts, "--"], {"first_process": True})
+        return Enforcement([program, *_ISOLATION, *network, *mounts, "--"], {})
 
 
 def _scaffolds(tmp: Path, layers: list[tuple[str, Access]]) -> set[str]:
