@@ -3,9 +3,9 @@ import json
 import tempfile
 from pathlib import Path
 
-from benchmarks import crowd, library, routing, running, serving
+from benchmarks import crowd, endurance, library, routing, running, serving
 
-PARTS = ("serving", "running", "routing", "crowd")
+PARTS = ("serving", "running", "routing", "endurance", "crowd")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Measures the server, as ratios in one run.")
 parser.add_argument("--only", action="append", choices=PARTS)
@@ -33,5 +33,7 @@ with tempfile.TemporaryDirectory() as name:
         running.measure(scratch)
     if "routing" in parts:
         routing.measure(scratch)
+    if "endurance" in parts:
+        endurance.measure(scratch, skills, queries)
     if "crowd" in parts:
         crowd.measure(scratch, skills, library.typical(skills))

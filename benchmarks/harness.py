@@ -103,3 +103,8 @@ def write_skill(folder, files, description="A benchmark's skill."):
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         (folder / name).write_text(text)
+
+
+def write_adder(folder):
+    meta = json.dumps({"name": folder.name, "description": "Adds."})
+    write_skill(folder, {"meta.json": meta, "instruction.md": "Add.", "tools.py": "def add(a: int): return a + 1"})

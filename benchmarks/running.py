@@ -1,11 +1,10 @@
 """What the sandbox and the router add to running code."""
 
-import json
 import subprocess
 import sys
 from functools import partial
 
-from benchmarks.harness import FLOOR, Connection, interleaved, ours, report, timed, write_skill
+from benchmarks.harness import FLOOR, Connection, interleaved, ours, report, timed, write_adder, write_skill
 
 BUSY = "import time\nend = time.time() + 5\nwhile time.time() < end: pass"
 
@@ -13,11 +12,7 @@ BUSY = "import time\nend = time.time() + 5\nwhile time.time() < end: pass"
 def measure(scratch):
     library = scratch / "runnable"
     write_skill(library / "scripts", {"empty.py": "", "busy.py": BUSY})
-    meta = json.dumps({"name": "functions", "description": "Adds."})
-    write_skill(
-        library / "functions",
-        {"meta.json": meta, "instruction.md": "Add.", "tools.py": "def add(a: int): return a + 1"},
-    )
+    write_adder(library / "functions")
     bare = partial(subprocess.run, [sys.executable, "-I", "-S", "-c", "import site"], check=True)
     for sandbox in ("bubblewrap", "landlock"):
         print(f"Running code under {sandbox}")

@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from skill_mcp_server.catalog.library import Library
 from skill_mcp_server.catalog.snapshot import Snapshot
-from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.errors import Error, UnknownSkillError
 from skill_mcp_server.core.names import UPSTREAM_PREFIX, suggestion
 from skill_mcp_server.core.skill import Problem, Skill
 from skill_mcp_server.core.text import quote
@@ -27,7 +27,7 @@ def check_workflows(library: Library, *, is_tool: Callable[[str], bool]) -> Iter
                 if used := _skill_used(snapshot, skill, step, is_tool):
                     uses[skill.id][used.id] = step.line
             except Error as error:
-                cause = str(error).removesuffix(" Find one with search_skills.")
+                cause = error.cause if isinstance(error, UnknownSkillError) else error
                 message = f"The step {step.id} uses {quote(step.uses)}, which cannot be called. {cause}"
                 yield Problem(
                     skill.path, step.line, "error", message, "Name a tool, a served skill or an upstream tool."

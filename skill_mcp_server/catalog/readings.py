@@ -107,7 +107,7 @@ class Readings:
             if reading.signature and not any(problem.level == "error" for problem in reading.problems)
         )
         try:
-            write_atomically(self._file, "\n".join([_reader_version(), *rows]).encode())
+            write_atomically(self._file, "\n".join([_reader_version(), *rows]).encode(), durable=False)
         except OSError as error:
             logger.debug("The metadata cache was not saved: %s", error)
 

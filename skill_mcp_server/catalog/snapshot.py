@@ -46,8 +46,9 @@ class Snapshot:
             wanted = loosely(name).removeprefix(loosely(SKILL_PREFIX))
             if problem := self.unserved.get(wanted) or self.unserved.get(loosely(slug(name))):
                 raise Error(f"The skill {quote(name)} is not served. {problem}")
-            hint = suggestion(wanted, offered) or " Find one with search_skills."
-            raise UnknownSkillError(f"No skill {quote(name)}.{hint}")
+            nearest = suggestion(wanted, offered)
+            advice = "" if nearest else " Find one with search_skills."
+            raise UnknownSkillError(f"No skill {quote(name)}.{nearest}", advice)
         if not (skill.meta.user_invocable if by_user else skill.meta.model_invocable):
             if by_user:
                 raise Error(f"The skill {skill.id} is not offered as a prompt: it sets user-invocable to false.")

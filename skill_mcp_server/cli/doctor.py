@@ -1,38 +1,11 @@
-import os
-import shutil
 import sys
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import aclosing, closing
-from functools import partial
-from pathlib import Path
-from typing import Literal, NamedTuple
 
 import click
 
-from skill_mcp_server.cli.options import json_option, print_json, run, sources_argument, with_settings
-from skill_mcp_server.core import config
-from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.hosts import HOSTS
+from skill_mcp_server.cli.diagnosis import diagnose
+from skill_mcp_server.cli.options import json_option, print_json, sources_argument, with_settings
 from skill_mcp_server.core.settings import Settings
-from skill_mcp_server.core.text import count, printable
-from skill_mcp_server.hosts.entries import missing_paths
-
-_PROGRAMS = {
-    "bash": "shell scripts",
-    "node": "JavaScript",
-    "npm": "JavaScript packages",
-    "git": "git sources",
-    "soffice": "converting and recalculating office documents (LibreOffice)",
-    "pdftoppm": "turning PDF pages into images (Poppler)",
-    "pandoc": "converting text documents",
-}
-
-
-class Finding(NamedTuple):
-    subject: str
-    level: Literal["ok", "note", "error"]
-    message: str
+from skill_mcp_server.core.text import printable
 
 
 @click.command("doctor")
@@ -41,8 +14,7 @@ class Finding(NamedTuple):
 @with_settings
 def command(settings: Settings, as_json: bool) -> None:
     """Say what works on this machine, and how to mend the rest. Exits 1 if something is broken."""
-    findings = [*_skills(settings), *_sandbox(settings), *_programs(), *_folders(settings), *_hosts()]
-    findings += [*_upstreams(settings), *_model(settings), *_embeddings(settings)]
+    findings = diagnose(settings)
     if as_json:
         print_json({"checks": [finding._asdict() for finding in findings]})
     else:
@@ -50,157 +22,3 @@ def command(settings: Settings, as_json: bool) -> None:
             mark = click.style(f"{level:5}", fg={"ok": "green", "note": "yellow", "error": "red"}[level])
             click.echo(f"{mark}  {subject:14}  {printable(message)}")
     sys.exit(1 if any(finding.level == "error" for finding in findings) else 0)
-
-
-def _skills(settings: Settings) -> Iterator[Finding]:
-    from skill_mcp_server.catalog.library import Library
-
-    try:
-        with closing(Library(settings)) as library:
-            snapshot = library.snapshot
-        config.read_secrets(settings.config)
-    except Error as error:
-        yield Finding("skills", "error", str(error))
-        return
-    yield Finding("skills", "ok", f"{count(len(snapshot.skills), 'skill')} from {', '.join(map(str, library.sources))}")
-    if broken := Counter(problem.level for problem in snapshot.problems)["error"]:
-        yield Finding("skills", "error", f"{count(broken, 'file')} cannot be served. `list` says why.")
-    for name, table in config.read(settings.config).skills.items():
-        skill = snapshot.lookup(name)
-        if skill and table.path not in (None, skill.origin, skill.path):
-            yield Finding(
-                "grants",
-                "note",
-                f"The grant for {name} is tied to {table.path}, not to {skill.origin}. Grant it again.",
-            )
-
-
-def _sandbox(settings: Settings) -> Iterator[Finding]:
-    from skill_mcp_server.runtime.sandbox.selection import choose
-
-    if settings.read_only:
-        yield Finding("sandbox", "ok", "Not needed: --read-only runs nothing.")
-        return
-    choice = choose(settings.sandbox)
-    try:
-        sandbox = choice.require()
-    except Error as error:
-        yield Finding("sandbox", "error", str(error).replace("Nothing was run", "No code will run"))
-        return
-    yield Finding("sandbox", "note" if sandbox.name == "none" else "ok", sandbox.name)
-    yield Finding("sandbox", "note", sandbox.gaps)
-    for name, cause in choice.failures.items():
-        yield Finding("sandbox", "note", f"{name} would be stronger, but does not work: {cause}.")
-
-
-def _programs() -> Iterator[Finding]:
-    from uv import find_uv_bin
-
-    from skill_mcp_server.runtime.system import BASE_PYTHON, search_path
-
-    yield Finding("python", "ok", f"{BASE_PYTHON} ({sys.version.split()[0]})")
-    try:
-        yield Finding("uv", "ok", find_uv_bin())
-    except FileNotFoundError:
-        yield Finding("uv", "error", "Missing, so no code can run. Install this package again, with its dependencies.")
-    for name, purpose in _PROGRAMS.items():
-        path = shutil.which(name, path=search_path())
-        yield Finding(name, "ok", path) if path else Finding(name, "note", f"Not found. Install it for {purpose}.")
-
-
-def _folders(settings: Settings) -> Iterator[Finding]:
-    yield Finding("config", "ok", f"{settings.config}{'' if settings.config.exists() else ' (none yet)'}")
-    for flag, folder in (
-        ("workspace", settings.workspace),
-        ("state-dir", settings.state_dir),
-        ("cache-dir", settings.cache_dir),
-    ):
-        if _can_write(folder):
-            yield Finding(flag, "ok", str(folder))
-        else:
-            yield Finding(flag, "error", f"{folder} cannot be written. Choose another with --{flag}.")
-    for folder in settings.allow_read + settings.allow_write:
-        if not folder.exists():
-            yield Finding(
-                "grants", "error", f"The granted folder {folder} does not exist. Create it, or correct the path."
-            )
-
-
-def _can_write(folder: Path) -> bool:
-    existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))
-    return existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)
-
-
-def _hosts() -> Iterator[Finding]:
-    """No entry is started: one in a project's file is anybody's command."""
-    from skill_mcp_server.hosts.host_file import HostFile
-
-    installed = False
-    for host in HOSTS.values():
-        for path in dict.fromkeys([host.user_file, *([Path.cwd() / host.project_file] if host.project_file else [])]):
-            try:
-                entry = HostFile(path, host.key).entry
-            except (Error, OSError) as error:
-                yield Finding(host.name, "error", str(error))
-                continue
-            if isinstance(entry, dict):
-                installed = True
-                if missing := missing_paths(entry):
-                    yield Finding(host.name, "error", f"{path} names {missing[0]}, which is not there. Run `install`.")
-                else:
-                    yield Finding(host.name, "ok", str(path))
-    if not installed:
-        yield Finding("hosts", "note", "No host has this server yet. Run `install HOST`.")
-
-
-def _upstreams(settings: Settings) -> Iterator[Finding]:
-    from skill_mcp_server.runtime.system import search_path
-    from skill_mcp_server.upstream.entries import read_entries
-
-    try:
-        entries = read_entries(settings.upstream, os.environ) if settings.upstream else []
-    except Error as error:
-        yield Finding("upstream", "error", str(error))
-        return
-    for entry in entries:
-        from skill_mcp_server.upstream.connection import tools_of
-
-        try:
-            tools = run(partial(tools_of, entry, env={"PATH": search_path()}))
-            yield Finding("upstream", "ok", f"{entry.name}: {count(len(tools), 'tool')}")
-        except Error as error:
-            yield Finding("upstream", "error", f"{entry.name}: {error}")
-
-
-def _model(settings: Settings) -> Iterator[Finding]:
-    from skill_mcp_server.agents.conversation import Conversation
-    from skill_mcp_server.core.grants import Grants
-    from skill_mcp_server.llm.model import Model
-
-    async def ask() -> None:
-        async with aclosing(Model()) as model:
-            messages = Conversation("Reply with one word.").messages
-            await model.complete(str(settings.model), system="", messages=messages, max_tokens=16)
-
-    if not settings.model:
-        yield Finding("model", "ok", "None, so nothing is delegated. --model sets one.")
-        return
-    try:
-        run(ask)
-        yield Finding("model", "ok", f"{settings.model} answered.")
-    except Error as error:
-        yield Finding("model", "error", Grants(settings, os.environ).mask(str(error)))
-
-
-def _embeddings(settings: Settings) -> Iterator[Finding]:
-    from skill_mcp_server.search.index import SearchIndex
-
-    if not settings.embeddings:
-        return
-    try:
-        with closing(SearchIndex(settings.cache_dir / "index" / "doctor", dict, model=settings.embeddings)) as index:
-            index.wait()
-        failure = index.model_failure
-    except Error as error:
-        failure = str(error)
-    yield Finding("embeddings", "error" if failure else "ok", failure or settings.embeddings)

@@ -81,8 +81,7 @@ def _identify(settings: Settings, name: str, *, revoke: bool) -> tuple[str, str]
             try:
                 library.snapshot.find(name)
             except UnknownSkillError as error:
-                cause = str(error).removesuffix(" Find one with search_skills.")
-                raise SettingsError(f"{cause} Name its source with --skills.") from None
+                raise SettingsError(f"{error.cause} Name its source with --skills.") from None
     assert skill
     return skill.id, skill.origin
 

@@ -20,6 +20,11 @@ class UnknownToolError(Error):
 class UnknownSkillError(Error):
     """Nothing in the catalog has this name, served or not."""
 
+    def __init__(self, cause: str, advice: str) -> None:
+        super().__init__(cause + advice)
+        self.cause = cause
+        """Without the advice, which only a model can follow."""
+
 
 class FormatError(Error):
     """A file cannot be read as what it is meant to be."""

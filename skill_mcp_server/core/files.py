@@ -56,14 +56,20 @@ def read_limited(path: str | Path, limit: int = limits.MAIN_FILE_BYTES) -> bytes
         return file.read(size)
 
 
-def write_atomically(path: Path, data: bytes, *, mode: int | None = None) -> None:
-    """Readers see the old file or the new one, never a part. Without a `mode`, only the user can read it."""
+def write_atomically(path: Path, data: bytes, *, mode: int | None = None, durable: bool = True) -> None:
+    """Readers see the old file or the new one, never a part, and if it is `durable` even after a power cut.
+
+    Without a `mode`, only the user can read it.
+    """
     path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with open(descriptor, "wb") as file:
             file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(descriptor)
         if mode is not None:
             os.chmod(temporary, mode)
         os.replace(temporary, path)

@@ -18,6 +18,7 @@ from skill_mcp_server.runtime.system import BASE_PYTHON, installation_of, search
 _VERSION = ".".join(map(str, sys.version_info[:3]))
 _PROGRAMS = "Scripts" if sys.platform == "win32" else "bin"
 _MOST_RETRIES = 8
+_PACKAGE_TESTS = r"site-packages.*[/\\]tests?[/\\]"
 # These would send the install elsewhere, or lift the ban on building from source.
 _DROPPED_VARIABLES = re.compile(
     r"VIRTUAL_ENV|CONDA_PREFIX|PYTHON.*|UV_(PYTHON|SYSTEM_PYTHON|COMPILE_BYTECODE|VENV_SEED|NO_BINARY.*)"
@@ -72,20 +73,9 @@ class PythonEnvironments:
         """The server's own, unless the script asks for another and that one is installed."""
         with suppress(InvalidSpecifier, InstallError):
             if _VERSION not in SpecifierSet(version):
-                find = [
-                    _uv(),
-                    "python",
-                    "find",
-                    "--quiet",
-                    "--system",
-                    "--no-project",
-                    "--no-python-downloads",
-                    "--",
-                    version,
-                ]
-                return os.path.realpath(
-                    (await run_tool(find, cwd=Path(Path.home().anchor), env=_uv_variables())).strip()
-                )
+                find = [_uv(), "python", "find", "--quiet", "--system", "--no-project", "--no-python-downloads"]
+                found = await run_tool([*find, "--", version], cwd=Path(Path.home().anchor), env=_uv_variables())
+                return os.path.realpath(found.strip())
         return BASE_PYTHON
 
 
@@ -99,34 +89,18 @@ async def _install(python: str, requirements: tuple[str, ...], folder: Path) -> 
     options = ["--quiet", "--python", str(folder), "--only-binary", ":all:", "--no-compile-bytecode"]
     await run([_uv(), "pip", "install", *options, "--", *requirements])
     with suppress(InstallError):  # Some packages ship files that are not meant to compile.
-        await run(
-            [
-                python,
-                "-I",
-                "-S",
-                "-m",
-                "compileall",
-                "-qq",
-                "-j0",
-                "-x",
-                r"site-packages.*[/\\]tests?[/\\]",
-                str(folder),
-            ]
-        )
+        await run([python, "-I", "-S", "-m", "compileall", "-qq", "-j0", "-x", _PACKAGE_TESTS, str(folder)])
 
 
 def _culprit(output: str, requirements: tuple[str, ...]) -> str | None:
     """The requirement that uv blames first. Other failures, such as a lost connection, blame none."""
     if "No solution found" not in output:
         return None
+    reasons = output.partition("Because")[2]
     blamed = [
         (match.start(), not Requirement(each).specifier, each)
         for each in requirements
-        if (
-            match := re.search(
-                rf"(?<![\w.-]){re.escape(Requirement(each).name)}(?![\w-])", output.partition("Because")[2]
-            )
-        )
+        if (match := re.search(rf"(?<![\w.-]){re.escape(Requirement(each).name)}(?![\w-])", reasons))
     ]
     return min(blamed)[2] if blamed else None
 

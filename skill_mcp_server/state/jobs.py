@@ -32,7 +32,7 @@ class Job:
         return self.folder.name
 
     def beat(self, status: str) -> None:
-        write_atomically(self.folder / "heartbeat", status.encode(errors="replace"))
+        write_atomically(self.folder / "heartbeat", status.encode(errors="replace"), durable=False)
 
     def status(self) -> str:
         return (self.folder / "heartbeat").read_text(encoding="utf-8")

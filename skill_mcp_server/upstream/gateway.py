@@ -95,7 +95,7 @@ class Gateway:
             self._lists[entry.name] = tools
             self.tools = self._named()
             with suppress(OSError):
-                write_atomically(self._cache / entry.key, json.dumps(tools).encode())
+                write_atomically(self._cache / entry.key, json.dumps(tools).encode(), durable=False)
             self.on_change()
 
     def _named(self) -> dict[str, UpstreamTool]:

@@ -8,6 +8,9 @@ import errno
 import os
 import stat
 import struct
+import sys
+
+assert sys.platform == "linux"
 
 _libc = ctypes.CDLL(None, use_errno=True)
 

@@ -10,6 +10,8 @@ import resource
 import signal
 import sys
 
+assert sys.platform != "win32"
+
 TYPE_CHECKING = False  # Importing `typing` would add a third to the time that this takes to start.
 if TYPE_CHECKING:
     from typing import Any, NoReturn
@@ -24,8 +26,7 @@ def main() -> "NoReturn":
     os.set_inheritable(lifeline, False)
     # The first process of a PID namespace adopts orphans anyway, and takes them all along when it exits.
     first_process = os.getpid() == 1
-    adopts = sys.platform == "linux" and not first_process
-    if adopts:
+    if sys.platform == "linux" and not first_process:
         from .kernel import adopt_orphans
 
         adopt_orphans()
@@ -46,7 +47,7 @@ def main() -> "NoReturn":
     while pid != child:
         pid, status = os.wait()
     _kill(-child)
-    if adopts:
+    if sys.platform == "linux" and not first_process:
         _kill_adopted()
     code = os.waitstatus_to_exitcode(status)
     os._exit(code if code >= 0 else 128 - code)
@@ -65,9 +66,12 @@ def _become_command(spec: "dict[str, Any]") -> "NoReturn":
             _limit(resource.RLIMIT_DATA, spec["process_bytes"])
             _limit(resource.RLIMIT_NPROC, _own_threads() + spec["processes"])
         if "landlock" in spec:
-            from .kernel import confine
+            if sys.platform == "linux":
+                from .kernel import confine
 
-            confine(spec["landlock"], net=spec["net"])
+                confine(spec["landlock"], net=spec["net"])
+            else:
+                raise OSError("only Linux has Landlock")
         os.execve(spec["argv"][0], spec["argv"], spec["env"])
     except BaseException as error:
         os.write(2, f"{os.fsdecode(spec['argv'][0])} could not be started: {error}\n".encode(errors="replace"))
