@@ -14,6 +14,9 @@ from skill_mcp_server.core.settings import OPTIONS, flag_of, load_settings
 
 T = TypeVar("T")
 
+# At Python's default, the calls in flight on a busy server are traversed again and again, for a fifth of its time.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+
 sources_argument = click.argument("sources", metavar="[SOURCE]...", nargs=-1)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -47,5 +50,6 @@ def run(main: Callable[[], Awaitable[T]]) -> T:
     import anyio
 
     gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     gc.enable()
     return anyio.run(main)

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from functools import partial
 
 from anyio.to_thread import run_sync
 
@@ -10,6 +11,7 @@ from skill_mcp_server.catalog.skill_files import SkillFiles
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.events import Prompt
 from skill_mcp_server.core.files import is_tool_folder
+from skill_mcp_server.core.offload import Offload
 from skill_mcp_server.core.private import is_private
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Json, Skill
@@ -26,6 +28,7 @@ from skill_mcp_server.tools.services import Services
 class Loading:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._offload = Offload()
 
     def tools(self) -> list[Tool]:
         return [
@@ -57,7 +60,7 @@ class Loading:
         elif skill.meta.kind == "workflow":
             text = await run_sync(self._outline, skill, values)
         else:
-            text, notes = await run_sync(self._instructions, call, skill, values)
+            text, notes = await self._offload.run(skill.digest, partial(self._instructions, call, skill, values))
         text = (await self._services.hooks.modify("before_prompt_build", Prompt(skill.id, text, call.caller.id))).text
         if self._services.settings.feedback and not offset:
             notes += await run_sync(feedback_notes, self._services, call, skill)
