@@ -21,16 +21,15 @@ class Offload:
         self._patience: dict[Hashable, float] = {}
 
     async def run(self, key: Hashable, work: Callable[[], T]) -> T:
-        """In a thread, unless the work of that `key` has been quick of late. A slow disk thus stays off the loop."""
+        """In a thread the first time, and whenever the work of that `key` has been slow for long, as on a slow disk."""
 
         def timed() -> tuple[T, float]:
             began = self._clock()
             return work(), self._clock() - began
 
-        patience = self._patience.pop(key, 0)
-        result, seconds = timed() if patience else await run_sync(timed)
+        result, seconds = timed() if self._patience.get(key, 0) > 0 else await run_sync(timed)
         if len(self._patience) >= _MOST_REMEMBERED:
             self._patience.clear()
-        if seconds < max(QUICK_SECONDS, patience):
-            self._patience[key] = PATIENCE_SECONDS if seconds < QUICK_SECONDS else patience - seconds
+        left = self._patience.get(key, PATIENCE_SECONDS) - seconds
+        self._patience[key] = PATIENCE_SECONDS if seconds < QUICK_SECONDS else left
         return result

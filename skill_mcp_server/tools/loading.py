@@ -60,7 +60,7 @@ class Loading:
         elif skill.meta.kind == "workflow":
             text = await run_sync(self._outline, skill, values)
         else:
-            text, notes = await self._offload.run(skill.digest, partial(self._instructions, call, skill, values))
+            text, notes = await self._offload.run(skill.path, partial(self._instructions, call, skill, values))
         text = (await self._services.hooks.modify("before_prompt_build", Prompt(skill.id, text, call.caller.id))).text
         if self._services.settings.feedback and not offset:
             notes += await run_sync(feedback_notes, self._services, call, skill)

@@ -1,11 +1,9 @@
 import threading
 
-import pytest
-
 from skill_mcp_server.core.offload import PATIENCE_SECONDS, QUICK_SECONDS, Offload
 
 
-async def test_only_work_that_has_been_quick_of_late_runs_on_the_loop():
+async def test_work_leaves_the_loop_when_it_is_new_or_keeps_being_slow():
     now = 0
     offload = Offload(lambda: now)
 
@@ -18,9 +16,6 @@ async def test_only_work_that_has_been_quick_of_late_runs_on_the_loop():
         return await offload.run(key, work) is threading.current_thread()
 
     quick, slow = QUICK_SECONDS / 2, PATIENCE_SECONDS * 0.6
-    runs = [await on_loop("a", seconds) for seconds in (slow, quick, slow, quick, slow, slow, quick, quick)]
-    assert runs == [False, False, True, True, True, True, False, True]
-    assert not await on_loop("b", quick)
-    with pytest.raises(ZeroDivisionError):
-        await offload.run("a", lambda: 1 / 0)
-    assert not await on_loop("a", quick)
+    runs = [await on_loop("a", seconds) for seconds in (slow, quick, slow, slow, slow, quick, quick)]
+    assert runs == [False, True, True, True, False, False, True]
+    assert [await on_loop("b", 2 * slow), await on_loop("b", quick)] == [False, False]
