@@ -50,11 +50,11 @@ _MOST_PROBLEMS_LOGGED = 50
 
 
 class App:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, meanwhile: Callable[[], object] = lambda: None) -> None:
         self.settings = settings
         # The probe is another process, so it costs the start nothing while this one reads the skills.
         self._sandbox = _in_background(lambda: Choice(None, {}) if settings.read_only else choose(settings.sandbox))
-        self.library = Library(settings)
+        self.library = Library(settings, meanwhile=meanwhile)
         self.grants = Grants(settings, os.environ)
         self.grants.refresh()
         self.hooks = Hooks(settings.hooks)

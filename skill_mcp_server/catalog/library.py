@@ -26,7 +26,8 @@ logger = logging.getLogger(__name__)
 
 
 class Library:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, meanwhile: Callable[[], object] = lambda: None) -> None:
+        """`meanwhile` is work that has to be done anyway. It is called while another process reads many new skills."""
         places = find_places(settings)
         self.sources = [place.source for place in places]
         self.remotes = [place.remote for place in places if place.remote]
@@ -35,7 +36,7 @@ class Library:
         self.anchors: frozenset[str] = frozenset()
         self._exclude = settings.exclude
         self._contents = Contents(settings.cache_dir)
-        self._readings = Readings(settings.cache_dir / "metadata" / f"{self.key}.jsonl", self._contents)
+        self._readings = Readings(settings.cache_dir / "metadata" / f"{self.key}.jsonl", self._contents, meanwhile)
         # Scripts write to these, so nothing in them may become a skill.
         off_limits = {str(settings.workspace), str(settings.state_dir), str(settings.cache_dir)}
         archives = settings.cache_dir / "archives"

@@ -20,6 +20,7 @@ class ReadAhead:
         """`take` is called from a thread, with each row."""
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, root],  # With -P, no module comes from the working directory.
+            bufsize=2**16,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
