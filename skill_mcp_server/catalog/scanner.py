@@ -3,6 +3,7 @@
 import os
 from collections import deque
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -167,20 +168,14 @@ class Scanner:
         except OSError as error:
             self._report(folder, "error", f"The folder cannot be read: {reason(error)}.", "Check its permissions.")
             return _Listing(readable=False)
-        skill = skill_files(files)
-        if "pyvenv.cfg" in files and not skill:
+        listing = _sorted_out(tuple(files), tuple(folders), tuple(links))
+        if listing.skill:
+            return listing
+        if "pyvenv.cfg" in files:
             return _Listing()
-        return _Listing(
-            skill,
-            tuple(sorted(name for name in files if name.lower().endswith(YAML_SUFFIXES + ARCHIVE_SUFFIXES))),
-            tuple(sorted(name for name in folders if not is_tool_folder(name))),
-            tuple(sorted(name for name in links if not is_tool_folder(name) and not name.startswith(".#"))),
-            ()
-            if skill
-            else tuple(
-                sorted(name for name in files if is_misnamed(folder, name, at_root=folder in self._findings.trees))
-            ),
-        )
+        at_root = folder in self._findings.trees
+        misnamed = sorted(name for name in files if is_misnamed(folder, name, at_root=at_root))
+        return listing._replace(misnamed=tuple(misnamed))
 
     def _root_name(self, folder: str) -> str:
         named = (self._remote.subdirectory or self._remote.url.removesuffix(".git")) if self._remote else folder
@@ -257,6 +252,17 @@ class Scanner:
 
     def _report(self, path: str, level: Level, message: str, fix: str) -> None:
         self._findings.problems.append(Problem(path, 1, level, message, fix))
+
+
+@lru_cache(maxsize=64)
+def _sorted_out(files: tuple[str, ...], folders: tuple[str, ...], links: tuple[str, ...]) -> _Listing:
+    """Cached, because most skills' folders hold the same few names."""
+    return _Listing(
+        skill_files(files),
+        tuple(sorted(name for name in files if name.lower().endswith(YAML_SUFFIXES + ARCHIVE_SUFFIXES))),
+        tuple(sorted(name for name in folders if not is_tool_folder(name))),
+        tuple(sorted(name for name in links if not is_tool_folder(name) and not name.startswith(".#"))),
+    )
 
 
 def _origin(tree: _Tree, path: str) -> str:

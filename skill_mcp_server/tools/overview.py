@@ -12,6 +12,7 @@ _SCRIPTS = {
     "Chinese": re.compile(r"[\u4e00-\u9fff]"),
     "a Cyrillic script": re.compile(r"[\u0400-\u04ff]"),
 }
+_ANY_SCRIPT = re.compile("|".join(script.pattern for script in _SCRIPTS.values()))
 _FILLER = {"and", "for", "the", "with", "from", "skill", "skills"}
 
 
@@ -44,7 +45,7 @@ def languages(skills: Collection[Skill]) -> list[str]:
 
 
 def _language(text: str) -> str:
-    if text.isascii():
+    if text.isascii() or not _ANY_SCRIPT.search(text):
         return "English"
     return next((name for name, script in _SCRIPTS.items() if len(script.findall(text)) > 3), "English")
 
