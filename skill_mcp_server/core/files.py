@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from skill_mcp_server.core import limits
-from skill_mcp_server.core.errors import FormatError
+from skill_mcp_server.core.errors import Error, FormatError, reason
 
 # Without O_NONBLOCK, opening a named pipe waits for a writer.
 READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
@@ -54,6 +54,15 @@ def read_limited(path: str | Path, limit: int = limits.MAIN_FILE_BYTES) -> bytes
                 path=str(path),
             )
         return file.read(size)
+
+
+def own_folder(path: Path, flag: str, *, mode: int = 0o777) -> Path:
+    """Makes a folder of the server's. `flag` is the setting that moves it."""
+    try:
+        path.mkdir(mode=mode, parents=True, exist_ok=True)
+    except OSError as error:
+        raise Error(f"The folder {path} cannot be made: {reason(error)}. Choose another {flag}.") from None
+    return path
 
 
 def write_atomically(path: Path, data: bytes, *, mode: int | None = None, durable: bool = True) -> None:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import anyio
 
 from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.files import own_folder
 from skill_mcp_server.core.text import shorten, without_credentials
 
 _INSTALL_SECONDS = 1800
@@ -73,6 +74,6 @@ def _fresh_scratch(target: Path) -> Path:
 async def _locked(target: Path) -> AsyncIterator[None]:
     from filelock import AsyncFileLock
 
-    os.makedirs(target.parent, exist_ok=True)
+    own_folder(target.parent, "--cache-dir")
     async with AsyncFileLock(target.with_suffix(".lock"), poll_interval=_LOCK_POLL_SECONDS, run_in_executor=False):
         yield

@@ -100,7 +100,8 @@ class SearchIndex:
                 return
             except BaseException as error:
                 _raise_unless_damage(error)
-                logger.warning("The search index cannot be used, and is built again: %s", error)
+                remedy = "is kept in memory" if attempt else "is built again"
+                logger.warning("The search index cannot be used, and %s: %s", remedy, error)
 
     def _make_vectors(self) -> Iterator[int]:
         from skill_mcp_server.search.meaning import Meaning

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.files import write_atomically
+from skill_mcp_server.core.files import own_folder, write_atomically
 from skill_mcp_server.core.result import Image, Result
 from skill_mcp_server.core.text import quote
 
@@ -76,7 +76,7 @@ class Jobs:
         self._folder = folder
 
     def create(self, owner: str, status: str) -> Job:
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        own_folder(self._folder, "--state-dir", mode=0o700)
         self._forget_old()
         job = Job(self._folder / secrets.token_hex(8))
         job.beat(status)

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Protocol
 
 from skill_mcp_server.core import limits
-from skill_mcp_server.core.errors import Error, LimitError, reason
+from skill_mcp_server.core.errors import LimitError
+from skill_mcp_server.core.files import own_folder
 from skill_mcp_server.core.guard import Confined, inside
 from skill_mcp_server.core.names import digest
 from skill_mcp_server.core.settings import Settings
@@ -38,13 +39,7 @@ class Workspace:
     """Set for a remote caller, whose files travel by links."""
 
     def ensure(self) -> Path:
-        try:
-            self.root.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise Error(
-                f"The workspace {self.root} cannot be made: {reason(error)}. Choose another --workspace."
-            ) from None
-        return self.root
+        return own_folder(self.root, "--workspace")
 
     def link_to(self, path: str | Path, *, upload: bool = False) -> str | None:
         if self.make_link is None or not inside(path, self.root):
@@ -69,8 +64,7 @@ class Workspace:
 
     def private_folder(self, skill: Skill) -> Path:
         """By origin, so that a skill does not inherit the saved logins of another by taking its name."""
-        homes = self.state_dir / "homes"
-        homes.mkdir(mode=0o700, parents=True, exist_ok=True)
+        homes = own_folder(self.state_dir / "homes", "--state-dir", mode=0o700)
         return homes / LAYOUT / digest(str(self.root)) / digest(skill.origin)
 
     def save_output(self, text: str) -> Path:

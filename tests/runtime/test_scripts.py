@@ -138,3 +138,13 @@ async def test_a_file_left_in_the_private_home_is_reported_and_hides_no_later_gr
         assert "private HOME" in await session.ok("run_skill_script", skill="a", script="a.sh")
         world.run("grant", "a", "--write", world.home / "Documents", "--skills", world.skills)
         assert f"- {world.home}/Documents/report.txt" in await session.ok("run_skill_script", skill="a", script="a.sh")
+
+
+@pytest.mark.parametrize("setting", ["workspace", "state_dir", "cache_dir"])
+async def test_a_folder_that_cannot_be_made_costs_only_the_runs_and_names_its_flag(world, setting):
+    world.skill("a", {"a.sh": "true"})
+    async with world.serve(**{setting: write(world.root / "file", "") / "below"}) as session:
+        assert "- a:" in await session.ok("search_skills", query="a")
+        assert f"another --{setting.replace('_', '-')}" in await session.fails(
+            "run_skill_script", skill="a", script="a.sh"
+        )
