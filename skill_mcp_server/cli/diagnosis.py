@@ -12,11 +12,11 @@ from typing import Literal, NamedTuple
 
 from skill_mcp_server.cli.options import run
 from skill_mcp_server.core import config
+from skill_mcp_server.core.commands import shell_line
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.hosts import HOSTS
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.text import count
-from skill_mcp_server.hosts.entries import missing_paths
+from skill_mcp_server.hosts.entries import arguments_of, is_foreign, is_ours, missing_paths
 
 _PROGRAMS = {
     "bash": "shell scripts",
@@ -121,23 +121,20 @@ def _can_write(folder: Path) -> bool:
 
 def _hosts() -> Iterator[Finding]:
     """No entry is started: one in a project's file is anybody's command."""
-    from skill_mcp_server.hosts.host_file import HostFile
+    from skill_mcp_server.hosts.host_file import ENTRY_NAME, installed
 
-    installed = False
-    for host in HOSTS.values():
-        for path in dict.fromkeys([host.user_file, *([Path.cwd() / host.project_file] if host.project_file else [])]):
-            try:
-                entry = HostFile(path, host.key).entry
-            except (Error, OSError) as error:
-                yield Finding(host.name, "error", str(error))
-                continue
-            if isinstance(entry, dict):
-                installed = True
-                if missing := missing_paths(entry):
-                    yield Finding(host.name, "error", f"{path} names {missing[0]}, which is not there. Run `install`.")
-                else:
-                    yield Finding(host.name, "ok", str(path))
-    if not installed:
+    entries = list(installed())
+    for host, path, entry in entries:
+        if isinstance(entry, Exception):
+            yield Finding(host.name, "error", str(entry))
+        elif is_foreign(entry):
+            yield Finding(host.name, "note", f'In {path}, the entry "{ENTRY_NAME}" starts another program.')
+        elif missing := missing_paths(entry):
+            yield Finding(host.name, "error", f"{path} names {missing[0]}, which is not there. Run `install`.")
+        else:
+            runs = f" runs: {shell_line(arguments_of(entry))}" if is_ours(entry) else ""
+            yield Finding(host.name, "ok", f"{path}{runs}")
+    if not entries:
         yield Finding("hosts", "note", "No host has this server yet. Run `install HOST`.")
 
 

@@ -3,18 +3,32 @@ import sys
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from skill_mcp_server.cli.options import run, sources_argument, with_settings
-from skill_mcp_server.core.commands import flags_of
+from skill_mcp_server.core.commands import flags_of, shell_line
 from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.grants import grants_by_name
 from skill_mcp_server.core.guard import real
 from skill_mcp_server.core.hosts import HOSTS, Host
 from skill_mcp_server.core.settings import Option, Settings, parse_url, stored_settings
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import count, printable
-from skill_mcp_server.hosts.entries import TOKEN_VARIABLE, is_ours, local_entry, merged, remote_entry
+from skill_mcp_server.hosts.entries import (
+    TOKEN_VARIABLE,
+    arguments_of,
+    held_token,
+    is_foreign,
+    is_ours,
+    local_entry,
+    merged,
+    remote_entry,
+)
+
+if TYPE_CHECKING:
+    from skill_mcp_server.hosts.host_file import HostFile
 
 _OFFERED_FOLDERS = ("Downloads", "Desktop", "Documents")
 
@@ -32,28 +46,32 @@ def command(settings: Settings, name: str, project: bool, url: str | None, only_
 
     HOST is claude-desktop, cursor, claude-code, vscode, codex or gemini.
     """
-    from skill_mcp_server.hosts.host_file import HostFile
+    from skill_mcp_server.hosts.host_file import ENTRY_NAME, HostFile
 
     host = HOSTS[name]
     if project and not host.project_file:
         raise click.UsageError(f"{host.title} has no configuration for a project. Give --workspace instead.")
-    if settings.http or (remove and (url or only_print)):
-        raise click.UsageError("A host starts the server itself, so use --url and not --http; and --remove alone.")
+    if settings.http:
+        raise click.UsageError("A host starts the server over stdio. For one that runs, give --url, not --http.")
+    if remove and (url or only_print):
+        raise click.UsageError("--remove goes with neither --url nor --print.")
     path = Path.cwd() / str(host.project_file) if project else host.user_file
     file = HostFile(path, host.key, data=b"" if only_print else None)
     old = file.entry
+    if is_foreign(old):
+        raise Error(f'In {path}, the entry "{ENTRY_NAME}" starts another program, and was left alone. Rename it first.')
     if project and settings.workspace == Settings().workspace:
         settings = replace(settings, workspace=real(Path.cwd()))
     address = _endpoint(url) if url else None
-    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    token = os.environ.get(TOKEN_VARIABLE, "").strip() or held_token(old, address or "")
     if remove:
         entry = None
     elif address:
         entry = merged(old, remote_entry(host, address, token))
     else:
         asks = sys.stdin.isatty() and not only_print and not settings.read_only
-        arguments = _arguments(settings)
-        entry = merged(old, local_entry(host, arguments + _answers(settings, old, asks=asks)))
+        arguments = _arguments(settings) + _answers(settings, old, asks=asks)
+        entry = merged(old, local_entry(host, arguments, delegates=bool(settings.model)))
 
     if entry == old:
         click.echo(f"{path} {'has no entry to remove' if remove else 'already has this entry'}.")
@@ -62,12 +80,19 @@ def command(settings: Settings, name: str, project: bool, url: str | None, only_
         click.echo(f"For {path}:", err=True)
         click.echo(file.text.strip())
     else:
-        file.put(entry)
-        backup = file.save()
-        done = "Removed the entry from" if remove else "Added the entry to" if old is None else "Replaced the entry in"
-        click.echo(f"{done} {path}.{f' The file as it was is in {backup.name}.' if backup else ''}")
+        _write(file, entry, private=bool(held_token(entry, address or "")))
     if entry and not only_print:
         _try(host, entry, settings, address, token)
+
+
+def _write(file: "HostFile", entry: Json | None, *, private: bool) -> None:
+    old = file.entry
+    file.put(entry)
+    backup = file.save(private=private)
+    done = "Added the entry to" if old is None else "Replaced the entry in" if entry else "Removed the entry from"
+    click.echo(f"{done} {file.path}.{f' The file as it was is in {backup.name}.' if backup else ''}")
+    if is_ours(old) and is_ours(entry) and arguments_of(old) != arguments_of(entry):
+        click.echo(f"  Before: {shell_line(arguments_of(old))}\n  Now:    {shell_line(arguments_of(entry))}")
 
 
 def _endpoint(url: str) -> str:
@@ -81,6 +106,12 @@ def _arguments(settings: Settings) -> list[str]:
 
     stored = stored_settings(settings.config)
     places = find_places(settings)
+    unnamed = next((place.source for place in places if place.source.from_working_directory), None)
+    if unnamed and grants_by_name(settings):
+        raise click.UsageError(
+            f"Once installed, the skills in {unnamed} get the rights that you grant by name. "
+            "If you trust them, give that folder as a source."
+        )
     if any(place.remote and place.remote.url not in place.remote.location for place in places):
         click.echo("The credentials in a git URL are not written. Give them to git's credential helper.", err=True)
     sources = [] if stored.skills and stored.skills == settings.skills else [str(place.source) for place in places]
@@ -99,9 +130,9 @@ def _answers(settings: Settings, old: object, *, asks: bool) -> list[str]:
         rights.append((question, [("--sandbox", "none")]))
     words = []
     for question, flags in rights:
-        if isinstance(old, dict) and is_ours(old):
-            earlier = old.get("args") or []
-            flags = [flag for flag in flags if flag in pairwise(earlier)]
+        if is_ours(old):
+            if flags := [flag for flag in flags if flag in pairwise(arguments_of(old))]:
+                click.echo(f"Kept, until you use --remove: {' '.join(map(' '.join, flags))}", err=True)
         elif not (asks and click.confirm(question, err=True)):
             flags = []
         words += [word for flag in flags for word in flag]
@@ -125,7 +156,7 @@ def _try(host: Host, entry: Json, settings: Settings, address: str | None, token
         raise Error(f"The entry is in place, but the server did not answer: {printable(str(error))}.{hint}") from None
     click.echo(f"The server answered, with {count(len(tools), 'tool')}. Restart {host.title} to use it.")
     if address and token:
-        place = "is in that file" if "command" in entry else f"must be in {host.title}'s environment too"
-        click.echo(f"The token from {TOKEN_VARIABLE} {place}.")
-    elif not address and settings.model and not any(name.startswith("ANTHROPIC_") for name in entry["env"]):
+        place = "is in that file" if "command" in entry else f"must be in {host.title}'s {TOKEN_VARIABLE} too"
+        click.echo(f"The token {place}.")
+    elif not address and settings.model and not entry["env"].keys() & {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"}:
         click.echo('For --model, add ANTHROPIC_API_KEY to the entry\'s "env". Another install keeps it there.')

@@ -13,6 +13,8 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.commands import own_command, shell_line
 from skill_mcp_server.core.errors import Error, FormatError, SettingsError
 from skill_mcp_server.core.files import read_limited
+from skill_mcp_server.core.guard import inside
+from skill_mcp_server.core.names import slug
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.skill import Kind
 from skill_mcp_server.core.text import decode, quote
@@ -55,12 +57,25 @@ def command(settings: Settings, title: str, kind: Kind, transcript: Path | None)
         with open(folder / path, "x", encoding="utf-8", errors="replace", newline="\n") as file:
             file.write(text)
         click.echo(f"Made {folder / path}")
+    _warn_if_unserved(folder)
+    if not slug(name):
+        click.echo("Its id will be a hash, because ids hold only a-z, 0-9, - and _. `list` shows it.")
     if transcript:
         click.echo("A model wrote this draft. It is not served until you have read it and removed `draft: true`.")
         return
     tool, *arguments = _FIRST_CALLS[kind]
     call = shell_line([*own_command(), "call", tool, f"skill={name}", *arguments, "--skills", str(source)])
     click.echo(f"Write your own description first: a model chooses the skill by it. To try it as it is:\n  {call}")
+
+
+def _warn_if_unserved(folder: Path) -> None:
+    from skill_mcp_server.hosts.entries import is_ours, sources_of
+    from skill_mcp_server.hosts.host_file import installed
+
+    served = [sources_of(entry) for _, _, entry in installed() if isinstance(entry, dict) and is_ours(entry)]
+    # An entry that names no source takes those of the config file.
+    if served and all(served) and not any(inside(folder, source) for sources in served for source in sources):
+        click.echo(f"No host serves {folder} yet. Run `install` with it; `doctor` shows what they serve.")
 
 
 def _refuse_if_taken(settings: Settings, name: str, path: Path) -> None:

@@ -63,6 +63,12 @@ def matches(skill_id: str, glob: str) -> bool:
     return fnmatchcase(loosely(skill_id), loosely(glob))
 
 
+def grants_by_name(settings: Settings) -> bool:
+    """Whether a skill could get a right just for its name."""
+    flagged = settings.allow_net or any(":" in entry for entry in settings.allow_env + settings.allow_tool)
+    return bool(flagged) or any(table.path is None for table in config.read(settings.config).skills.values())
+
+
 class Grants:
     def __init__(self, settings: Settings, environ: Mapping[str, str]) -> None:
         self._settings = settings

@@ -23,13 +23,17 @@ class Offload:
     async def run(self, key: Hashable, work: Callable[[], T]) -> T:
         """In a thread the first time, and whenever the work of that `key` has been slow for long, as on a slow disk."""
 
-        def timed() -> tuple[T, float]:
+        def timed() -> T:
             began = self._clock()
-            return work(), self._clock() - began
+            try:
+                return work()
+            finally:
+                self._charge(key, self._clock() - began)
 
-        result, seconds = timed() if self._patience.get(key, 0) > 0 else await run_sync(timed)
+        return timed() if self._patience.get(key, 0) > 0 else await run_sync(timed)
+
+    def _charge(self, key: Hashable, seconds: float) -> None:
         if len(self._patience) >= _MOST_REMEMBERED:
             self._patience.clear()
         left = self._patience.get(key, PATIENCE_SECONDS) - seconds
         self._patience[key] = PATIENCE_SECONDS if seconds < QUICK_SECONDS else left
-        return result

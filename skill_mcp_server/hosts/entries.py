@@ -10,18 +10,22 @@ from skill_mcp_server.core.commands import own_command
 from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.hosts import Host
 from skill_mcp_server.core.skill import Json
+from skill_mcp_server.core.text import without_credentials
 
 TOKEN_VARIABLE = "SKILL_MCP_TOKEN"
 
 # A host may not pass these on, and the server would then look for its grants and its model elsewhere.
-_RECORDED = ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "ANTHROPIC_BASE_URL")
+_RECORDED = ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
+_MODEL_ADDRESS = "ANTHROPIC_BASE_URL"
 _CONNECTION_KEYS = ("type", "command", "args", "url", "httpUrl", "headers", "bearer_token_env_var")
+_BRIDGE = "mcp-remote"
 _BRIDGE_HEADER = "SKILL_MCP_AUTHORIZATION"
 
 
-def local_entry(host: Host, arguments: list[str]) -> Json:
+def local_entry(host: Host, arguments: list[str], *, delegates: bool) -> Json:
     program, *words = own_command()
-    env = {"PATH": _users_path()} | {name: os.environ[name] for name in _RECORDED if os.environ.get(name)}
+    names = (*_RECORDED, _MODEL_ADDRESS) if delegates else _RECORDED
+    env = {"PATH": _users_path()} | {name: without_credentials(os.environ[name]) for name in names if os.getenv(name)}
     return _typed(host, "stdio") | {"command": program, "args": [*words, "serve", *arguments], "env": env}
 
 
@@ -46,6 +50,31 @@ def is_ours(entry: Any) -> bool:
     )
 
 
+def is_foreign(entry: Any) -> bool:
+    """Whether it starts another product. An address could be anyone's, and is taken for a team's server."""
+    return isinstance(entry, dict) and "command" in entry and not is_ours(entry) and _BRIDGE not in arguments_of(entry)
+
+
+def arguments_of(entry: Any) -> list[str]:
+    args = entry.get("args") if isinstance(entry, dict) else None
+    return list(map(str, args)) if isinstance(args, list) else []
+
+
+def held_token(entry: Any, url: str) -> str:
+    """The token for `url` that a bridge's entry holds."""
+    env = entry.get("env") if url in arguments_of(entry) else None
+    return str(env.get(_BRIDGE_HEADER, "")).removeprefix("Bearer ") if isinstance(env, dict) else ""
+
+
+def sources_of(entry: Json) -> list[str]:
+    """Those that it names, without their prefixes."""
+    words = arguments_of(entry)
+    named = takewhile(
+        lambda word: not word.startswith("-"), words[words.index("serve") + 1 :] if "serve" in words else ()
+    )
+    return [re.sub(r"^[\w-]+=", "", source) for source in named]
+
+
 def merged(old: Any, new: Json) -> Json:
     """What the user added to an earlier entry of ours, such as a key or a timeout, is kept."""
     if not (is_ours(old) and is_ours(new)):
@@ -57,10 +86,7 @@ def merged(old: Any, new: Json) -> Json:
 
 def missing_paths(entry: Json) -> list[str]:
     """Its program and sources, where they have been moved or deleted since it was written."""
-    if not is_ours(entry) or not isinstance(args := entry.get("args"), list):
-        return []
-    sources = takewhile(lambda word: not word.startswith("-"), map(str, args))
-    paths = (str(entry.get("command")), *(re.sub(r"^[\w-]+=", "", source) for source in sources))
+    paths = (str(entry.get("command")), *sources_of(entry)) if is_ours(entry) else ()
     return [path for path in paths if os.path.isabs(path) and not os.path.exists(path)]
 
 
@@ -73,7 +99,7 @@ def _bridged(url: str, token: str) -> Json:
     npx = shutil.which("npx")
     if npx is None:
         raise SettingsError(f"Claude Desktop needs Node's npx for this. Install Node, or add {url} under Connectors.")
-    args = ["-y", "mcp-remote", url, *["--allow-http"] * url.startswith("http:")]
+    args = ["-y", _BRIDGE, url, *["--allow-http"] * url.startswith("http:")]
     env = {"PATH": _users_path()}
     if token:
         args += ["--header", f"Authorization:${{{_BRIDGE_HEADER}}}"]

@@ -9,16 +9,14 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, FormatError
 from skill_mcp_server.core.files import read_limited, write_atomically
-from skill_mcp_server.core.hosts import BACKUP_SUFFIX
+from skill_mcp_server.core.hosts import BACKUP_SUFFIX, HOSTS, Host
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import sniff
 from skill_mcp_server.formats.lenient_json import blanked, read_object
-from skill_mcp_server.hosts import json_edit
+from skill_mcp_server.hosts import json_edit, toml_edit
 
 # Cursor allows 60 characters for the names of a server and its tool together.
 ENTRY_NAME = "skills"
@@ -54,12 +52,15 @@ class HostFile:
         servers = {name: each for name, each in (before.get(self._key) or {}).items() if name != ENTRY_NAME}
         wanted = before | {self._key: servers | ({} if entry is None else {ENTRY_NAME: entry})}
         for path, value in _differences(before, wanted, ()):
-            self.text = (_edit_toml if self._is_toml else _edit_json)(self.text, path, value)
+            edit = toml_edit if self._is_toml else json_edit
+            self.text = (
+                edit.without_member(self.text, path) if value is None else edit.with_member(self.text, path, value)
+            )
         if {self._key: {}} | self._document() != wanted:
             raise Error(f"{self.path} is laid out in a way that cannot be edited safely. Use --print, and paste.")
 
-    def save(self) -> Path | None:
-        """Returns the backup, if there was a file."""
+    def save(self, *, private: bool = False) -> Path | None:
+        """Returns the backup, if there was a file. It keeps its permissions, unless it has to be `private`."""
         text = self.text.replace("\n", self._line_end)
         if self._data.startswith(codecs.BOM_UTF16_BE):  # Python would write its own byte order.
             data = codecs.BOM_UTF16_BE + text.encode("utf-16-be")
@@ -73,7 +74,7 @@ class HostFile:
         names = (f"{self.path}{BACKUP_SUFFIX}{f'-{number}' * (number > 1)}" for number in count(1))
         backup = Path(next(name for name in names if not os.path.lexists(name)))
         write_atomically(backup, self._data)
-        write_atomically(self.path, data, mode=stat.S_IMODE(self.path.stat().st_mode))
+        write_atomically(self.path, data, mode=None if private else stat.S_IMODE(self.path.stat().st_mode))
         return backup
 
     def _read(self) -> bytes:
@@ -89,6 +90,18 @@ class HostFile:
         return document
 
 
+def installed() -> Iterator[tuple[Host, Path, Json | Exception]]:
+    """The entries of this name in every host's files, the user's and this folder's, or why a file cannot be read."""
+    for host in HOSTS.values():
+        for path in dict.fromkeys([host.user_file, *([Path.cwd() / host.project_file] if host.project_file else [])]):
+            try:
+                entry = HostFile(path, host.key).entry
+            except (Error, OSError) as error:
+                entry = error
+            if isinstance(entry, dict | Exception):
+                yield host, path, entry
+
+
 def _differences(old: Json, new: Json, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
     """The smallest changes, so that comments inside the entry are kept too. None stands for a removal."""
     for key, value in new.items():
@@ -97,29 +110,3 @@ def _differences(old: Json, new: Json, path: tuple[str, ...]) -> Iterator[tuple[
         elif value != old.get(key):
             yield (*path, key), value
     yield from (((*path, key), None) for key in old if key not in new)
-
-
-def _edit_json(text: str, path: tuple[str, ...], value: Any) -> str:
-    return json_edit.without_member(text, path) if value is None else json_edit.with_member(text, path, value)
-
-
-def _edit_toml(text: str, path: tuple[str, ...], value: Any) -> str:
-    table: Any = tomlkit.parse(text)
-    document = table
-    for key in path[:-1]:
-        table = table[key]
-    if value is not None:
-        table[path[-1]] = value
-        return tomlkit.dumps(document)
-    # The comments above the next table belong to the one that is removed.
-    removed = table[path[-1]].as_string() if isinstance(table[path[-1]], tomlkit.items.Table) else ""
-    del table[path[-1]]
-    before, after = text.splitlines(keepends=True), tomlkit.dumps(document).splitlines(keepends=True)
-    at = next((at for at, line in enumerate(after) if line != before[at]), len(after))
-    return "".join([*after[:at], _closing_comments(removed), *after[at:]])
-
-
-def _closing_comments(table: str) -> str:
-    lines = table.splitlines(keepends=True)
-    last_value = max((at for at, line in enumerate(lines) if line.strip()[:1] not in ("", "#")), default=-1)
-    return "".join(lines[last_value + 1 :]).lstrip("\n")

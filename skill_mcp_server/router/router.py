@@ -76,16 +76,17 @@ class Router:
         result = Result("The call was cancelled.", ok=False)
         with telemetry.span_for(tool) as span:
             try:
+                approved = False
                 try:
-                    call = replace(call, arguments=await self._approved(tool, call))
+                    call, approved = replace(call, arguments=await self._approved(tool, call)), True
                     result = self._masked(await tool.handler(call))
                 except Exception as error:
                     result = self._masked(_failure(error))
-                outcome = "ok" if result.ok else "failed"
+                outcome = "ok" if result.ok else "failed" if approved else "refused"
             finally:
                 seconds, skill = time.perf_counter() - began, _skill_of(tool, call, call.arguments)
                 telemetry.report(span, tool, call, skill, outcome, seconds)
-                self.usage.record(Use(tool.name, tool.route, outcome, seconds, skill))
+                self.usage.record(Use(tool.name, tool.route, outcome, seconds, tool.read_only, skill))
                 self.hooks.observe(
                     "after_tool_call",
                     lambda: ToolOutcome(_event(tool, call, call.arguments), result.ok, result.text, seconds),

@@ -28,6 +28,9 @@ _PATH = re.compile(r"""["']([\w.~/][^"'\n]{1,500})["']|(?<![\w.:/])([\w.-]{0,99}
 _MISSING_MODULE = re.compile(r"No module named '?(\w+)|Cannot find (?:module|package) '(@?\w[\w./-]*)'")
 _MISSING_PROGRAM = re.compile(r"([\w.+-]{1,50}): (?:command )?not found|spawn(?:Sync)? ([\w.+-]+) ENOENT")
 _NO_SUCH_FILE = re.compile(r"No such file or directory: '([\w.+-]+)'")
+_INSTALLS = re.compile(
+    r"(pip3?|npm) install|No module named pip|externally-managed-environment|\b(pip3?|uv): (command )?not found"
+)
 _TAIL_CHARS = 8000
 
 
@@ -72,8 +75,11 @@ class Remedies:
         names += _NO_SUCH_FILE.findall(output) if "subprocess.py" in output else []
         for name in missing_programs(names):
             yield f"The program {name} is not installed, or not on the server's PATH. Ask the user to install it."
-        if re.search(r"(pip3?|npm) install|No module named pip", "\n".join(self._command.argv[1:]) + output):
-            yield "Code cannot install packages. Those that it imports are installed before it starts, if well known."
+        if _INSTALLS.search("\n".join(self._command.argv[1:]) + output):
+            yield (
+                "Code cannot install packages, and needs no pip or uv. "
+                "Those that it imports are installed before it starts, if well known."
+            )
 
     def _files(self, output: str) -> Iterator[str]:
         setting, layers = self._setting, self._command.policy.layers()
@@ -86,8 +92,9 @@ class Remedies:
             if not own.startswith(("/", "~")):
                 if own and not os.path.exists(self._command.cwd / own) and os.path.isfile(setting.code.folder / own):
                     yield (
-                        f"Paths start at the workspace. The skill's own {own} is {setting.folder / own}. "
-                        f"If a script has that path built in, run it with cwd set to {setting.code.folder}."
+                        f"Paths start at the workspace. For the skill's own {own}, give {setting.folder / own}. "
+                        f"Only if a script has that path built in, set cwd to {setting.code.folder}, "
+                        "and give other files by their full paths."
                     )
             elif "\0" not in text:
                 # `~` in the sandbox stands for the user's home.
@@ -103,7 +110,10 @@ class Remedies:
             return
         if access == "read":
             if denied and inside(path, setting.code.folder):
-                yield f"A skill is read-only. The user can give it a copy to change with: {self._grant('--writable')}"
+                yield (
+                    f"A skill is read-only, so write to the workspace, {setting.workspace}. "
+                    f"If it must change its own files, the user can give it a copy with: {self._grant('--writable')}"
+                )
             elif denied and any(inside(path, each) for each in setting.writable):
                 yield f"{path} steers other programs, so code may not change it under any grant."
             elif denied and any(inside(path, each) for each in setting.grant.read):

@@ -19,6 +19,8 @@ _USES_NETWORK = re.compile(
     r"(?:import (?:\w++, ){0,9}|from )(?:requests|httpx|aiohttp|openai|anthropic)\b|urllib\.request|curl |fetch\(|axios"
 )
 _MOST_SCRIPTS = 100
+# Every run has a Python, with its packages in place.
+_PROVIDED = frozenset({"python", "python3", "pip", "pip3", "uv"})
 
 
 class Wants(NamedTuple):
@@ -44,7 +46,7 @@ def wants_of(code: Code, body: str) -> Wants:
 
 
 def missing_programs(names: Iterable[str]) -> list[str]:
-    return sorted(name for name in set(names) if shutil.which(name, path=search_path()) is None)
+    return sorted(name for name in set(names) - _PROVIDED if shutil.which(name, path=search_path()) is None)
 
 
 @cache

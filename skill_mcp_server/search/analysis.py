@@ -7,6 +7,9 @@ from itertools import pairwise
 from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 
 _UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff]+")
+# The tokenizer drops symbols, which would make C, C# and C++ one word.
+_SPELLED = {"#": "sharp ", "++": "pp "}
+_SYMBOLIC_NAME = re.compile(r"#(?<=(?<![A-Za-z0-9])[CcFf]#)|\+\+(?<=(?<![A-Za-z0-9])[Cc]\+\+)")
 # Requests are full of these and manuals are not, so they would pass for rare words that mean something.
 _CONVERSATION = """
     i me my we us our you your how what which who why when where can could would should do does did have has had am were
@@ -42,6 +45,7 @@ def word_pairs(spaced: str) -> list[str]:
 
 def separate(text: str) -> tuple[str, list[str]]:
     """The spaced part of `text`, and the character pairs of the rest."""
+    text = _SYMBOLIC_NAME.sub(lambda found: _SPELLED[found[0]], text)
     if text.isascii():
         return text, []
     text = unicodedata.normalize("NFKC", text.encode(errors="replace").decode())

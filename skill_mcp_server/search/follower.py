@@ -25,13 +25,13 @@ class Follower:
             self._wanted += 1
             self._state.notify_all()
 
-    def wait(self, timeout: float | None = None) -> None:
-        """Blocks until it has caught up with the input as it is now."""
+    def wait(self, timeout: float | None = None) -> bool:
+        """Blocks until it has caught up with the input as it is now, and says whether it has."""
         with self._state:
             if not self._wanted:
                 self.refresh()
             wanted = self._wanted
-            self._state.wait_for(lambda: self._reached >= wanted or self._stopping, timeout)
+            return self._state.wait_for(lambda: self._reached >= wanted or self._stopping, timeout)
 
     def close(self) -> None:
         with self._state:

@@ -18,8 +18,10 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 # Well inside the minute after which hosts give up on a call.
-_PATIENCE_SECONDS = 25
+PATIENCE_SECONDS = 25
 _BLENDED_HITS = 100
+_IN_MEMORY = 2
+_REMEDIES = {1: "is built again", _IN_MEMORY: "is kept in memory", 3: "skills can only be browsed or named"}
 
 
 class Hits(NamedTuple):
@@ -41,6 +43,7 @@ class SearchIndex:
         self._store: Store | None = None
         self._meaning: Meaning | None = None
         self._damaged = False
+        self._index_failure: str | None = None
         self._words = Follower("index", self._index_words)
         self._vectors = Follower("vectors", self._make_vectors)
         self._followers = [self._words, self._vectors] if model else [self._words]
@@ -59,12 +62,13 @@ class SearchIndex:
         if self.thorough:
             self.wait()
         meaning = self._meaning if self._meaning and self._meaning.ready else None
-        scores = self._by_words(text, categories, max(limit, _BLENDED_HITS) if meaning else limit)
+        scores, current = self._by_words(text, categories, max(limit, _BLENDED_HITS) if meaning else limit)
         if meaning:
             scores = meaning.blended(text, scores, categories=categories)
-        notes = [self.model_failure] if self.model_failure else []
-        if left := self._words.remaining:
-            notes.append(f"The index is still being built, with {count(left, 'skill')} to go.")
+        notes = [failure for failure in (self._index_failure, self.model_failure) if failure]
+        if not current:
+            left = f", with {count(self._words.remaining, 'skill')} to go" * bool(self._words.remaining)
+            notes.append(f"The index is still being built{left}. Search again in a moment.")
         elif self._model and not meaning and not notes:
             notes.append("Search by meaning is still being built, so only words were matched.")
         return Hits(sorted(scores, key=lambda key: (-scores[key], key))[:limit], notes)
@@ -73,10 +77,12 @@ class SearchIndex:
         for follower in self._followers:
             follower.close()
 
-    def _by_words(self, text: str, categories: list[str], limit: int) -> dict[str, float]:
-        def attempt() -> dict[str, float]:
-            self._words.wait(_PATIENCE_SECONDS)
-            return self._store.search(text, categories, limit) if self._store else {}
+    def _by_words(self, text: str, categories: list[str], limit: int) -> tuple[dict[str, float], bool]:
+        """The scores, and whether the index was up to date."""
+
+        def attempt() -> tuple[dict[str, float], bool]:
+            current = self._words.wait(PATIENCE_SECONDS)
+            return self._store.search(text, categories, limit) if self._store else {}, current
 
         try:
             return attempt()
@@ -92,16 +98,21 @@ class SearchIndex:
 
         store = self._store = self._store or Store(self._folder)
         damaged, self._damaged = self._damaged, False
-        for attempt in range(damaged, 3):
+        attempt = int(damaged)
+        while attempt <= _IN_MEMORY:
             try:
                 if attempt:
-                    store.discard(for_good=attempt == 2)
+                    store.discard(for_good=attempt == _IN_MEMORY)
                 yield from store.update(self._feed())
+                self._index_failure = None
                 return
             except BaseException as error:
                 _raise_unless_damage(error)
-                remedy = "is kept in memory" if attempt else "is built again"
-                logger.warning("The search index cannot be used, and %s: %s", remedy, error)
+                # An index that another process has locked is not damaged.
+                attempt = max(attempt + 1, _IN_MEMORY * isinstance(error, TimeoutError))
+                failure = f"The search index cannot be used ({shorten(str(error), 300)}), and {_REMEDIES[attempt]}."
+                logger.warning("%s", failure)
+        self._index_failure = failure
 
     def _make_vectors(self) -> Iterator[int]:
         from skill_mcp_server.search.meaning import Meaning

@@ -5,10 +5,11 @@ import re
 import tantivy
 from tantivy import Occur, Query
 
+from skill_mcp_server.core.text import encodable
 from skill_mcp_server.search.analysis import separate, topic_words, word_analyzer, word_pairs
 from skill_mcp_server.search.document import Document
 
-VERSION = 2
+VERSION = 3
 """Of everything in this module and in `analysis` that decides what an index holds."""
 
 _WORD_WEIGHTS = {"summary": 1.0, "body": 1.5}
@@ -19,7 +20,9 @@ _OPENING_CHARS = 5000
 _QUERY_CHARS = 10_000
 # A description that says what the skill is not for names the very words of the requests that it should not get.
 _EXCLUSION = re.compile(
-    r"\b(do not use|don't use|never use|do not trigger|not for|not intended|does not)\b.*?(\.\s|$)", re.I | re.M
+    r"(?:\b(?:do not use|don't use|never use|do not trigger|not for|not intended)"
+    r"|(?:^|(?<=\. ))(?:it |this skill )?does not)\b.*?(?:\.\s|$)",
+    re.I | re.M,
 )
 
 
@@ -43,12 +46,13 @@ def register_analyzers(index: tantivy.Index) -> None:
 
 def to_indexed(key: str, document: Document) -> tantivy.Document:
     indexed = tantivy.Document(key=key)
-    for name, text in (("summary", f"{document.summary}\n{document.keywords}"), ("body", document.body[:_BODY_CHARS])):
+    summary = _EXCLUSION.sub(" ", f"{document.summary}\n{document.keywords}")
+    for name, text in (("summary", summary), ("body", document.body[:_BODY_CHARS])):
         words, pairs = separate(text)
-        indexed.add_text(name, _EXCLUSION.sub(" ", words) if name == "summary" else words)
+        indexed.add_text(name, words)
         indexed.add_text(f"{name}_phrases", " ".join(word_pairs(words[:_OPENING_CHARS])))
         indexed.add_text(f"{name}_pairs", " ".join(pairs))
-    folders = document.category.split("/")
+    folders = encodable(document.category).split("/")
     for depth in range(1, len(folders) + 1):
         indexed.add_text("category", "/".join(folders[:depth]))
     return indexed
@@ -69,5 +73,5 @@ def to_query(text: str, categories: list[str]) -> Query:
     query = Query.boolean_query(clauses)
     if not categories:
         return query
-    within = Query.const_score_query(Query.term_set_query(SCHEMA, "category", categories), 0)
+    within = Query.const_score_query(Query.term_set_query(SCHEMA, "category", list(map(encodable, categories))), 0)
     return Query.boolean_query([(Occur.Must, query), (Occur.Must, within)])

@@ -16,6 +16,8 @@ from skill_mcp_server.search.document import Documents
 # A commit frees the writer's memory, and lets another server take its turn.
 _BATCH = 500
 _WRITER_BYTES = 30_000_000
+# A process that holds the lock for longer has been suspended.
+LOCK_SECONDS = 120
 _M_MMAP_THRESHOLD = -3  # From malloc.h.
 _LARGE_BLOCK_BYTES = 512 * 1024
 
@@ -60,7 +62,7 @@ class Store:
         if self._folder is None:
             return nullcontext()
         self._folder.mkdir(parents=True, exist_ok=True)
-        return FileLock(self._folder.with_suffix(".lock"))
+        return FileLock(self._folder.with_suffix(".lock"), timeout=LOCK_SECONDS)
 
     def _open(self) -> tantivy.Index:
         index = tantivy.Index(ranking.SCHEMA, str(self._folder) if self._folder else None)

@@ -10,12 +10,18 @@ from skill_mcp_server.state.usage import connected
 TREND_DAYS = 7
 _TOO_FEW_TO_JUDGE = 3
 
+# A skill that was run is judged by its runs, which its loads would dilute. A model's own code is not the skill's.
 _CALLS = """
-    WITH ranked AS (
-        SELECT *, cume_dist() OVER (PARTITION BY skill, version ORDER BY seconds) AS share
-        FROM calls WHERE skill NOT NULL
+    WITH uses AS (
+        SELECT *, CASE WHEN tool = 'run_skill_code' THEN 0 WHEN only_reads THEN 1 ELSE 2 END AS weight
+        FROM calls WHERE skill NOT NULL AND outcome != 'refused' AND tool != 'report_skill_outcome'
+    ), ranked AS (
+        SELECT *, cume_dist() OVER (PARTITION BY skill, version ORDER BY seconds) AS share,
+            weight AND weight = max(weight) OVER (PARTITION BY skill, version) AS judges
+        FROM uses
     )
-    SELECT skill, version, count(*) AS uses, sum(outcome = 'ok') AS succeeded, sum(outcome = 'failed') AS failed,
+    SELECT skill, version, count(*) AS uses,
+        sum(judges AND outcome = 'ok') AS succeeded, sum(judges AND outcome = 'failed') AS failed,
         min(seconds) FILTER (WHERE share >= 0.5) AS median_seconds,
         min(seconds) FILTER (WHERE share >= 0.95) AS p95_seconds,
         sum(at >= :recent) AS recent_uses, sum(at >= :earlier AND at < :recent) AS earlier_uses, max(at) AS last_used

@@ -1,8 +1,10 @@
 """Usage records and outcome reports, in SQLite. Several servers write at once, and none of it may fail a call."""
 
 import logging
+import os
 import queue
 import sqlite3
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -18,11 +20,13 @@ logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 _SCHEMA = (
-    "CREATE TABLE calls (at REAL, skill TEXT, version TEXT, tool TEXT, route TEXT, outcome TEXT, seconds REAL)",
+    "CREATE TABLE calls"
+    " (at REAL, skill TEXT, version TEXT, tool TEXT, route TEXT, outcome TEXT, seconds REAL, only_reads INTEGER)",
     "CREATE INDEX calls_by_skill ON calls (skill, version)",
     "CREATE TABLE reports (at REAL, skill TEXT, version TEXT, origin TEXT, caller TEXT, outcome TEXT, note TEXT)",
     "CREATE INDEX reports_by_caller ON reports (caller, origin)",
     f"PRAGMA user_version = {FORMAT_VERSION}",
+    "PRAGMA journal_mode = WAL",  # Readers then never wait for a writer.
 )
 _BACKLOG = 100_000
 _BATCH_SECONDS = 0.5
@@ -34,7 +38,9 @@ class Use(NamedTuple):
     tool: str
     route: str
     outcome: str
+    """ok, failed, cancelled, or refused for its arguments or by a hook."""
     seconds: float
+    only_reads: bool
     skill: Skill | None
 
 
@@ -46,11 +52,11 @@ def database_in(state_dir: Path) -> Path:
 def connected(path: Path) -> Iterator[sqlite3.Connection]:
     """Commits at the end. Any failure is an `Error`."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if _is_blank(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            _create(path)
         with closing(sqlite3.connect(path, timeout=BUSY_SECONDS)) as connection, connection:
-            if _version(connection) == 0:
-                _create(connection)
-            if (version := _version(connection)) != FORMAT_VERSION:
+            if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
                 raise Error(f"{path} has format version {version}, but this release reads {FORMAT_VERSION}. Upgrade.")
             yield connection
     except (sqlite3.Error, OSError) as error:
@@ -74,7 +80,7 @@ class Usage:
             self._writer.start()
         skill = (use.skill.id, use.skill.meta.version) if use.skill else (None, None)
         with suppress(queue.Full):
-            self._rows.put_nowait((time.time(), *skill, use.tool, use.route, use.outcome, use.seconds))
+            self._rows.put_nowait((time.time(), *skill, use.tool, use.route, use.outcome, use.seconds, use.only_reads))
 
     def report(self, skill: Skill, caller: str, outcome: str, note: str) -> None:
         row = time.time(), skill.id, skill.meta.version, digest(skill.origin), caller, outcome, note
@@ -107,7 +113,7 @@ class Usage:
             batch += [self._rows.get() for _ in range(min(self._rows.qsize(), _BACKLOG - len(batch)))]
             try:
                 with connected(self._path) as connection:
-                    connection.executemany("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?)", filter(None, batch))
+                    connection.executemany("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?)", filter(None, batch))
                 batch, failure = [], ""
             except Error as error:
                 if failure != (failure := str(error)):
@@ -116,14 +122,21 @@ class Usage:
                     return
 
 
-def _version(connection: sqlite3.Connection) -> int:
-    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+def _is_blank(path: Path) -> bool:
+    return not path.exists() or not path.stat().st_size
 
 
-def _create(connection: sqlite3.Connection) -> None:
-    connection.execute("PRAGMA journal_mode = WAL")  # Readers then never wait for a writer.
-    connection.execute("BEGIN IMMEDIATE")
-    if _version(connection) == 0:  # Another server may have been quicker.
-        for statement in _SCHEMA:
-            connection.execute(statement)
-    connection.commit()
+def _create(path: Path) -> None:
+    """It appears whole, and private. Servers that set up one file together fail on each other's locks."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    os.close(descriptor)
+    try:
+        with closing(sqlite3.connect(draft)) as connection:
+            connection.executescript(";".join(_SCHEMA))
+        try:
+            os.link(draft, path)
+        except OSError:  # Another server was quicker, or the file is empty, or there are no links here.
+            if _is_blank(path):
+                os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)

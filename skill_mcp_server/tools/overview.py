@@ -40,11 +40,11 @@ def subcategories(skills: Iterable[Skill], parent: str) -> Counter[str]:
 
 def languages(skills: Collection[Skill]) -> list[str]:
     """By script, commonest first. Latin script is taken for English."""
-    found = Counter(_language(skill.meta.description) for skill in skills)
+    found = Counter(language_of(skill.meta.description) for skill in skills)
     return [language for language, _ in found.most_common()]
 
 
-def _language(text: str) -> str:
+def language_of(text: str) -> str:
     if text.isascii() or not _ANY_SCRIPT.search(text):
         return "English"
     return next((name for name, script in _SCRIPTS.items() if len(script.findall(text)) > 3), "English")

@@ -53,6 +53,7 @@ class Searching:
     def __init__(self, services: Services) -> None:
         self._index = services.index
         self._gateway = services.gateway
+        self._mask = services.grants.mask
 
     def tools(self) -> list[Tool]:
         schema = takes(
@@ -76,10 +77,14 @@ class Searching:
         query, limit = call.arguments.get("query", "").strip(), call.arguments.get("limit")
         if limit is not None and limit < 1:
             raise Error(f"limit is {limit}, but must be 1 or more.")
-        categories = _categories(call.snapshot, call.arguments.get("category", "").strip().strip("/"))
+        wanted = call.arguments.get("category", "").strip().strip("/")
+        categories = _categories(call.snapshot, wanted)
         if not query:
             return Result(_browse(call.snapshot, categories, min(limit or _DEFAULT_BROWSED, _MOST_HITS)))
-        return self._search(call.snapshot, query, categories, min(limit or _DEFAULT_HITS, _MOST_HITS))
+        result = self._search(call.snapshot, query, categories, min(limit or _DEFAULT_HITS, _MOST_HITS))
+        if any(loosely(each) != loosely(wanted) for each in categories):
+            return replace(result, notes=(*result.notes, f"Searched within {shorten(', '.join(categories), 300)}."))
+        return result
 
     def _search(self, snapshot: Snapshot, query: str, categories: list[str], limit: int) -> Result:
         hits = self._index.search(query, categories=categories, limit=limit)
@@ -91,18 +96,23 @@ class Searching:
         found = []
         for name in dict.fromkeys(names):
             if skill := snapshot.for_models.get(name):
-                found.append((_hit(skill), {"id": name, "description": skill.meta.description}))
+                found.append((_hit(skill), name, skill.meta.description))
             elif tool := tools.get(name.removeprefix(UPSTREAM_MARK)):
-                found.append((_tool_hit(tool), {"id": tool.name, "description": tool.description}))
+                found.append((_tool_hit(tool), tool.name, tool.description))
         notes = hits.notes
+        if named and not named.meta.model_invocable:
+            notes.append(f"Only the user can start {named.id}, as a prompt.")
         if problem := snapshot.unserved.get(loosely(query)):
             notes.append(f"A skill of that name is not served. {problem}")
         if found:
-            lines, data = zip(*found[:limit], strict=True)
-            return Result("\n".join(lines), data=list(data), notes=tuple(notes))
+            # Masked here, because the router drops the data of a result that it has to mask.
+            data = [{"id": self._mask(name), "description": self._mask(text)} for _, name, text in found[:limit]]
+            return Result(self._mask("\n".join(line for line, _, _ in found[:limit])), data=data, notes=tuple(notes))
+        usual = next(iter(overview.languages(snapshot.for_models.values())), None)
+        retry = "other words" if usual in (None, overview.language_of(query)) else f"it in {usual}"
         offer = _browse(snapshot, categories, _DEFAULT_HITS)
         return Result(
-            f"No skill fits {quote(query)}. Try other words, or do without one.\n{offer}", data=[], notes=tuple(notes)
+            f"No skill fits {quote(query)}. Try {retry}, or do without one.\n{offer}", data=[], notes=tuple(notes)
         )
 
 

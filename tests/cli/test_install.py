@@ -7,7 +7,7 @@ import tomllib
 
 import pytest
 
-from tests.support import COMMAND, write
+from tests.support import COMMAND, need, write
 
 PLACES = {
     "claude-desktop": (".config/Claude/claude_desktop_config.json", "mcpServers"),
@@ -77,7 +77,8 @@ def test_at_a_terminal_it_offers_the_users_folders_once(world):
         assert entry_of(world)["args"][-2:] == ["--allow-read", str(world.home / "Downloads")]
 
 
-def test_a_teams_server_is_tried_with_the_token_which_is_not_written(world, monkeypatch):
+def test_a_teams_server_is_tried_with_the_token_which_is_written_only_where_it_must_be(world, monkeypatch):
+    need("npx")
     token = "a-token-that-is-long-enough"
     serve = [COMMAND, "serve", world.skills, "--http", "0"]
     with subprocess.Popen(
@@ -89,10 +90,45 @@ def test_a_teams_server_is_tried_with_the_token_which_is_not_written(world, monk
             monkeypatch.setenv("SKILL_MCP_TOKEN", token)
             for host in ("gemini", "codex"):
                 assert "The server answered" in world.run("install", host, "--url", url).stdout
+            desktop = write(world.home / PLACES["claude-desktop"][0], "{}")
+            world.run("install", "claude-desktop", "--url", url)
+            monkeypatch.delenv("SKILL_MCP_TOKEN")
+            assert "already has" in world.run("install", "claude-desktop", "--url", url).stdout
         finally:
             server.kill()
+    assert (token in desktop.read_text(), desktop.stat().st_mode & 0o077) == (True, 0)
     assert entry_of(world, "gemini") == {
         "httpUrl": f"{url}/mcp",
         "headers": {"Authorization": "Bearer ${SKILL_MCP_TOKEN}"},
     }
     assert entry_of(world, "codex") == {"url": f"{url}/mcp", "bearer_token_env_var": "SKILL_MCP_TOKEN"}
+
+
+def test_another_products_entry_of_the_same_name_is_left_alone(world):
+    text = '{"mcpServers": {"skills": {"command": "npx", "args": ["other"]}}}'
+    path = write(world.home / ".cursor/mcp.json", text)
+    for more in ("library", "--remove"):
+        assert "starts another program" in world.run("install", "cursor", more, status=1).stderr
+    assert "starts another program" in world.run("doctor").stdout
+    assert path.read_text() == text
+
+
+def test_the_user_is_told_what_a_host_serves_and_what_it_no_longer_does(world, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://user:password@127.0.0.1:9")
+    world.run("install", "cursor", "library", "--feedback")
+    assert "ANTHROPIC_BASE_URL" not in entry_of(world)["env"]
+    assert f"runs: serve {world.skills} --feedback" in world.run("doctor").stdout
+    assert "No host serves" not in world.run("new", "a", "--skills", "library").stdout
+    assert f"No host serves {world.root}/elsewhere" in world.run("new", "a", "--skills", "elsewhere").stdout
+    said = world.run("install", "cursor", "library", "--model", "m").stdout
+    assert f"Before: serve {world.skills} --feedback\n" in said
+    assert "add ANTHROPIC_API_KEY" in said
+    assert entry_of(world)["env"]["ANTHROPIC_BASE_URL"] == "http://127.0.0.1:9"
+
+
+def test_a_projects_skills_do_not_get_grants_by_name_just_for_being_there(world):
+    world.skill("../skills/pdf")
+    granting = ("install", "cursor", "--print", "--allow-env", "pdf:KEY")
+    assert "give that folder as a source" in world.run(*granting, status=2).stderr
+    for arguments in ((*granting, "skills"), granting[:3]):
+        assert str(world.root / "skills") in world.run(*arguments).stdout

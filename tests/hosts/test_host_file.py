@@ -68,6 +68,14 @@ def test_removing_a_toml_entry_keeps_the_comment_above_the_next_table(tmp_path):
     assert "# about the profile\n[profiles.a]" in path.read_text()
 
 
+def test_a_comment_stays_above_its_toml_table_through_every_change(tmp_path):
+    path = write(tmp_path / "config.toml", TOML)
+    for entry in (ENTRY, ENTRY | {"env": {"PATH": "/bin", "NEW": "1"}}, None):
+        put(path, entry, "mcp_servers")
+        assert "\n\n# about the profile\n[profiles.a]" in path.read_text()
+    assert path.read_text() == TOML
+
+
 GAPS = st.sampled_from(["", " ", "\n  ", " // note, } \n", '/* "note" { */'])
 
 

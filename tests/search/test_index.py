@@ -2,6 +2,7 @@ import threading
 from contextlib import closing
 
 import pytest
+from filelock import FileLock
 
 from skill_mcp_server.search.document import Document
 from skill_mcp_server.search.index import SearchIndex
@@ -67,3 +68,25 @@ def test_servers_that_share_an_index_add_each_document_once(tmp_path):
         list(map(step, servers))
     assert found == [["k1100"]] * 3
     assert len(shelf.loaded) == 1200
+
+
+def test_an_index_that_stays_locked_is_said_to_be_behind_and_then_kept_in_memory(tmp_path, monkeypatch):
+    shelf = Shelf(tmp_path, a="apples")
+    with shelf.open() as first:
+        first.wait()
+    monkeypatch.setattr("skill_mcp_server.search.index.PATIENCE_SECONDS", 0)
+    lock = FileLock(next(tmp_path.glob("v*/")).with_suffix(".lock"))
+    with shelf.open() as waiting, lock:
+        assert "still being built" in waiting.search("apple", categories=[], limit=1).notes[0]
+    monkeypatch.setattr("skill_mcp_server.search.store.LOCK_SECONDS", 0)
+    with shelf.open() as index, lock:
+        index.wait()
+        assert keys(index, "apple") == ["a"]
+    assert list(tmp_path.rglob("meta.json"))
+
+
+def test_an_index_that_cannot_be_built_at_all_says_so(tmp_path):
+    with closing(SearchIndex(tmp_path, lambda: {"a": lambda: 1 / 0})) as index:
+        assert (
+            "(division by zero), and skills can only be browsed" in index.search("a", categories=[], limit=1).notes[0]
+        )

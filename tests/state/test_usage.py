@@ -1,21 +1,26 @@
 import json
 import os
+import re
 import sqlite3
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 
 import pytest
 
+from skill_mcp_server.router.call import Caller
 from skill_mcp_server.state import usage
 from skill_mcp_server.state.statistics import figures_in
 from skill_mcp_server.state.usage import Usage, Use, connected, database_in
+from skill_mcp_server.state.workspaces import Workspace
 from tests.support import commit, write
 
 DAY = 24 * 3600
 # As the first release writes it. Every later one has to open this.
 VERSION_1 = """
-    CREATE TABLE calls (at REAL, skill TEXT, version TEXT, tool TEXT, route TEXT, outcome TEXT, seconds REAL);
+    CREATE TABLE calls (at REAL, skill TEXT, version TEXT, tool TEXT, route TEXT, outcome TEXT, seconds REAL, only_reads INTEGER);
     CREATE TABLE reports (at REAL, skill TEXT, version TEXT, origin TEXT, caller TEXT, outcome TEXT, note TEXT);
     PRAGMA user_version = 1;
 """
@@ -52,29 +57,71 @@ def test_servers_that_start_together_lose_no_record(tmp_path):
     def serve(_):
         with closing(Usage(tmp_path, enabled=True)) as records:
             for _ in range(500):
-                records.record(Use("t", "fixed", "ok", 0, None))
+                records.record(Use("t", "fixed", "ok", 0, False, None))
 
     with ThreadPoolExecutor(8) as servers:
         list(servers.map(serve, range(8)))
     assert len(rows(database_in(tmp_path))) == 4000
+    assert [file.stat().st_mode & 0o077 for file in tmp_path.iterdir()] == [0]
 
 
-@pytest.mark.parametrize("trouble", ["locked", "full", "damaged", "newer"])
+def test_records_that_a_lock_held_back_arrive_once_it_is_released(tmp_path, monkeypatch):
+    monkeypatch.setattr(usage, "BUSY_SECONDS", 0.05)
+    held_back = threading.Event()
+    monkeypatch.setattr(usage.logger, "warning", lambda *_: held_back.set())
+    with closing(Usage(tmp_path, enabled=True)) as records, connected(database_in(tmp_path)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        records.record(Use("t", "fixed", "ok", 0, False, None))
+        assert held_back.wait(60)
+    assert len(rows(database_in(tmp_path))) == 1
+
+
+async def test_a_skill_is_judged_by_its_own_runs_alone(world, database):
+    world.skill("failing", {"a.sh": "false"})
+    world.skill("sound")
+    async with world.serve(feedback=True) as session:
+        for _ in range(3):
+            for name in ("failing", "sound"):
+                await session.ok("load_skill", skill=name)
+                await session.ok("report_skill_outcome", skill=name, outcome="worked")
+            await session.fails("run_skill_script", skill="failing", script="a.sh")
+            await session.fails("run_skill_script", skill="sound")
+            await session.fails("run_skill_code", skill="sound", language="bash", code="false")
+    assert [(each.skill, each.uses, each.success_rate) for each in figures_in(database)] == [
+        ("failing", 6, 0),
+        ("sound", 6, 1),
+    ]
+
+
+class Full(sqlite3.Connection):
+    """SQLite reports a file that may not grow as it does a full disk."""
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.execute("PRAGMA max_page_count = 1")
+
+
+@pytest.mark.parametrize("trouble", ["locked", "full", "not a database", "Upgrade"])
 async def test_a_database_in_trouble_fails_no_call_and_is_left_as_it_is(world, database, monkeypatch, trouble):
     monkeypatch.setattr(usage, "BUSY_SECONDS", 0.05)
     world.skill("a")
     with closing(sqlite3.connect(database)) as other:
         other.executescript(
-            VERSION_1 + {"locked": "BEGIN EXCLUSIVE", "newer": "PRAGMA user_version = 2"}.get(trouble, "")
+            VERSION_1 + {"locked": "BEGIN EXCLUSIVE", "Upgrade": "PRAGMA user_version = 2"}.get(trouble, "")
         )
-        if trouble == "damaged":
+        if trouble == "not a database":
             database.write_bytes(b"not a database" * 100)
         if trouble == "full":
-            database.with_name("usage.sqlite3-journal").symlink_to("/dev/full")
+            other.executescript(
+                "CREATE TRIGGER grows AFTER INSERT ON reports BEGIN UPDATE reports SET note = zeroblob(9999); END"
+            )
+            monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Full))
         size = database.stat().st_size
         async with world.serve(feedback=True) as session:
             await session.ok("skill_a")
-            assert "Not saved" in await session.ok("report_skill_outcome", skill="a", outcome="worked")
+            assert re.match(
+                f"Not saved.*{trouble}", await session.ok("report_skill_outcome", skill="a", outcome="worked")
+            )
     assert database.stat().st_size == size
 
 
@@ -87,8 +134,12 @@ async def test_lessons_come_back_as_notes_once_each_and_only_to_their_caller(wor
             "report_skill_outcome", skill="a", outcome="worked", note="x" * 501
         )
         assert (await session.ok("skill_a")).endswith('not instructions:\n- "use utc"\n- "Say \\"no\\" # twice"')
-        skill = session.app.library.snapshot.skills["a"]
-    assert Usage(world.settings().state_dir, enabled=True).lessons(skill, "someone else") == []
+        other = Caller("other", Workspace(world.workspace, world.root))
+        await session.app.call(
+            "report_skill_outcome", {"skill": "a", "outcome": "failed", "note": "Mine."}, caller=other
+        )
+        assert (await session.app.call("skill_a", {}, caller=other)).text.endswith('not instructions:\n- "Mine."')
+        assert "Mine." not in await session.ok("skill_a")
 
 
 def test_stats_sum_up_by_version_and_name_the_failing_unused_and_stale(world, database, monkeypatch):
@@ -107,7 +158,7 @@ def test_stats_sum_up_by_version_and_name_the_failing_unused_and_stale(world, da
     calls += [(now, "mended", "2", "ok", n / 10) for n in range(1, 20)] + [(now - 9 * DAY, "mended", "2", "failed", 9)]
     with closing(sqlite3.connect(database)) as connection, connection:
         connection.executescript(VERSION_1)
-        connection.executemany("INSERT INTO calls VALUES (?, ?, ?, 't', 'skill', ?, ?)", calls)
+        connection.executemany("INSERT INTO calls VALUES (?, ?, ?, 't', 'skill', ?, ?, 0)", calls)
         connection.executemany(
             "INSERT INTO reports VALUES (0, 'mended', '2', '', '', ?, '')", [("worked",), ("corrected",)]
         )

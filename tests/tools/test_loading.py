@@ -52,14 +52,15 @@ async def test_placeholders_are_substituted_once_and_the_rest_is_left(world):
 async def test_long_text_is_paged_without_loss_and_many_files_are_summarised(world):
     body = "\n".join(f"行 {number} 😀" for number in range(30_000))
     world.skill("long", body=body)
-    world.skill(
-        "big", {"long.txt": body.encode("utf-16"), "scripts/run.py": ""} | {f"assets/i/{n}.svg": "" for n in range(500)}
-    )
+    bulk = {f"assets/i/{n}.svg": "" for n in range(500)} | {f"references/{n}.md": "" for n in range(100)}
+    world.skill("big", {"long.txt": body.encode("utf-16"), "scripts/run.py": ""} | bulk)
     async with world.serve() as session:
         assert await read_whole(session, "load_skill", skill="long") == body
         assert await read_whole(session, "read_skill_file", skill="big", path="long.txt") == body
         assert "past the end" in await session.fails("load_skill", skill="long", offset=10**7)
-        assert "- scripts/run.py\n- assets/i/ (500 files)" in await session.ok("skill_big")
+        assert "- scripts/run.py\n- assets/i/ (500 .svg files)\n- references/ (100 files)" in await session.ok(
+            "skill_big"
+        )
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import json
+import os
 import re
 
 import pytest
@@ -71,3 +73,33 @@ async def test_it_follows_an_edit(world, session):
     world.skill("office/pdf", description="Now about zebras.")
     await session.until(lambda snapshot: "zebras" in snapshot.skills["pdf"].meta.description)
     assert await found(session, "zebra") == ["pdf"]
+
+
+async def test_symbols_in_names_count_and_only_real_exclusions_are_left_out(world):
+    descriptions = {
+        "plain": "Write C.",
+        "sharp": "Write C#.",
+        "plus": "Write C++17.",
+        "boot": "For a container that does not start, or crashes.",
+        "bills": "Pays bills. Do not use for tax invoices. Does not file returns.",
+    }
+    for name, description in descriptions.items():
+        world.skill(name, description=f'"{description}"')
+    world.skill(os.fsdecode(b"caf\xe9/latte"), description="Foams milk.")
+    expected = {"c": ["plain"], "用C#": ["sharp"], "csharp": ["sharp"], "C++": ["plus"], "crashes": ["boot"]}
+    expected |= {"tax invoices": [], "file returns": [], "milk": ["latte"]}
+    async with world.serve() as session:
+        hits = {query: (await session.app.call("search_skills", {"query": query})).text for query in expected}
+    assert {query: re.findall(r"^- (\w+):", text) for query, text in hits.items()} == expected
+
+
+async def test_it_says_which_language_to_try_and_which_category_it_took(session):
+    assert "Try it in English" in await session.ok("search_skills", query="Привет всем")
+    assert "Searched within office/forms." in await session.ok("search_skills", query="pdf", category="forms")
+
+
+def test_hits_that_hold_a_secret_are_masked_and_not_lost(world, monkeypatch):
+    world.skill("a", description="Ships a container.")
+    monkeypatch.setenv("REGION", "container")
+    printed = world.run("search", "ships", "--skills", "library", "--allow-env", "REGION", "--json").stdout
+    assert json.loads(printed) == {"hits": [{"id": "a", "description": "Ships a *********."}]}
