@@ -69,9 +69,8 @@ def held_token(entry: Any, url: str) -> str:
 def sources_of(entry: Json) -> list[str]:
     """Those that it names, without their prefixes."""
     words = arguments_of(entry)
-    named = takewhile(
-        lambda word: not word.startswith("-"), words[words.index("serve") + 1 :] if "serve" in words else ()
-    )
+    given = words[words.index("serve") + 1 :] if "serve" in words else ()
+    named = takewhile(lambda word: not word.startswith("-"), given)
     return [re.sub(r"^[\w-]+=", "", source) for source in named]
 
 

@@ -51,11 +51,12 @@ class HostFile:
         before = self._document()
         servers = {name: each for name, each in (before.get(self._key) or {}).items() if name != ENTRY_NAME}
         wanted = before | {self._key: servers | ({} if entry is None else {ENTRY_NAME: entry})}
+        edit = toml_edit if self._is_toml else json_edit
         for path, value in _differences(before, wanted, ()):
-            edit = toml_edit if self._is_toml else json_edit
-            self.text = (
-                edit.without_member(self.text, path) if value is None else edit.with_member(self.text, path, value)
-            )
+            if value is None:
+                self.text = edit.without_member(self.text, path)
+            else:
+                self.text = edit.with_member(self.text, path, value)
         if {self._key: {}} | self._document() != wanted:
             raise Error(f"{self.path} is laid out in a way that cannot be edited safely. Use --print, and paste.")
 
