@@ -46,11 +46,11 @@ async def test_scripts_run_as_people_ship_them(world, script, files):
 
 
 async def test_a_cited_shared_script_runs_with_the_modules_beside_it(world):
-    world.skill("a", body="Run ../shared/run.py.")
-    write(world.skills / "shared/run.py", "import words; print(words.word)")
-    write(world.skills / "shared/words.py", "word = 'ran'")
+    world.skill("a", body="Run ../common/run.py.")
+    write(world.skills / "common/run.py", "import words; print(words.word)")
+    write(world.skills / "common/words.py", "word = 'ran'")
     async with world.serve() as session:
-        assert await session.ok("run_skill_script", skill="a", script="../shared/run.py") == "exit code: 0\nran"
+        assert await session.ok("run_skill_script", skill="a", script="../common/run.py") == "exit code: 0\nran"
 
 
 async def test_a_models_code_has_the_skills_modules_in_each_language(world):

@@ -82,18 +82,18 @@ async def test_a_path_is_found_as_instructions_cite_it(world, path):
 
 async def test_only_cited_paths_inside_the_source_are_reachable(world):
     outside = write(world.root / "outside.md", "OUTSIDE")
-    folder = world.skill("a", {".env": "K=1", "guide.md": ""}, body="See `../shared/style.md` and ../../outside.md.")
-    write(world.skills / "shared/style.md", "STYLE")
-    write(world.skills / "shared/.env", "K=1")
+    folder = world.skill("a", {".env": "K=1", "guide.md": ""}, body="See `../common/style.md` and ../../outside.md.")
+    write(world.skills / "common/style.md", "STYLE")
+    write(world.skills / "common/.env", "K=1")
     write(world.skills / "uncited/x.md", "X")
     (folder / "out.md").symlink_to(outside)
     (folder / "innocent.md").symlink_to(".env")
     (folder / "up").symlink_to("..")
     async with world.serve() as session:
-        assert await session.ok("read_skill_file", skill="a", path="../shared/style.md") == "STYLE"
+        assert await session.ok("read_skill_file", skill="a", path="../common/style.md") == "STYLE"
         for path in ("../uncited/x.md", "../../outside.md", str(outside), "out.md", "up/uncited/x.md"):
             assert "leaves the skill" in await session.fails("read_skill_file", skill="a", path=path)
-        for path in (".env", ".ENV", "innocent.md", "../shared/.env"):
+        for path in (".env", ".ENV", "innocent.md", "../common/.env"):
             assert "never served" in await session.fails("read_skill_file", skill="a", path=path)
         assert "Nearest: guide.md" in await session.fails("read_skill_file", skill="a", path="gide.md")
 
