@@ -56,7 +56,7 @@ def connected(path: Path) -> Iterator[sqlite3.Connection]:
             path.parent.mkdir(parents=True, exist_ok=True)
             _create(path)
         with closing(sqlite3.connect(path, timeout=BUSY_SECONDS)) as connection, connection:
-            if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+            if (version := connection.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
                 raise Error(f"{path} has format version {version}, but this release reads {FORMAT_VERSION}. Upgrade.")
             yield connection
     except (sqlite3.Error, OSError) as error:

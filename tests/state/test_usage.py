@@ -10,6 +10,7 @@ from functools import partial
 
 import pytest
 
+from skill_mcp_server.core.errors import Error
 from skill_mcp_server.router.call import Caller
 from skill_mcp_server.state import usage
 from skill_mcp_server.state.statistics import figures_in
@@ -123,6 +124,14 @@ async def test_a_database_in_trouble_fails_no_call_and_is_left_as_it_is(world, d
                 f"Not saved.*{trouble}", await session.ok("report_skill_outcome", skill="a", outcome="worked")
             )
     assert database.stat().st_size == size
+
+
+@pytest.mark.parametrize("version", [0, 2])
+def test_a_database_of_any_other_version_is_refused(database, version):
+    with closing(sqlite3.connect(database)) as other:
+        other.executescript(f"{VERSION_1} PRAGMA user_version = {version}")
+    with pytest.raises(Error, match=f"format version {version}"):
+        rows(database)
 
 
 async def test_lessons_come_back_as_notes_once_each_and_only_to_their_caller(world):
