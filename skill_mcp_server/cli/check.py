@@ -6,6 +6,7 @@ from dataclasses import replace
 import click
 
 from skill_mcp_server.cli.options import json_option, print_json, run, sources_argument, with_settings
+from skill_mcp_server.core.names import UPSTREAM_PREFIX
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.skill import Level, Problem
 from skill_mcp_server.core.text import count, printable
@@ -26,7 +27,7 @@ def command(settings: Settings, strict: bool, as_json: bool) -> None:
     def is_tool(name: str) -> bool:
         upstream = app.gateway.tools
         # A skill repository's CI has none of the upstreams that its users will have.
-        unverifiable = name.startswith("mcp_") and (
+        unverifiable = name.startswith(UPSTREAM_PREFIX) and (
             not settings.upstream or app.gateway.server_of(name) in app.gateway.failures()
         )
         known = (*app.toolbox.fixed, *OPTIONAL_TOOLS, *upstream, *(tool.bare_name for tool in upstream.values()))

@@ -10,14 +10,13 @@ import click
 from skill_mcp_server.cli.options import run, sources_argument, with_settings
 from skill_mcp_server.core.commands import flags_of, shell_line
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.grants import grants_by_name
+from skill_mcp_server.core.grants import MODEL_VARIABLES, grants_by_name
 from skill_mcp_server.core.guard import real
 from skill_mcp_server.core.hosts import HOSTS, Host
-from skill_mcp_server.core.settings import Option, Settings, parse_url, stored_settings
+from skill_mcp_server.core.settings import TOKEN_VARIABLE, Option, Settings, parse_url, stored_settings
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import count, printable
 from skill_mcp_server.hosts.entries import (
-    TOKEN_VARIABLE,
     arguments_of,
     held_token,
     is_foreign,
@@ -158,5 +157,5 @@ def _try(host: Host, entry: Json, settings: Settings, address: str | None, token
     if address and token:
         place = "is in that file" if "command" in entry else f"must be in {host.title}'s {TOKEN_VARIABLE} too"
         click.echo(f"The token {place}.")
-    elif not address and settings.model and not entry["env"].keys() & {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"}:
+    elif not address and settings.model and not entry["env"].keys() & MODEL_VARIABLES:
         click.echo('For --model, add ANTHROPIC_API_KEY to the entry\'s "env". Another install keeps it there.')

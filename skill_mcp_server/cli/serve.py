@@ -11,6 +11,7 @@ from skill_mcp_server.cli.logs import log_as_json, mask_in_logs
 from skill_mcp_server.cli.options import run, sources_argument, with_settings
 from skill_mcp_server.core.commands import flags_of, own_command, shell_line
 from skill_mcp_server.core.hosts import HOSTS
+from skill_mcp_server.core.names import UPSTREAM_PREFIX
 from skill_mcp_server.core.settings import Settings, stored_settings
 from skill_mcp_server.core.text import count
 
@@ -47,7 +48,7 @@ def _introduce(app: "App") -> None:
     snapshot, sources = app.library.snapshot, app.library.sources
     found = f"Serving {count(len(snapshot.skills), 'skill')} from {', '.join(map(str, sources))}."
     for name in app.settings.pin:
-        if snapshot.lookup(name) is None and not name.startswith("mcp_"):
+        if snapshot.lookup(name) is None and not name.startswith(UPSTREAM_PREFIX):
             logger.warning("--pin %s names no skill. `list` shows the ids.", name)
     if app.settings.http or not sys.stdin.isatty():
         logger.info("%s", found)

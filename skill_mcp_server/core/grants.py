@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 # Masking a value such as "1" or "true" would wreck every result and protect nothing.
 _SHORTEST_SECRET = 6
-_MODEL_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+MODEL_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Grants:
     def __init__(self, settings: Settings, environ: Mapping[str, str]) -> None:
         self._settings = settings
         # The model's key is the server's own, and no flag passes it on.
-        own = _MODEL_VARIABLES if settings.model else ()
+        own = MODEL_VARIABLES if settings.model else ()
         self._environ = {name: value for name, value in environ.items() if name not in own}
         self._files = settings.config, config.secrets_path(settings.config)
         self._stamps: list[Stamp | None] | None = None

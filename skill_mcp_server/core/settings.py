@@ -19,6 +19,7 @@ from skill_mcp_server.core.text import quote
 
 APP_NAME = "skill-mcp-server"
 VARIABLE_PREFIX = "SKILL_MCP_"
+TOKEN_VARIABLE = "SKILL_MCP_TOKEN"
 
 _SWITCH_WORDS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 

@@ -9,10 +9,9 @@ from typing import Any
 from skill_mcp_server.core.commands import own_command
 from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.hosts import Host
+from skill_mcp_server.core.settings import TOKEN_VARIABLE
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import without_credentials
-
-TOKEN_VARIABLE = "SKILL_MCP_TOKEN"
 
 # A host may not pass these on, and the server would then look for its grants and its model elsewhere.
 _RECORDED = ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")

@@ -6,6 +6,8 @@ from itertools import pairwise
 
 from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 
+from skill_mcp_server.core.text import encodable
+
 _UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff]+")
 # The tokenizer drops symbols, which would make C, C# and C++ one word.
 _SPELLED = {"#": "sharp ", "++": "pp "}
@@ -48,7 +50,7 @@ def separate(text: str) -> tuple[str, list[str]]:
     text = _SYMBOLIC_NAME.sub(lambda found: _SPELLED[found[0]], text)
     if text.isascii():
         return text, []
-    text = unicodedata.normalize("NFKC", text.encode(errors="replace").decode())
+    text = unicodedata.normalize("NFKC", encodable(text))
     runs = _UNSPACED.findall(text)
     pairs = [pair for run in runs for pair in ([a + b for a, b in pairwise(run)] or [run])]
     return (_UNSPACED.sub(" ", text) if runs else text), pairs

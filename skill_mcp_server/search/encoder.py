@@ -12,6 +12,7 @@ from tokenizers import Tokenizer, Truncation
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import stamp
 from skill_mcp_server.core.names import digest
+from skill_mcp_server.core.text import encodable
 from skill_mcp_server.search.bert import Array, Bert
 
 _WEIGHTS = ("onnx/model.onnx", "model.onnx", "model.safetensors")
@@ -47,7 +48,7 @@ class Encoder:
         return np.asarray(vector / np.linalg.norm(vector), np.float32)
 
     def _ids(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text[: 20 * _TOKENS].encode(errors="replace").decode()).ids)
+        return list(self._tokenizer.encode(encodable(text[: 20 * _TOKENS])).ids)
 
 
 def _weights_in(folder: Path) -> Path | None:

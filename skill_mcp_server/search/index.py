@@ -109,7 +109,7 @@ class SearchIndex:
             except BaseException as error:
                 _raise_unless_damage(error)
                 # An index that another process has locked is not damaged.
-                attempt = max(attempt + 1, _IN_MEMORY * isinstance(error, TimeoutError))
+                attempt = _IN_MEMORY if isinstance(error, TimeoutError) and attempt < _IN_MEMORY else attempt + 1
                 failure = f"The search index cannot be used ({shorten(str(error), 300)}), and {_REMEDIES[attempt]}."
                 logger.warning("%s", failure)
         self._index_failure = failure

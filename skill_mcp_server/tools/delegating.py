@@ -9,7 +9,7 @@ from anyio.to_thread import run_sync
 
 from skill_mcp_server.agents.delegation import Delegator, Offer
 from skill_mcp_server.core import limits
-from skill_mcp_server.core.names import digest
+from skill_mcp_server.core.names import UPSTREAM_PREFIX, digest
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.router.arguments import validated
@@ -96,7 +96,9 @@ class Delegating:
             from skill_mcp_server.formats.signatures import public_functions
 
             for name, description, schema in public_functions(code).values():
-                usable = _API_TOOL_NAME.fullmatch(name) and name not in self._fixed and not name.startswith("mcp_")
+                usable = (
+                    _API_TOOL_NAME.fullmatch(name) and name not in self._fixed and not name.startswith(UPSTREAM_PREFIX)
+                )
                 yield (
                     name if usable else f"function_{digest(name, length=6)}",
                     Offer(description or name, schema, _calling(skill, name)),

@@ -1,23 +1,19 @@
 """What follows a skill's text: its files, how its instructions map onto these tools, and what it lacks here."""
 
 import json
-import os
 import re
-from collections import Counter
 from collections.abc import Iterator
 
 from skill_mcp_server.catalog.skill_files import SkillFiles
 from skill_mcp_server.core.commands import grant_command
 from skill_mcp_server.core.skill import Content, Skill
-from skill_mcp_server.core.text import count, shorten
+from skill_mcp_server.core.text import shorten
 from skill_mcp_server.router.call import Call
 from skill_mcp_server.runtime.code import LANGUAGES, Code
 from skill_mcp_server.runtime.wants import missing_programs, wants_of
+from skill_mcp_server.tools.file_listing import file_listing
 from skill_mcp_server.tools.services import Services
 
-_MOST_NAMES = 80
-_MOST_FOLDERS = 40
-_MOST_ALIKE = 15
 _RUNNABLE_BLOCK = re.compile(r"```(?:py|bash|sh\b|shell|js\b|javascript|node)")
 
 
@@ -27,7 +23,7 @@ def guidance(services: Services, call: Call, skill: Skill, content: Content, fil
     notes = []
     if names:
         how = "; read one with read_skill_file when you need it" if usable else ""
-        notes.append(f"Files of {skill.id}, in {files.folder}{how}:\n{_summary(_without_bulk(names))}")
+        notes.append(f"Files of {skill.id}, in {files.folder}{how}:\n{file_listing(names)}")
     runs = usable and not services.settings.read_only
     # A sub-agent has each function as a tool.
     if skill.meta.kind == "functions" and call.calling_skill != skill:
@@ -45,39 +41,6 @@ def guidance(services: Services, call: Call, skill: Skill, content: Content, fil
 
 def _is_script(name: str) -> bool:
     return name.startswith(("scripts/", "bin/")) or name[name.rfind(".") :].lower() in LANGUAGES
-
-
-def _without_bulk(names: list[str]) -> list[str]:
-    """Dozens of schemas, fonts or icons get one line. Documents and scripts are what a model picks by name."""
-
-    def kind(name: str) -> tuple[str, str]:
-        return _group_of(name), os.path.splitext(name)[1].lower()
-
-    alike = Counter(kind(name) for name in names if kind(name)[1] not in (".md", "", *LANGUAGES))
-    bulk = {each: size for each, size in alike.items() if size > _MOST_ALIKE}
-    lines = [f"{folder or '.'}/ ({size} {suffix} files)" for (folder, suffix), size in bulk.items()]
-    return [name for name in names if kind(name) not in bulk] + lines
-
-
-def _group_of(name: str) -> str:
-    return "/".join(name.split("/")[:-1][:2])
-
-
-def _summary(names: list[str]) -> str:
-    """Every name, or for a large skill the names in its smallest folders and a count for the others."""
-    if len(names) <= _MOST_NAMES:
-        return "\n".join(f"- {name}" for name in names)
-    folder_of = {name: _group_of(name) for name in names}
-    sizes = Counter(folder_of.values())
-    room, opened = _MOST_NAMES, set()
-    for folder in sorted(sizes, key=lambda folder: (folder not in ("", "scripts"), sizes[folder])):
-        if sizes[folder] <= room:
-            room -= sizes[folder]
-            opened.add(folder)
-    closed = [(folder, size) for folder, size in sizes.most_common() if folder not in opened]
-    lines = [f"- {name}" for name in names if folder_of[name] in opened]
-    lines += [f"- {folder or '.'}/ ({count(size, 'file')})" for folder, size in closed[:_MOST_FOLDERS]]
-    return "\n".join(lines + [f"- and {len(closed) - _MOST_FOLDERS} more folders"] * (len(closed) > _MOST_FOLDERS))
 
 
 def _functions(code: str, *, callable_here: bool) -> str:

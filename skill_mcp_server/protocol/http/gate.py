@@ -15,7 +15,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skill_mcp_server.core.errors import SettingsError
-from skill_mcp_server.core.settings import Settings
+from skill_mcp_server.core.settings import TOKEN_VARIABLE, Settings
 from skill_mcp_server.protocol.http.links import Links
 from skill_mcp_server.protocol.http.oauth import Issuer
 from skill_mcp_server.protocol.http.tokens import Tokens
@@ -38,7 +38,7 @@ class Gate:
         self.draining = False
         self._settings = settings
         self._on_loopback = _is_loopback(host)
-        single = os.environ.get("SKILL_MCP_TOKEN", "")
+        single = os.environ.get(TOKEN_VARIABLE, "")
         self._tokens = Tokens(settings.token_file, single) if settings.token_file or single.strip() else None
         self._public_url = settings.public_url or f"http://{f'[{host}]' if ':' in host else host}:{port}"
         self._issuer = Issuer(settings.oauth_issuer, public_url=self._public_url) if settings.oauth_issuer else None
