@@ -20,7 +20,8 @@ LIMITS = {
     "Depth of a source; skills in a server": f"{limits.SOURCE_DEPTH} folders; {limits.SKILLS:,}",
     "An archive": f"{limits.ARCHIVE_ENTRIES:,} entries; {size(limits.ARCHIVE_BYTES)} unpacked",
     "A tool's name": f"{limits.TOOL_NAME_CHARS} characters; a longer one is cut and ends in a hash",
-    "One result": f"{size(limits.RESULT_TEXT_BYTES)} of text; {size(limits.RESULT_BYTES)} with its images",
+    "One result": f"{limits.PAGE_CHARS:,} characters, counted as UTF-8 bytes, and {limits.PAGE_LINES:,} lines "
+    f"(`--page-size` raises both); {size(limits.RESULT_BYTES)} with its images",
     "A file edited with `replace`": size(limits.EDITED_FILE_BYTES),
     "A template": f"{limits.TEMPLATE_TOKENS:,} tokens; {size(limits.TEMPLATE_BYTES)} and {limits.TEMPLATE_SECONDS} s",
     "A run's memory; its processes and threads": f"{size(limits.PROCESS_BYTES)} a process; {limits.PROCESSES}",

@@ -19,6 +19,7 @@ from skill_mcp_server.core.fence import Fence
 from skill_mcp_server.core.grants import Grants
 from skill_mcp_server.core.hooks import Hooks
 from skill_mcp_server.core.names import digest
+from skill_mcp_server.core.page_size import PageSize
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.skill import Json, Problem
@@ -117,6 +118,7 @@ class App:
                     services.jobs,
                     services.usage,
                     self._tasks,
+                    PageSize.of(self.settings.page_size),
                 )
                 self.gateway.attach(self._tasks)
                 self.gateway.on_change = self._upstreams_changed

@@ -2,10 +2,8 @@
 
 import base64
 
-from skill_mcp_server.core import limits
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Json
-from skill_mcp_server.core.text import fit
 
 _KEPT_CHARS = 300
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
@@ -38,7 +36,7 @@ class Conversation:
 
 
 def tool_result(use_id: str, presented: Result) -> Json:
-    text = fit(presented.text_with_blocks, limits.RESULT_TEXT_BYTES)
+    text = presented.text_with_blocks
     content: list[Json] = [{"type": "text", "text": text if text.strip() else "(no output)"}]
     for image in presented.images:
         if image.mime_type not in _IMAGE_TYPES:

@@ -13,6 +13,7 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.events import ModelChoice, ModelInput, ModelOutput
 from skill_mcp_server.core.hooks import Hooks
+from skill_mcp_server.core.page_size import PageSize
 from skill_mcp_server.core.profiles import adapted
 from skill_mcp_server.core.result import Result, merged_files
 from skill_mcp_server.core.skill import Json, Skill
@@ -172,7 +173,8 @@ class _Delegation:
                 result = Result(f"There is no such tool here. The tools are: {', '.join(self._offers)}.", ok=False)
             self._results.append((block["name"], result))
             self._call.progress.done[self._skill.id] = self._done()
-            answers[index] = tool_result(block["id"], await run_sync(present, result, self._call.caller.workspace))
+            presented = await run_sync(present, result, self._call.caller.workspace, PageSize.of(limits.PAGE_CHARS))
+            answers[index] = tool_result(block["id"], presented)
 
         async with anyio.create_task_group() as tasks:
             for index, block in enumerate(uses):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import platformdirs
 
-from skill_mcp_server.core import config
+from skill_mcp_server.core import config, limits
 from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.guard import real
 from skill_mcp_server.core.names import suggestion
@@ -51,6 +51,12 @@ def _seconds(text: str, *, zero: bool = False) -> float:
 def _whole(text: str) -> int:
     if not text.isdecimal():
         raise ValueError("a whole number")
+    return int(text)
+
+
+def _page_size(text: str) -> int:
+    if not text.isdecimal() or not limits.SMALLEST_PAGE_CHARS <= int(text) <= limits.LARGEST_PAGE_CHARS:
+        raise ValueError(f"a whole number from {limits.SMALLEST_PAGE_CHARS} to {limits.LARGEST_PAGE_CHARS}")
     return int(text)
 
 
@@ -135,6 +141,10 @@ class Settings:
     )
     max_tools: int | None = field(
         default=40, metadata=_about("List skills as tools while the total fits N (40), or all.", "N", _budget)
+    )
+    page_size: int = field(
+        default=limits.PAGE_CHARS,
+        metadata=_about(f"Characters in one result ({limits.PAGE_CHARS}, which hosts pass on whole).", "N", _page_size),
     )
     pin: tuple[str, ...] = field(default=(), metadata=_about("A skill that is always listed.", "ID", many=True))
     exclude: tuple[str, ...] = field(default=(), metadata=_about("Ids that are never served.", "GLOB", many=True))

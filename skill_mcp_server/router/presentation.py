@@ -1,115 +1,208 @@
-"""A result as the text that a model reads, within the limits of one result."""
+"""Turns a result into what a model reads. It fits one page, and whatever is cut says how to get the rest."""
 
 import base64
 import json
+import mimetypes
 import os
 from collections import Counter
-from pathlib import Path
+from dataclasses import replace
 
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.result import File, Page, Result
+from skill_mcp_server.core.page_size import PageSize
+from skill_mcp_server.core.result import File, Image, Page, Result
 from skill_mcp_server.core.skill import Json
-from skill_mcp_server.core.text import count, encodable, fit
+from skill_mcp_server.core.text import count, encodable, quote
 from skill_mcp_server.state.workspaces import Workspace
 
-_NOTES_BYTES = 24 * limits.KIB
-_ROOM_FOR_MARKS = limits.KIB
+# Stands for the lines that say what was cut, whose length is not known until the cut is made.
+_ROOM_FOR_MARKS = ("x" * 99 + "\n") * 12
 _MOST_FILES = 40
+_MOST_FOLDERS = 10
+_IMAGE_ENVELOPE_BYTES = 100
 
 
-def is_oversize(result: Result) -> bool:
-    """Whether presenting it may write a file, and so belongs in a thread."""
-    return (
-        result.page is None
-        and (len(result.text) + len(result.log)) * 4 > limits.RESULT_TEXT_BYTES - _NOTES_BYTES - _ROOM_FOR_MARKS
+def may_write_files(result: Result, page_size: PageSize) -> bool:
+    """Says whether presenting `result` may save something in the workspace, and so belongs in a thread."""
+    if result.files or result.images or result.blocks or result.structured is not None:
+        return True
+    parts = list(result.notes)
+    if result.page is None:
+        parts += [result.text, result.log]
+    return not page_size.without(_ROOM_FOR_MARKS).half().holds("".join(parts))
+
+
+def present(result: Result, workspace: Workspace, page_size: PageSize) -> Result:
+    """Returns the same result with everything in its text, and with the attachments that fit."""
+    result = _with_attachments_that_fit(result, workspace, page_size)
+    payload = _payload(result)
+    notes = _paragraphs(_file_list(result.files, workspace), *result.notes)
+    is_whole = result.page is None or result.page.reaches_end
+
+    if not (is_whole and page_size.holds(_paragraphs(payload, notes))):
+        room = page_size.without(_ROOM_FOR_MARKS)
+        if is_whole and room.half().holds(payload):
+            notes = _fitted_notes(notes, room.without(payload), workspace)
+        else:
+            notes = _fitted_notes(notes, room.half(), workspace)
+            payload = _fitted_payload(payload, result.page, room.without(notes), workspace)
+
+    text = encodable(_paragraphs(payload, notes))
+    return Result(
+        text, ok=result.ok, data=result.data, images=result.images, blocks=result.blocks, structured=result.structured
     )
 
 
-def present(result: Result, workspace: Workspace, *, text_bytes: int = limits.RESULT_TEXT_BYTES) -> Result:
-    """The same result with everything in its text, and with the images that fit."""
-    after = fit("\n\n".join(filter(None, [_files(result.files, workspace), *result.notes])), _NOTES_BYTES)
-    room = text_bytes - len(after.encode()) - _ROOM_FOR_MARKS
-    if result.page:
-        payload = _page(result.text, result.page, room)
-    else:
-        payload = _output(result)
-        # A job's result was presented when it ended, and must pass through unchanged.
-        if len(payload.encode(errors="replace")) > (room if after else text_bytes):
-            payload = _head_and_tail(payload, room, workspace)
-    text = encodable("\n\n".join(filter(None, [payload, after])))
-    return _with_what_fits(result, text)
-
-
 def to_wire(presented: Result) -> Json:
-    """As MCP's `CallToolResult`."""
-    images = [
-        {"type": "image", "data": base64.b64encode(each.data).decode(), "mimeType": each.mime_type}
-        for each in presented.images
-    ]
-    attachments = [*images, *presented.blocks]
-    text = [{"type": "text", "text": presented.text}] if presented.text or not attachments else []
-    structured = {} if presented.structured is None else {"structuredContent": presented.structured}
-    return {"content": text + attachments, "isError": not presented.ok, **structured}
+    """Returns a presented result as MCP's `CallToolResult`."""
+    content: list[Json] = []
+    for image in presented.images:
+        content.append({"type": "image", "data": base64.b64encode(image.data).decode(), "mimeType": image.mime_type})
+    content += presented.blocks
+    if presented.text or not content:
+        content.insert(0, {"type": "text", "text": presented.text})
+    wire: Json = {"content": content, "isError": not presented.ok}
+    if presented.structured is not None:
+        wire["structuredContent"] = presented.structured
+    return wire
 
 
-def _output(result: Result) -> str:
+def _paragraphs(*parts: str) -> str:
+    return "\n\n".join(part for part in parts if part)
+
+
+def _payload(result: Result) -> str:
     if result.exit_code is None and not result.log:
         return result.text
-    heading = None if result.exit_code is None else f"exit code: {result.exit_code}"
-    log = result.log.strip() and f"{'printed' if result.exit_code is None else 'stderr'}:\n{result.log.rstrip()}"
-    return "\n".join(filter(None, [heading, result.text.rstrip("\n"), log]))
+    lines = []
+    if result.exit_code is not None:
+        lines.append(f"exit code: {result.exit_code}")
+    if text := result.text.rstrip("\n"):
+        lines.append(text)
+    if result.log.strip():
+        lines.append("printed:" if result.exit_code is None else "stderr:")
+        lines.append(result.log.rstrip())
+    return "\n".join(lines)
 
 
-def _page(text: str, page: Page, room: int) -> str:
-    shown = fit(text, room)
+def _fitted_payload(text: str, page: Page | None, room: PageSize, workspace: Workspace) -> str:
+    if page:
+        return _fitted_page(text, page, room)
+    return _fitted_output(text, room, workspace)
+
+
+def _fitted_page(text: str, page: Page, room: PageSize) -> str:
+    shown = room.head(text)
     if len(shown) == len(text) and page.reaches_end:
         return text
-    if (line_end := shown.rfind("\n")) > len(shown) * 0.9:
-        shown = shown[: line_end + 1]
     offset = page.offset + len(shown)
     return f"{shown}\n[There is more. To read on, call {page.tool} with the same arguments and offset={offset}.]"
 
 
-def _head_and_tail(text: str, room: int, workspace: Workspace) -> str:
+def _fitted_notes(notes: str, room: PageSize, workspace: Workspace) -> str:
+    if room.holds(notes):
+        return notes
+    head = room.head(notes)
+    return f"{head}\n[There is more. {_save_the_rest(notes, len(head), workspace)}]"
+
+
+def _fitted_output(text: str, room: PageSize, workspace: Workspace) -> str:
+    """Keeps the start and the end, where a program says what it is doing and how that went."""
+    if room.holds(text):
+        return text
+    head, tail = room.half().head(text), room.half().tail(text)
+    left_out = len(text) - len(head) - len(tail)
+    return f"{head}\n[{left_out:,} characters are left out. {_save_the_rest(text, len(head), workspace)}]\n{tail}"
+
+
+def _save_the_rest(text: str, offset: int, workspace: Workspace) -> str:
+    """Saves all of `text`, and returns the words that say how to read on from `offset`."""
     try:
-        whole = f"The whole output is in {workspace.save_output(text)}; page through it with read_workspace_file."
+        path = workspace.save_output(text.encode(errors="replace"), suffix=".txt")
     except (OSError, Error) as error:
-        whole = f"The whole output could not be saved: {error}"
-    head, tail = fit(text, room // 2), fit(text, room // 2, keep_end=True)
-    return f"{head}\n[{len(text) - len(head) - len(tail):,} characters are left out. {whole}]\n{tail}"
+        return f"The whole output could not be saved: {error}"
+    return f"The whole output is in {path}; to read on, call read_workspace_file with that path and offset={offset}."
 
 
-def _files(files: tuple[File, ...], workspace: Workspace) -> str:
+def _file_list(files: tuple[File, ...], workspace: Workspace) -> str:
     if not files:
         return ""
-    lines = [
-        f"- {file.path} ({limits.size(file.size)}) {workspace.link_to(file.path) or ''}".rstrip()
-        for file in files[:_MOST_FILES]
-    ]
-    rest = Counter(os.path.dirname(file.path) for file in files[_MOST_FILES:])
-    lines += [f"- {count(number, 'more file')} in {Path(folder)}" for folder, number in rest.most_common(10)]
-    return "\n".join([f"files made or changed ({len(files):,}):", *lines])
+    lines = [f"files made or changed ({len(files):,}):"]
+    for file in files[:_MOST_FILES]:
+        link = workspace.link_to(file.path) or ""
+        lines.append(f"- {file.path} ({limits.size(file.size)}) {link}".rstrip())
+
+    folders = Counter(os.path.dirname(file.path) for file in files[_MOST_FILES:]).most_common()
+    for folder, number in folders[:_MOST_FOLDERS]:
+        lines.append(f"- {count(number, 'more file')} in {folder}")
+    if others := folders[_MOST_FOLDERS:]:
+        lines.append(f"- {count(sum(number for _, number in others), 'more file')} in other folders")
+    if folders:
+        lines.append("To see their names, call read_workspace_file with a folder.")
+    return "\n".join(lines)
 
 
-def _with_what_fits(result: Result, text: str) -> Result:
-    room = limits.RESULT_BYTES - 2 * len(text.encode())  # Escaping can double a text.
-    left_out = 0
+def _with_attachments_that_fit(result: Result, workspace: Workspace, page_size: PageSize) -> Result:
+    """Moves the attachments that a host would cut or refuse into files, and adds a note that names those."""
+    if not (result.images or result.blocks or result.structured is not None):
+        return result
+    attachments = _Attachments(result, workspace, page_size)
+    structured = result.structured
+    if structured is not None and not attachments.admit_structured(structured):
+        structured = None
+    images = tuple(image for image in result.images if attachments.admit_image(image))
+    blocks = tuple(block for block in result.blocks if attachments.admit_block(block))
+    notes = (*result.notes, *attachments.notes)
+    return replace(result, images=images, blocks=blocks, structured=structured, notes=notes)
 
-    def fits(size: int) -> bool:
-        nonlocal room, left_out
-        if size > room:
-            left_out += 1
+
+class _Attachments:
+    """Keeps count of the room for one result's attachments, and saves each one that does not fit."""
+
+    def __init__(self, result: Result, workspace: Workspace, page_size: PageSize) -> None:
+        self.notes: list[str] = []
+        self._workspace = workspace
+        self._page_size = page_size
+        self._text_room = page_size.without(_ROOM_FOR_MARKS).without(_paragraphs(_payload(result), *result.notes))
+        # Escaping can double a text.
+        self._bytes_left = limits.RESULT_BYTES - 2 * len(page_size.head(_payload(result)).encode())
+
+    def admit_structured(self, value: object) -> bool:
+        """Some hosts show structured content in place of the text, so it has to fit a page by itself."""
+        text = json.dumps(value, ensure_ascii=False)
+        if self._page_size.holds(text) and self._reserve(len(json.dumps(value))):
+            return True
+        self._save("The structured content", text.encode(errors="replace"), suffix=".json")
+        return False
+
+    def admit_image(self, image: Image) -> bool:
+        if self._reserve(len(image.data) * 4 // 3 + _IMAGE_ENVELOPE_BYTES):
+            return True
+        self._save("An image", image.data, suffix=mimetypes.guess_extension(image.mime_type) or "")
+        return False
+
+    def admit_block(self, block: Json) -> bool:
+        """Hosts show the text of an embedded resource beside the result's own, so the two share the page."""
+        resource = block.get("resource", {})
+        text = resource.get("text", "")
+        if text and not self._text_room.holds(text):
+            self._save(f"The resource {quote(str(resource.get('uri')))}", text.encode(errors="replace"), suffix=".txt")
             return False
-        room -= size
+        if not self._reserve(len(json.dumps(block))):
+            self._save("An attachment", json.dumps(block).encode(), suffix=".json")
+            return False
+        self._text_room = self._text_room.without(text)
         return True
 
-    structured = (
-        result.structured if result.structured is not None and fits(len(json.dumps(result.structured))) else None
-    )
-    images = tuple(image for image in result.images if fits(len(image.data) * 4 // 3 + 100))
-    blocks = tuple(block for block in result.blocks if fits(len(json.dumps(block))))
-    if left_out:
-        limit = limits.size(limits.RESULT_BYTES)
-        text += f"\n[{count(left_out, 'attachment')} left out, at the limit of {limit} a result.]"
-    return Result(text, ok=result.ok, data=result.data, images=images, blocks=blocks, structured=structured)
+    def _reserve(self, size: int) -> bool:
+        if size > self._bytes_left:
+            return False
+        self._bytes_left -= size
+        return True
+
+    def _save(self, what: str, data: bytes, *, suffix: str) -> None:
+        try:
+            place = f"Call read_workspace_file for {self._workspace.save_output(data, suffix=suffix)}"
+        except (OSError, Error) as error:
+            place = f"It could not be saved: {error}"
+        self.notes.append(f"[{what} is left out, because it does not fit this result. {place}]")

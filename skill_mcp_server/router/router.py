@@ -14,6 +14,7 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, UnknownToolError, reason
 from skill_mcp_server.core.events import ToolCall, ToolOutcome
 from skill_mcp_server.core.hooks import Hooks
+from skill_mcp_server.core.page_size import PageSize
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.formats.evaluator import Evaluator
@@ -21,7 +22,7 @@ from skill_mcp_server.router import telemetry
 from skill_mcp_server.router.arguments import validated
 from skill_mcp_server.router.call import Call, Tool
 from skill_mcp_server.router.handover import Handover
-from skill_mcp_server.router.presentation import is_oversize, present
+from skill_mcp_server.router.presentation import may_write_files, present
 from skill_mcp_server.state.jobs import Jobs
 from skill_mcp_server.state.usage import Usage, Use
 
@@ -37,6 +38,7 @@ class Router:
     jobs: Jobs
     usage: Usage
     tasks: TaskGroup
+    page_size: PageSize
 
     async def answer(self, call: Call, *, may_hand_over: bool = True) -> Result:
         """The presented result of a call from outside. Only `UnknownToolError` is raised."""
@@ -47,7 +49,7 @@ class Router:
         except UnknownToolError:
             raise
         except Exception as error:
-            return present(_failure(error), call.caller.workspace)
+            return present(_failure(error), call.caller.workspace, self.page_size)
 
     async def invoke(self, call: Call) -> Result:
         """The result of a nested call, as a value. It never becomes a job."""
@@ -66,10 +68,11 @@ class Router:
 
     async def _presented(self, tool: Tool, call: Call) -> Result:
         result = await self._run(tool, call)
-        # A prompt cannot be read on by offset.
-        size = limits.RESULT_BYTES if call.by_user else limits.RESULT_TEXT_BYTES
-        show = partial(present, result, call.caller.workspace, text_bytes=size)
-        return await run_sync(show) if is_oversize(result) else show()
+        # A prompt cannot be read on by offset, and hosts do not cut it.
+        page_size = PageSize.of(limits.RESULT_BYTES) if call.by_user else self.page_size
+        if may_write_files(result, page_size):
+            return await run_sync(present, result, call.caller.workspace, page_size)
+        return present(result, call.caller.workspace, page_size)
 
     async def _run(self, tool: Tool, call: Call) -> Result:
         began, outcome = time.perf_counter(), "cancelled"

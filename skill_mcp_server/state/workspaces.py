@@ -67,8 +67,8 @@ class Workspace:
         homes = own_folder(self.state_dir / "homes", "--state-dir", mode=0o700)
         return homes / LAYOUT / digest(str(self.root)) / digest(skill.origin)
 
-    def save_output(self, text: str) -> Path:
-        name = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}.txt"
+    def save_output(self, data: bytes, *, suffix: str) -> Path:
+        name = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}{suffix}"
         target = Confined(self.ensure(), self.root / _OUTPUT_FOLDER / name)
-        target.write(text.encode(errors="replace"))
+        target.write(data)
         return target.path

@@ -14,7 +14,10 @@ _ALWAYS_NAMED = frozenset({".md", "", *LANGUAGES})
 
 
 def file_listing(names: list[str]) -> str:
-    return _summary(_without_bulk(names))
+    listing = _summary(_without_bulk(names))
+    if listing.count("\n") + 1 < len(names):
+        listing += "\nSome are only counted. To see their names, call read_skill_file with their folder."
+    return listing
 
 
 def _without_bulk(names: list[str]) -> list[str]:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from skill_mcp_server.catalog.skill_files import SkillFiles
 from skill_mcp_server.core.commands import grant_command
 from skill_mcp_server.core.skill import Content, Skill
-from skill_mcp_server.core.text import shorten
 from skill_mcp_server.router.call import Call
 from skill_mcp_server.runtime.code import LANGUAGES, Code
 from skill_mcp_server.runtime.wants import missing_programs, wants_of
@@ -47,7 +46,7 @@ def _functions(code: str, *, callable_here: bool) -> str:
     from skill_mcp_server.formats.signatures import public_functions
 
     lines = [
-        f"- {each.name}: {shorten(each.description, 600)}\n  {json.dumps(each.schema, ensure_ascii=False)}"
+        f"- {each.name}: {' '.join(each.description.split())}\n  {json.dumps(each.schema, ensure_ascii=False)}"
         for each in public_functions(code).values()
     ]
     return "\n".join([f"Functions{', to call with call_skill_function' * callable_here}:", *(lines or ["none"])])

@@ -12,6 +12,7 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.events import Prompt
 from skill_mcp_server.core.files import is_tool_folder
 from skill_mcp_server.core.offload import Offload
+from skill_mcp_server.core.page_size import PageSize
 from skill_mcp_server.core.private import is_private
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Json, Skill
@@ -29,6 +30,7 @@ class Loading:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._offload = Offload()
+        self._room_for_notes = PageSize.of(services.settings.page_size).half().half()
 
     def tools(self) -> list[Tool]:
         return [
@@ -62,10 +64,13 @@ class Loading:
         else:
             text, notes = await self._offload.run(skill.path, partial(self._instructions, call, skill, values))
         text = (await self._services.hooks.modify("before_prompt_build", Prompt(skill.id, text, call.caller.id))).text
-        if self._services.settings.feedback and not offset:
+        if self._services.settings.feedback:
             notes += await run_sync(feedback_notes, self._services, call, skill)
-        if text and notes and not offset:
+        if text and notes:
             notes[0] = f"---\n{notes[0]}"
+        # Short notes come with the first page. Long ones, such as a list of many functions, are paged after the text.
+        if not self._room_for_notes.holds("\n\n".join(notes)):
+            text, notes = "\n\n".join([text, *notes]), []
         page = page_of(text, f"load_skill for {skill.id}", offset, notes=() if offset else tuple(notes))
         return replace(page, instructions=True)
 

@@ -10,9 +10,10 @@ from anyio.to_thread import run_sync
 from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.names import loosely, suggestion
+from skill_mcp_server.core.page_size import PageSize
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Skill
-from skill_mcp_server.core.text import fit, quote, shorten
+from skill_mcp_server.core.text import count, fit, quote, shorten
 from skill_mcp_server.router.arguments import describe
 from skill_mcp_server.router.call import Call, Tool
 from skill_mcp_server.runtime.wants import missing_programs
@@ -34,6 +35,7 @@ _DEFAULT_HITS, _DEFAULT_BROWSED, _MOST_HITS = 8, 30, 100
 _HIT_CHARS = 300
 _UPSTREAM_PATIENCE_SECONDS = 3
 _MOST_CATEGORIES = 100
+_ROOM_FOR_NOTES = "x" * 2000
 
 
 def describe_search(skills: Collection[Skill], upstream: Collection[UpstreamTool]) -> str:
@@ -54,6 +56,7 @@ class Searching:
         self._index = services.index
         self._gateway = services.gateway
         self._mask = services.grants.mask
+        self._page_size = PageSize.of(services.settings.page_size)
 
     def tools(self) -> list[Tool]:
         schema = takes(
@@ -66,12 +69,22 @@ class Searching:
 
     async def _search_skills(self, call: Call) -> Result:
         await self._gateway.settled(_UPSTREAM_PATIENCE_SECONDS)
-        result = await run_sync(self._answer, call)
+        result = self._fitted(await run_sync(self._answer, call))
         down = (
             f"The upstream {name} is not connected: {why.rstrip('.')}."
             for name, why in self._gateway.failures().items()
         )
         return replace(result, notes=(*result.notes, *down))
+
+    def _fitted(self, result: Result) -> Result:
+        """Drops the last lines of a list that is too long for a page, since its first lines are the best."""
+        room = self._page_size.without(_ROOM_FOR_NOTES)
+        if room.holds(result.text):
+            return result
+        shown = room.head(result.text).rpartition("\n")[0]
+        left_out = result.text.count("\n") - shown.count("\n")
+        note = f"{count(left_out, 'more line')} did not fit. To see them, give a category or a more exact query."
+        return replace(result, text=shown, notes=(note, *result.notes))
 
     def _answer(self, call: Call) -> Result:
         query, limit = call.arguments.get("query", "").strip(), call.arguments.get("limit")
@@ -82,6 +95,9 @@ class Searching:
         if not query:
             return Result(_browse(call.snapshot, categories, min(limit or _DEFAULT_BROWSED, _MOST_HITS)))
         result = self._search(call.snapshot, query, categories, min(limit or _DEFAULT_HITS, _MOST_HITS))
+        if limit and limit > _MOST_HITS and len(result.data) == _MOST_HITS:
+            note = f"A search gives at most {_MOST_HITS} hits. For others, give a category or a more exact query."
+            result = replace(result, notes=(*result.notes, note))
         if any(loosely(each) != loosely(wanted) for each in categories):
             return replace(result, notes=(*result.notes, f"Searched within {shorten(', '.join(categories), 300)}."))
         return result
@@ -145,7 +161,9 @@ def _browse(snapshot: Snapshot, categories: list[str], limit: int) -> str:
     largest = sorted(sorted(below, key=lambda item: -item[1])[:_MOST_CATEGORIES])
     lines = ["Categories, to browse or to search within:"] * bool(below)
     lines += [f"* {name} ({number})" for name, number in largest]
-    lines += [f"* and {len(below) - len(largest)} smaller ones"] * (len(below) > len(largest))
+    lines += [f"* and {len(below) - len(largest)} smaller ones, whose skills a query finds"] * (
+        len(below) > len(largest)
+    )
     direct = skills if len(skills) <= limit else [skill for skill in skills if skill.category in (categories or [""])]
     lines += ["Skills:"] * bool(direct) + [_hit(skill) for skill in direct[:limit]]
     return "\n".join(lines + [f"And {len(direct) - limit:,} more. Give a query to find them."] * (len(direct) > limit))

@@ -73,7 +73,7 @@ async def test_long_output_keeps_its_head_and_tail_and_is_saved_whole(world):
     world.skill("a", {"a.sh": "seq 100000"})
     async with world.serve() as session:
         text = await session.ok("run_skill_script", skill="a", script="a.sh")
-    assert len(text.encode()) <= 64 * 1024
+    assert len(text.encode()) <= 38_000
     assert text.startswith("exit code: 0\n1\n2\n")
     assert text.endswith("\n100000")
     with open(re.search(r"whole output is in (\S+);", text)[1]) as saved:

@@ -11,7 +11,7 @@ async def read_whole(session, tool, **arguments):
     pages, offset = [], 0
     while True:
         text = await session.ok(tool, **arguments, offset=offset)
-        assert len(text.encode()) <= 64 * 1024
+        assert len(text.encode()) <= 38_000
         more = re.search(r"\n\[There is more.*offset=(\d+)\.\]", text)
         pages.append(text[: more.start()] if more else text)
         if not more:

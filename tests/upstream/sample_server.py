@@ -58,6 +58,10 @@ async def call_tool(context, params):
         file = types.TextResourceContents(uri="file:///a.json", text='{"n": 7}')
         drawing = types.ImageContent(data="AAAA", mime_type="image/svg+xml")
         return types.CallToolResult(content=[types.EmbeddedResource(resource=file), drawing])
+    if params.arguments == {"sql": "huge"}:
+        file = types.TextResourceContents(uri="file:///rows.txt", text="a row\n" * 10_000)
+        content = [types.TextContent(text="Many rows."), types.EmbeddedResource(resource=file)]
+        return types.CallToolResult(content=content, structured_content={"rows": ["a row"] * 10_000})
     if params.arguments == {"sql": "wrapped"}:
         return types.CallToolResult(content=[types.TextContent(text="[8]")], structured_content={"result": "[8]"})
     token = context.request.headers.get("x-token") if context.request else os.environ.get("TOKEN")
