@@ -8,7 +8,7 @@ from skill_mcp_server.core.text import encodable, quote, shorten
 from skill_mcp_server.formats.yaml_values import Fields, as_switch, as_text
 
 _SPELLINGS = {"user-invokable": "user-invocable"}
-_KEYWORD_KEYS = ("intent-keywords", "keywords", "tags", "triggers", "trigger-keywords", "when-to-use")
+_KEYWORD_KEYS = ("intent-keywords", "keywords", "tags", "triggers", "trigger-keywords")
 # Where other hosts keep a skill's requirements, under `metadata`.
 _HOST_SECTIONS = ("openclaw", "clawdbot", "clawdis", "moltbot")
 _NOT_PROSE = ("#", "---", "===", "```", "<", "|", "![", "[![")
@@ -52,7 +52,7 @@ class Header:
 
     def metadata(self, kind: Kind, *, default_name: str, body: str, parameters: Json | None) -> Metadata:
         name = encodable(" ".join(as_text(self.fields.get("name")).split()))
-        description = encodable(as_text(self.fields.get("description")))
+        description = self._description()
         self._warn_of_missing(name, description)
         name = name or encodable(default_name)
         requires = [self.fields, self._metadata, *(_section(self._metadata, host) for host in _HOST_SECTIONS)]
@@ -75,6 +75,15 @@ class Header:
             programs=tuple(name for section in requires for name in as_list(section.get("bins"))),
             variables=tuple(name for section in requires for name in as_list(section.get("env"))),
         )
+
+    def _description(self) -> str:
+        """Claude Code shows `when_to_use` after the description, so authors often say only there when a skill fits."""
+        description = as_text(self.fields.get("description"))
+        when = self._get("when-to-use")
+        when_to_use = "; ".join(as_list(when)) if isinstance(when, list) else as_text(when)
+        if when_to_use not in description:
+            description = f"{description} {when_to_use}".strip()
+        return encodable(description)
 
     def _warn_of_missing(self, name: str, description: str) -> None:
         stand_ins = {"name": "its file or folder names it", "description": "its first paragraph describes it"}
