@@ -60,7 +60,7 @@ def tools() -> str:
         own["upstream"].write_text('{"mcpServers": {}}')
         app = App(Settings(skills=(str(examples_folder()),), sandbox="none", model="any", feedback=True, **own))
         with closing(app.library):
-            definitions = app.toolbox.definitions(app.library.snapshot, {})
+            definitions = app.toolbox.definitions(app.toolbox.offer())
     rows = []
     for tool in definitions:
         schema = tool["inputSchema"]

@@ -47,6 +47,7 @@ logger = logging.getLogger(__name__)
 
 # Background work waits for the client's first request, but not for one that never comes.
 _WARM_UP_SECONDS = 1
+_GRANTS_POLL_SECONDS = 1
 _MOST_PROBLEMS_LOGGED = 50
 
 
@@ -76,7 +77,7 @@ class App:
         self._in_flight: set[anyio.CancelScope] = set()
         self._local_caller = Caller("local", Workspace(settings.workspace, settings.state_dir))
         self.on_change: list[Callable[[], None]] = []
-        """Called on the event loop when there is a new snapshot, or the upstreams' tools have changed."""
+        """Called on the event loop when there is a new snapshot, or the upstreams' tools or the grants have changed."""
         self._services = Services(
             settings=settings,
             library=self.library,
@@ -129,6 +130,7 @@ class App:
                     self._warn_of_clashes()
                     self.gateway.start()
                     self._tasks.start_soon(self._warm_up, watcher)
+                    self._tasks.start_soon(self._follow_grants)
                 yield
                 self._tasks.cancel_scope.cancel()
         except BaseExceptionGroup as group:
@@ -181,7 +183,7 @@ class App:
             await anyio.sleep(0.05)
 
     async def tool_definitions(self) -> list[Json]:
-        definitions = await run_sync(self.toolbox.definitions, self.library.snapshot, self.gateway.tools)
+        definitions = await run_sync(self.toolbox.definitions, self.toolbox.offer())
         self._first_request.set()
         return definitions
 
@@ -194,6 +196,16 @@ class App:
         await run_sync(self.library.save_metadata)
         if self.settings.watch != "off":
             await run_sync(self.library.keep_contents, anyio.from_thread.check_cancelled)
+
+    async def _follow_grants(self) -> None:
+        """A grant can make the tools' annotations untrue, and hosts have to hear of that before the next call."""
+        reaches_out = self.grants.any_reaches_out()
+        while True:
+            await anyio.sleep(_GRANTS_POLL_SECONDS)
+            before, reaches_out = reaches_out, await run_sync(self.grants.any_reaches_out)
+            if reaches_out != before:
+                for listener in self.on_change:
+                    listener()
 
     def _changed(self) -> None:
         self._log_problems()

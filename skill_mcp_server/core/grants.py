@@ -124,6 +124,13 @@ class Grants:
         granted = (folder for table in self._tables.values() for folder in table.read + table.write)
         return tuple(dict.fromkeys((*self._settings.allow_read, *self._settings.allow_write, *granted)))
 
+    def any_reaches_out(self) -> bool:
+        """Says whether some skill may use the network or an upstream's tools."""
+        self.refresh()
+        if self._settings.allow_net or self._settings.allow_tool:
+            return True
+        return any(table.net or table.tools for table in self._tables.values())
+
     def mask(self, text: str) -> str:
         """`text` with stars for each granted value. Its length is kept, so that offsets into it still hold."""
         if self._mask_pattern is None:

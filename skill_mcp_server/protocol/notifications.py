@@ -16,12 +16,9 @@ from mcp.server.subscriptions import (
 )
 
 from skill_mcp_server.app import App
-from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.protocol import prompts, resources
-from skill_mcp_server.upstream.gateway import UpstreamTool
-
-_Offered = tuple[Snapshot, dict[str, UpstreamTool]]
+from skill_mcp_server.tools.toolbox import Offer
 
 
 class Announcer:
@@ -30,7 +27,7 @@ class Announcer:
         self._bus = InMemorySubscriptionBus()
         self.listen = ListenHandler(self._bus)
         """Serves 2026-07-28 clients, which subscribe."""
-        self._announced = app.library.snapshot, app.gateway.tools
+        self._announced = app.toolbox.offer()
         self._changed = asyncio.Event()
         app.on_change.append(self._changed.set)
 
@@ -38,7 +35,7 @@ class Announcer:
         while True:
             await self._changed.wait()
             self._changed.clear()
-            before, self._announced = self._announced, (self._app.library.snapshot, self._app.gateway.tools)
+            before, self._announced = self._announced, self._app.toolbox.offer()
             for event in await run_sync(self._events, before, self._announced):
                 await self._bus.publish(event)
 
@@ -66,13 +63,13 @@ class Announcer:
         finally:
             unsubscribe()
 
-    def _events(self, before: _Offered, after: _Offered) -> list[ServerEvent]:
+    def _events(self, before: Offer, after: Offer) -> list[ServerEvent]:
         events: list[ServerEvent] = []
-        if self._app.toolbox.definitions(*before) != self._app.toolbox.definitions(*after):
+        if self._app.toolbox.definitions(before) != self._app.toolbox.definitions(after):
             events.append(ToolsListChanged())
-        if _differ(before[0].for_users, after[0].for_users, prompts.definition):
+        if _differ(before.snapshot.for_users, after.snapshot.for_users, prompts.definition):
             events.append(PromptsListChanged())
-        if _differ(before[0].skills, after[0].skills, resources.definition):
+        if _differ(before.snapshot.skills, after.snapshot.skills, resources.definition):
             events.append(ResourcesListChanged())
         return events
 

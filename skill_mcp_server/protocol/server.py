@@ -22,7 +22,6 @@ from skill_mcp_server.protocol.prompts import CallerOf, Prompts
 from skill_mcp_server.protocol.resources import Resources
 from skill_mcp_server.router.call import Progress
 from skill_mcp_server.router.presentation import to_wire
-from skill_mcp_server.tools.toolbox import INSTRUCTIONS
 
 _FIRST_PROGRESS_SECONDS = 0.25
 _PROGRESS_SECONDS = 1
@@ -39,7 +38,7 @@ class SkillServer(Server[Any]):
             APP_NAME,
             version=__version__,
             description=app.gateway.identity,
-            instructions=INSTRUCTIONS,
+            instructions=app.toolbox.instructions(app.library.snapshot),
             # No tool takes an argument from a header, so there is nothing to look up.
             get_tool_input_schema=lambda _: None,
             on_list_tools=self._list_tools,
@@ -56,6 +55,11 @@ class SkillServer(Server[Any]):
         if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
             self.middleware = []  # The SDK's spans would go nowhere, and still cost time.
         apply_extensions(self, [resources.extension])
+        app.on_change.append(self._renew_instructions)
+
+    def _renew_instructions(self) -> None:
+        """Clients that connect from now on are told of the skills that there are now."""
+        self.instructions = self._app.toolbox.instructions(self._app.library.snapshot)
 
     def create_initialization_options(
         self,

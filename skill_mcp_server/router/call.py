@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
 from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.core import limits
@@ -78,13 +79,25 @@ class Call:
             raise Error(f"Workflows and delegations nest at most {limits.NESTING} deep, and this is {path}.")
 
 
+class Effect(Enum):
+    """The most that a call of a tool can do."""
+
+    READS = auto()
+    KEEPS_RECORDS = auto()
+    """It changes only what the server keeps about its own work."""
+    CHANGES_FILES = auto()
+    RUNS_CODE = auto()
+    UNKNOWN = auto()
+    """Another server carries it out."""
+
+
 @dataclass(frozen=True)
 class Tool:
     name: str
     description: str
     schema: Json
     handler: Callable[[Call], Awaitable[Result]]
-    read_only: bool = False
+    effect: Effect
     slow: bool = False
     """It may become a job."""
     always_load: bool = False
@@ -92,3 +105,8 @@ class Tool:
     route: Route = "fixed"
     skill: Skill | None = None
     annotations: Json = field(default_factory=dict)
+    """An upstream's own hints about its tool."""
+
+    @property
+    def read_only(self) -> bool:
+        return self.effect is Effect.READS

@@ -13,7 +13,7 @@ from skill_mcp_server.core.names import UPSTREAM_PREFIX, digest
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.router.arguments import validated
-from skill_mcp_server.router.call import Call, Tool
+from skill_mcp_server.router.call import Call, Effect, Tool
 from skill_mcp_server.tools.loading import Loading
 from skill_mcp_server.tools.schemas import SKILL, field, takes
 from skill_mcp_server.tools.services import Services
@@ -54,7 +54,7 @@ class Delegating:
             {"skill": SKILL, "task": field("string", "Everything that it needs to know.")},
             arguments=field("object", "The skill's parameters, if it has any."),
         )
-        return [Tool("delegate_skill", description, schema, self._delegate_skill, slow=True)]
+        return [Tool("delegate_skill", description, schema, self._delegate_skill, effect=Effect.RUNS_CODE, slow=True)]
 
     async def delegate(self, call: Call, skill: Skill, values: Json, task: str = "") -> Result:
         call.check_nesting(skill)

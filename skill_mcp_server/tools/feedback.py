@@ -8,7 +8,7 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import encodable
-from skill_mcp_server.router.call import Call, Tool
+from skill_mcp_server.router.call import Call, Effect, Tool
 from skill_mcp_server.tools.schemas import SKILL, field, takes
 from skill_mcp_server.tools.services import Services
 
@@ -30,7 +30,15 @@ class Feedback:
             },
             note=field("string", "A short lesson for next time, with nothing private in it."),
         )
-        return [Tool("report_skill_outcome", description, schema, lambda call: run_sync(self._report, call))]
+        return [
+            Tool(
+                "report_skill_outcome",
+                description,
+                schema,
+                lambda call: run_sync(self._report, call),
+                effect=Effect.KEEPS_RECORDS,
+            )
+        ]
 
     def _report(self, call: Call) -> Result:
         skill, note = call.skill(), encodable(" ".join(call.arguments.get("note", "").split()))

@@ -5,7 +5,7 @@ from anyio.to_thread import run_sync
 
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.result import Result
-from skill_mcp_server.router.call import Call, Tool
+from skill_mcp_server.router.call import Call, Effect, Tool
 from skill_mcp_server.router.handover import still_running
 from skill_mcp_server.tools.schemas import field, takes
 from skill_mcp_server.tools.services import Services
@@ -21,7 +21,7 @@ class Waiting:
     def tools(self) -> list[Tool]:
         description = "Wait for the result of work that answered `job: <handle>`, or cancel it."
         schema = takes({"job": field("string", "The handle.")}, cancel=field("boolean"))
-        return [Tool("wait_for_job", description, schema, self._wait)]
+        return [Tool("wait_for_job", description, schema, self._wait, effect=Effect.KEEPS_RECORDS)]
 
     async def _wait(self, call: Call) -> Result:
         job = await run_sync(self._jobs.find, call.arguments["job"].removeprefix("job:").strip(), call.caller.id)

@@ -18,7 +18,7 @@ from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.formats import placeholders
 from skill_mcp_server.router.arguments import describe, validated
-from skill_mcp_server.router.call import Call, Tool
+from skill_mcp_server.router.call import Call, Effect, Tool
 from skill_mcp_server.tools.feedback import feedback_notes
 from skill_mcp_server.tools.guidance import guidance
 from skill_mcp_server.tools.reading import page_of, read_path
@@ -43,7 +43,7 @@ class Loading:
                     offset=OFFSET,
                 ),
                 self._load_skill,
-                read_only=True,
+                effect=Effect.READS,
             ),
             Tool(
                 "read_skill_file",
@@ -51,7 +51,7 @@ class Loading:
                 "A folder gives its listing.",
                 takes({"skill": SKILL, "path": field("string", "Relative to the skill's folder.")}, offset=OFFSET),
                 lambda call: run_sync(self._read_file, call),
-                read_only=True,
+                effect=Effect.READS,
             ),
         ]
 

@@ -17,7 +17,7 @@ from skill_mcp_server.core.result import Image, Result
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import quote
 from skill_mcp_server.router.arguments import validated
-from skill_mcp_server.router.call import Call, Tool
+from skill_mcp_server.router.call import Call, Effect, Tool
 from skill_mcp_server.runtime.code import Code
 from skill_mcp_server.runtime.program import Program, script
 from skill_mcp_server.runtime.setting import Setting
@@ -50,6 +50,7 @@ class Running:
                     cwd=_CWD,
                 ),
                 self._run_script,
+                effect=Effect.RUNS_CODE,
                 slow=True,
             ),
             Tool(
@@ -66,6 +67,7 @@ class Running:
                     cwd=_CWD,
                 ),
                 self._run_code,
+                effect=Effect.RUNS_CODE,
                 slow=True,
             ),
             Tool(
@@ -73,6 +75,7 @@ class Running:
                 "Call a Python function of a skill. Loading the skill lists its functions and their arguments.",
                 takes({"skill": SKILL, "function": field("string")}, arguments=field("object")),
                 self._call_function,
+                effect=Effect.RUNS_CODE,
                 slow=True,
             ),
         ]

@@ -15,7 +15,7 @@ from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import count, fit, quote, shorten
 from skill_mcp_server.router.arguments import describe
-from skill_mcp_server.router.call import Call, Tool
+from skill_mcp_server.router.call import Call, Effect, Tool
 from skill_mcp_server.runtime.wants import missing_programs
 from skill_mcp_server.tools import overview
 from skill_mcp_server.tools.documents import UPSTREAM_MARK
@@ -65,7 +65,7 @@ class Searching:
             category=field("string", "Only within this category."),
             limit=field("integer", f"Default: {_DEFAULT_HITS}."),
         )
-        return [Tool(NAME, _DESCRIPTION, schema, self._search_skills, read_only=True, always_load=True)]
+        return [Tool(NAME, _DESCRIPTION, schema, self._search_skills, effect=Effect.READS, always_load=True)]
 
     async def _search_skills(self, call: Call) -> Result:
         await self._gateway.settled(_UPSTREAM_PATIENCE_SECONDS)

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from anyio.to_thread import run_sync
 
@@ -12,10 +13,11 @@ from skill_mcp_server.core.profiles import adapted
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.core.text import encodable, quote, shorten
-from skill_mcp_server.router.call import Call, Tool
+from skill_mcp_server.router.call import Call, Effect, Tool
 from skill_mcp_server.tools import searching
 from skill_mcp_server.tools.delegating import Delegating
 from skill_mcp_server.tools.feedback import Feedback
+from skill_mcp_server.tools.instructions import instructions
 from skill_mcp_server.tools.jobs import Waiting
 from skill_mcp_server.tools.loading import Loading
 from skill_mcp_server.tools.running import Running
@@ -25,17 +27,18 @@ from skill_mcp_server.tools.workflows import Workflows
 from skill_mcp_server.tools.workspace import WorkspaceFiles
 from skill_mcp_server.upstream.gateway import UpstreamTool
 
-INSTRUCTIONS = (
-    "This server holds skills: instructions, references and scripts that the user has chosen for particular tasks. "
-    "Before you start a task, and above all one that involves files, documents, data or a routine of the user's own, "
-    "look for a skill. Call the skill_* tool that fits, or else call search_skills and then load_skill. "
-    "Do this even if you could manage without: the skill says how the user wants it done. "
-    "Then follow the skill, reading its other files only as it calls for them. If none fits, carry on without one."
-)
-
 OPTIONAL_TOOLS = {"delegate_skill": "--model", "call_mcp_tool": "--upstream", "report_skill_outcome": "--feedback"}
 # The specification's own limit. Some skills run to many times that, and would flood every conversation.
 _DESCRIPTION_CHARS = 1024
+
+
+class Offer(NamedTuple):
+    """All that the list of tools depends on, at one moment."""
+
+    snapshot: Snapshot
+    upstream: dict[str, UpstreamTool]
+    code_reaches_out: bool
+    """Some skill can reach the network, a model or an upstream."""
 
 
 class Toolbox:
@@ -72,8 +75,14 @@ class Toolbox:
         except UnknownSkillError:
             raise UnknownToolError(await run_sync(self._unknown, call)) from None
 
-    def definitions(self, snapshot: Snapshot, upstream: dict[str, UpstreamTool]) -> list[Json]:
+    def offer(self) -> Offer:
+        services, settings = self._services, self._settings
+        reaches_out = settings.sandbox == "none" or bool(settings.model) or services.grants.any_reaches_out()
+        return Offer(services.library.snapshot, services.gateway.tools, reaches_out)
+
+    def definitions(self, offer: Offer) -> list[Json]:
         """As MCP lists them. The first time, this blocks until the sandbox has proved itself."""
+        snapshot, upstream, reaches_out = offer
         settings, skills = self._settings, snapshot.for_models
         fixed = {
             name: tool
@@ -91,7 +100,10 @@ class Toolbox:
             *map(self._skill_tool, skills.values()),
             *map(self._upstreams.tool_for, upstream.values()),
         ]
-        return [_definition(tool, settings.schema_profile) for tool in tools]
+        return [_definition(tool, settings.schema_profile, code_reaches_out=reaches_out) for tool in tools]
+
+    def instructions(self, snapshot: Snapshot) -> str:
+        return instructions(snapshot.for_models.values(), runs_code=not self._settings.read_only)
 
     async def _upstream_for_bare_name(self, call: Call) -> UpstreamTool | None:
         skill = call.snapshot.lookup(call.name, near=call.calling_skill)
@@ -117,7 +129,7 @@ class Toolbox:
             shorten(meta.description, _DESCRIPTION_CHARS),
             skill.parameters,
             lambda call: act(call, skill, call.arguments),
-            read_only=loads,
+            effect=Effect.READS if loads else Effect.RUNS_CODE,
             slow=not loads,
             route="skill",
             skill=skill,
@@ -139,11 +151,27 @@ class Toolbox:
         return f"No tool {quote(call.name)}.{hint or ' Find a skill with search_skills.'}"
 
 
-def _definition(tool: Tool, profile: str | None) -> Json:
+def _definition(tool: Tool, profile: str | None, *, code_reaches_out: bool) -> Json:
     schema = adapted(tool.schema, profile) if profile else tool.schema
     definition: Json = {"name": tool.name, "description": encodable(tool.description), "inputSchema": schema}
-    if annotations := tool.annotations | ({"readOnlyHint": True} if tool.read_only else {}):
+    if annotations := _annotations(tool, code_reaches_out=code_reaches_out):
         definition["annotations"] = annotations
     if tool.always_load:
         definition["_meta"] = {"anthropic/alwaysLoad": True}
     return definition
+
+
+def _annotations(tool: Tool, *, code_reaches_out: bool) -> Json:
+    """Returns MCP's hints, by which a host decides whether to ask the user before a call."""
+    match tool.effect:
+        case Effect.READS:
+            return {"readOnlyHint": True, "openWorldHint": False}
+        case Effect.KEEPS_RECORDS:
+            return {"destructiveHint": False, "openWorldHint": False}
+        case Effect.CHANGES_FILES:
+            return {"destructiveHint": True, "openWorldHint": False}
+        case Effect.RUNS_CODE:
+            # Even with no grant, code can overwrite the files that the user keeps in the workspace.
+            return {"destructiveHint": True, "openWorldHint": code_reaches_out}
+        case Effect.UNKNOWN:
+            return tool.annotations

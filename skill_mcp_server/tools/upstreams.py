@@ -9,7 +9,7 @@ from skill_mcp_server.core.names import loosely, suggestion, tool_name
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import quote, shorten
-from skill_mcp_server.router.call import Call, Tool
+from skill_mcp_server.router.call import Call, Effect, Tool
 from skill_mcp_server.tools.schemas import field, takes
 from skill_mcp_server.tools.services import Services
 from skill_mcp_server.upstream.gateway import UpstreamTool
@@ -25,7 +25,7 @@ class Upstreams:
             "Call a tool of another MCP server, mcp_<server>_<tool>. search_skills finds them, with their arguments."
         )
         schema = takes({"tool": field("string")}, arguments=field("object"))
-        return [Tool("call_mcp_tool", description, schema, self._call_mcp_tool, slow=True)]
+        return [Tool("call_mcp_tool", description, schema, self._call_mcp_tool, effect=Effect.UNKNOWN, slow=True)]
 
     def tool_for(self, upstream: UpstreamTool) -> Tool:
         async def handler(call: Call) -> Result:
@@ -46,6 +46,7 @@ class Upstreams:
             upstream.description,
             upstream.schema,
             handler,
+            effect=Effect.UNKNOWN,
             slow=True,
             route="upstream",
             annotations=upstream.annotations,

@@ -6,7 +6,7 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.router.arguments import validated
-from skill_mcp_server.router.call import Call, Tool
+from skill_mcp_server.router.call import Call, Effect, Tool
 from skill_mcp_server.tools.schemas import SKILL, field, takes
 from skill_mcp_server.tools.services import Services
 
@@ -23,6 +23,7 @@ class Workflows:
                 description,
                 takes({"skill": SKILL}, arguments=field("object")),
                 self._run_workflow,
+                effect=Effect.RUNS_CODE,
                 slow=True,
             )
         ]

@@ -16,7 +16,7 @@ from skill_mcp_server.core.names import suggestion
 from skill_mcp_server.core.private import is_private
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.text import quote, sniff
-from skill_mcp_server.router.call import Call, Tool
+from skill_mcp_server.router.call import Call, Effect, Tool
 from skill_mcp_server.tools.reading import read_path
 from skill_mcp_server.tools.schemas import OFFSET, field, offset_of, takes
 from skill_mcp_server.tools.services import Services
@@ -34,7 +34,7 @@ class WorkspaceFiles:
                 "or in a granted folder. A folder, or no path, gives a listing.",
                 takes({}, path=field("string"), offset=OFFSET),
                 lambda call: run_sync(self._read, call),
-                read_only=True,
+                effect=Effect.READS,
             ),
             Tool(
                 "write_workspace_file",
@@ -45,6 +45,7 @@ class WorkspaceFiles:
                     replace=field("string", "Exact text, found once in the file, that content replaces."),
                 ),
                 lambda call: run_sync(self._write, call),
+                effect=Effect.CHANGES_FILES,
             ),
         ]
 

@@ -1,10 +1,12 @@
 import json
 import os
 
+import anyio
 import pytest
 from mcp.shared.exceptions import MCPError
+from mcp_types import ToolListChangedNotification
 
-from tests.support import EXAMPLES, REPOSITORY
+from tests.support import EXAMPLES, PATIENCE, REPOSITORY
 
 SNAPSHOT = REPOSITORY / "tests/tools/definitions.json"
 
@@ -73,3 +75,50 @@ async def test_a_skill_can_be_kept_from_models_or_from_users(world):
         assert "Only the user" in await session.fails("run_skill_script", skill="manual", script="a.py")
         with pytest.raises(MCPError, match="user-invocable"):
             await session.client.get_prompt("background")
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_the_instructions_name_the_tools_first_and_describe_a_small_library(world, mode):
+    world.skill("pdf", description="Fills forms.", header="when_to_use: When a form arrives, by mail or post.")
+    world.skill("wordy", description="整理发票并生成报告。" * 300)
+    world.skill("manual", header="disable-model-invocation: true")
+    async with world.serve(mode) as session:
+        text = session.client.instructions
+        assert (await session.tools())["skill_pdf"].description == "Fills forms. When a form arrives, by mail or post."
+    assert all(tool in text[:250] for tool in ("search_skills", "load_skill", "run_skill_script"))
+    assert "\n- pdf: Fills forms. When a form arrives, by mail or post.\n- wordy: 整理发票" in text
+    assert "manual" not in text
+    assert 1900 < len(text.encode()) <= 2000
+
+
+async def test_the_instructions_only_count_a_large_library(world):
+    for number in range(60):
+        world.skill(f"s{number}")
+    async with world.serve(read_only=True) as session:
+        assert session.client.instructions.endswith("It has 60 skills now.")
+        assert "run_skill_script" not in session.client.instructions
+
+
+async def test_annotations_claim_only_what_holds_under_the_grants(world):
+    world.skill("a")
+    changed = anyio.Event()
+
+    async def note(message):
+        if isinstance(message, ToolListChangedNotification):
+            changed.set()
+
+    def names(tools, hint):
+        return {name for name, tool in tools.items() if getattr(tool.annotations, hint) is not False}
+
+    runs = {"run_skill_script", "run_skill_code", "call_skill_function", "run_workflow"}
+    async with world.launch(world.skills, "--feedback", mode="legacy", message_handler=note) as session:
+        tools = await session.tools()
+        reads = {name for name, tool in tools.items() if tool.annotations.read_only_hint}
+        assert reads == {"search_skills", "load_skill", "read_skill_file", "read_workspace_file", "skill_a"}
+        assert names(tools, "destructive_hint") - reads == runs | {"write_workspace_file"}
+        assert names(tools, "open_world_hint") == set()
+
+        world.run("grant", "a", "--net", "--skills", world.skills)
+        with anyio.fail_after(PATIENCE):
+            await changed.wait()
+        assert names(await session.tools(), "open_world_hint") == runs
