@@ -13,7 +13,7 @@ from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
 from skill_mcp_server.core.files import is_tool_folder
-from skill_mcp_server.core.guard import inside
+from skill_mcp_server.core.paths import inside
 
 # Opening and closing are left out: they fire on the server's own reads.
 _WANTED: list[type[events.FileSystemEvent]] = [

@@ -12,7 +12,7 @@ from skill_mcp_server.catalog.sources import ARCHIVE_SUFFIXES, Place
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, FormatError, reason
 from skill_mcp_server.core.files import is_tool_folder
-from skill_mcp_server.core.guard import inside
+from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.skill import Level, Problem
 from skill_mcp_server.formats.reader import YAML_SUFFIXES, is_misnamed, skill_files
 

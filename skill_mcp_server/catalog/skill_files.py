@@ -10,8 +10,9 @@ from pathlib import Path
 from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import is_tool_folder, walk
-from skill_mcp_server.core.guard import Confined, confine, inside, real
+from skill_mcp_server.core.guard import Confined, confine
 from skill_mcp_server.core.names import nearest
+from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.private import is_private
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import quote

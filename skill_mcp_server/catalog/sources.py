@@ -7,8 +7,8 @@ from pathlib import Path
 
 from skill_mcp_server.catalog.git import GitRemote
 from skill_mcp_server.core.errors import SettingsError
-from skill_mcp_server.core.guard import real
 from skill_mcp_server.core.names import slug
+from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.skill import Source
 from skill_mcp_server.core.text import without_credentials
@@ -33,25 +33,45 @@ def examples_folder() -> Path:
 
 
 def find_places(settings: Settings) -> list[Place]:
-    places = [_place(text, settings) for text in settings.skills] or _defaults()
-    return list({place.source: place for place in places}.values())
+    """Returns the places to scan. An earlier one overrides a later one."""
+    places = _all_places(settings, must_exist=True) or [Place(Source(str(examples_folder())))]
+    unique: dict[tuple[str, str], Place] = {}
+    for place in places:
+        unique.setdefault((place.source.prefix, place.source.location), place)
+    return list(unique.values())
 
 
 def authoring_place(settings: Settings) -> Source:
-    """The first source that is a folder of skills, or can become one."""
-    named = (_place(text, settings, must_exist=False) for text in settings.skills)
-    for place in named if settings.skills else _defaults():
+    """Returns the first source that is a folder of skills, or can become one."""
+    for place in _all_places(settings, must_exist=False):
         path = place.source.location
         if place.remote or os.path.isfile(path) or path.lower().endswith(ARCHIVE_SUFFIXES):
             continue
-        is_installed = (
-            not settings.skills and not place.source.from_working_directory and path == str(examples_folder())
-        )
-        if not is_installed and not (os.path.isdir(path) and skill_files(os.listdir(path))):
+        # A host may serve the examples, but they belong to the installation.
+        if _is_examples(place) and not settings.skills and not place.source.from_working_directory:
+            continue
+        if not (os.path.isdir(path) and skill_files(os.listdir(path))):
             return place.source
     if settings.skills:
         raise SettingsError("No source is a folder of skills that a new one can go into. Name one with --skills.")
     return Source(os.path.abspath(_PROJECT_FOLDERS[0]))
+
+
+def _all_places(settings: Settings, *, must_exist: bool) -> list[Place]:
+    served = [_place(text, settings) for text in settings.host_sources]
+    if settings.skills:
+        return [_place(text, settings, must_exist=must_exist) for text in settings.skills] + served
+    defaults = _defaults()
+    project = [place for place in defaults if place.source.from_working_directory]
+    personal = [place for place in defaults if not place.source.from_working_directory]
+    if any(not _is_examples(place) for place in served):
+        # In a clone of this project, ./skills holds the examples, which are not what the user installed.
+        project = [place for place in project if not _is_examples(place)]
+    return project + served + personal
+
+
+def _is_examples(place: Place) -> bool:
+    return place.source.location == str(examples_folder())
 
 
 def _defaults() -> list[Place]:
@@ -61,7 +81,7 @@ def _defaults() -> list[Place]:
     for folder in project + personal:
         source = Source(str(folder), from_working_directory=real(folder) not in map(real, personal))
         places.setdefault(real(folder), Place(source))
-    return list(places.values()) or [Place(Source(str(examples_folder())))]
+    return list(places.values())
 
 
 def _place(text: str, settings: Settings, *, must_exist: bool = True) -> Place:

@@ -5,14 +5,14 @@ from contextlib import redirect_stdout
 import click
 
 from skill_mcp_server.cli.logs import mask_in_logs
-from skill_mcp_server.cli.options import json_option, print_json, run, with_settings
+from skill_mcp_server.cli.options import SettingsCommand, json_option, print_json, run, with_settings
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import quote
 
 
-@click.command("call")
+@click.command("call", cls=SettingsCommand)
 @click.argument("tool")
 @click.argument("words", metavar="[NAME=TEXT | NAME:=JSON]...", nargs=-1)
 @json_option

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import click
 
-from skill_mcp_server.cli.options import json_option, print_json, run, sources_argument, with_settings
+from skill_mcp_server.cli.options import SettingsCommand, json_option, print_json, run, sources_argument, with_settings
 from skill_mcp_server.core.names import UPSTREAM_PREFIX
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.skill import Level, Problem
 from skill_mcp_server.core.text import count, printable
 
 
-@click.command("check")
+@click.command("check", cls=SettingsCommand)
 @sources_argument
 @click.option("--strict", is_flag=True, help="Apply the Agent Skills specification.")
 @json_option

@@ -16,7 +16,8 @@ from skill_mcp_server.core.commands import shell_line
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.text import count
-from skill_mcp_server.hosts.entries import arguments_of, is_foreign, is_ours, missing_paths
+from skill_mcp_server.hosts.entries import ENTRY_NAME
+from skill_mcp_server.hosts.installations import installations
 
 _PROGRAMS = {
     "bash": "shell scripts",
@@ -121,20 +122,20 @@ def _can_write(folder: Path) -> bool:
 
 def _hosts() -> Iterator[Finding]:
     """No entry is started: one in a project's file is anybody's command."""
-    from skill_mcp_server.hosts.host_file import ENTRY_NAME, installed
-
-    entries = list(installed())
-    for host, path, entry in entries:
-        if isinstance(entry, Exception):
-            yield Finding(host.name, "error", str(entry))
-        elif is_foreign(entry):
-            yield Finding(host.name, "note", f'In {path}, the entry "{ENTRY_NAME}" starts another program.')
-        elif missing := missing_paths(entry):
-            yield Finding(host.name, "error", f"{path} names {missing[0]}, which is not there. Run `install`.")
+    found = list(installations())
+    for installation in found:
+        name, path, entry = installation.host.name, installation.path, installation.entry
+        if installation.fault:
+            yield Finding(name, "error", installation.fault)
+        elif entry.is_foreign:
+            yield Finding(name, "note", f'In {path}, the entry "{ENTRY_NAME}" starts another program.')
+        elif missing := entry.missing_paths():
+            yield Finding(name, "error", f"{path} names {missing[0]}, which is not there. Run `install`.")
+        elif entry.is_ours:
+            yield Finding(name, "ok", f"{path} runs: {shell_line(entry.arguments)}")
         else:
-            runs = f" runs: {shell_line(arguments_of(entry))}" if is_ours(entry) else ""
-            yield Finding(host.name, "ok", f"{path}{runs}")
-    if not entries:
+            yield Finding(name, "ok", str(path))
+    if not found:
         yield Finding("hosts", "note", "No host has this server yet. Run `install HOST`.")
 
 

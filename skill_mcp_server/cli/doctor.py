@@ -1,17 +1,18 @@
 import sys
+from functools import partial
 
 import click
 
 from skill_mcp_server.cli.diagnosis import diagnose
-from skill_mcp_server.cli.options import json_option, print_json, sources_argument, with_settings
+from skill_mcp_server.cli.options import SettingsCommand, json_option, print_json, sources_argument, with_settings
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.text import printable
 
 
-@click.command("doctor")
+@click.command("doctor", cls=SettingsCommand)
 @sources_argument
 @json_option
-@with_settings
+@partial(with_settings, sees_hosts=True)
 def command(settings: Settings, as_json: bool) -> None:
     """Say what works on this machine, and how to mend the rest. Exits 1 if something is broken."""
     findings = diagnose(settings)

@@ -8,16 +8,16 @@ from typing import Any
 
 import click
 
-from skill_mcp_server.cli.options import with_settings
+from skill_mcp_server.cli.options import SettingsCommand, with_settings
 from skill_mcp_server.core import config
 from skill_mcp_server.core.errors import SettingsError, UnknownSkillError
-from skill_mcp_server.core.guard import real
 from skill_mcp_server.core.names import loosely
+from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.text import quote
 
 
-@click.command("grant")
+@click.command("grant", cls=SettingsCommand)
 @click.argument("name", metavar="SKILL")
 @click.option("--net", is_flag=True, help="Let its code use the network.")
 @click.option("--env", multiple=True, metavar="NAME", help="Give its code a variable; asks for the value.")
@@ -30,7 +30,7 @@ from skill_mcp_server.core.text import quote
 @click.option("--code", is_flag=True, help="Extend its network and variables to run_skill_code.")
 @click.option("--writable", is_flag=True, help="Run it from a private copy that it may change.")
 @click.option("--revoke", is_flag=True, help="Take back the rights named, or all of them.")
-@partial(with_settings, new_config_ok=True)
+@partial(with_settings, new_config_ok=True, sees_hosts=True)
 def command(settings: Settings, name: str, revoke: bool, **given: Any) -> None:
     """Give one skill a right. It is saved in the config file, and holds at once."""
     from skill_mcp_server.core.grant_file import editing

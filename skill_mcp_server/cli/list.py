@@ -1,10 +1,11 @@
 import shutil
 import sys
 from contextlib import closing
+from functools import partial
 
 import click
 
-from skill_mcp_server.cli.options import json_option, print_json, sources_argument, with_settings
+from skill_mcp_server.cli.options import SettingsCommand, json_option, print_json, sources_argument, with_settings
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.core.text import count, printable, shorten
@@ -12,10 +13,10 @@ from skill_mcp_server.core.text import count, printable, shorten
 _WIDEST_ID = 40
 
 
-@click.command("list")
+@click.command("list", cls=SettingsCommand)
 @sources_argument
 @json_option
-@with_settings
+@partial(with_settings, sees_hosts=True)
 def command(settings: Settings, as_json: bool) -> None:
     """List every skill, with those overridden or broken and why."""
     from skill_mcp_server.catalog.library import Library

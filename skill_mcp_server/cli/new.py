@@ -3,22 +3,26 @@ import re
 import unicodedata
 from contextlib import aclosing, closing
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import get_args
 
 import click
 
-from skill_mcp_server.cli.options import run, with_settings
+from skill_mcp_server.cli.options import SettingsCommand, run, with_settings
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.commands import own_command, shell_line
 from skill_mcp_server.core.errors import Error, FormatError, SettingsError
 from skill_mcp_server.core.files import read_limited
-from skill_mcp_server.core.guard import inside
 from skill_mcp_server.core.names import slug
+from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.skill import Kind
 from skill_mcp_server.core.text import decode, quote
 from skill_mcp_server.formats.starters import starter
+from skill_mcp_server.hosts.installations import installations
+from skill_mcp_server.hosts.stored_entry import location_of
 
 _FIRST_CALLS = {
     "instructions": ["run_skill_script", "script=scripts/count.py", "stdin=two words"],
@@ -28,7 +32,7 @@ _FIRST_CALLS = {
 }
 
 
-@click.command("new")
+@click.command("new", cls=SettingsCommand)
 @click.argument("title", metavar="NAME")
 @click.option("--kind", type=click.Choice(get_args(Kind)), default="instructions", help="(instructions)")
 @click.option(
@@ -37,7 +41,7 @@ _FIRST_CALLS = {
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Have --model draft it from this transcript of a successful run.",
 )
-@with_settings
+@partial(with_settings, sees_hosts=True)
 def command(settings: Settings, title: str, kind: Kind, transcript: Path | None) -> None:
     """Make a working skill to start from, in the first source folder."""
     from skill_mcp_server.catalog.sources import authoring_place
@@ -49,7 +53,9 @@ def command(settings: Settings, title: str, kind: Kind, transcript: Path | None)
         raise click.UsageError("--from needs --model, and drafts any kind but functions.")
     source, files = authoring_place(settings), starter(kind, name)
     folder, main = Path(source.location), next(iter(files))
-    _refuse_if_taken(replace(settings, skills=(source.location,)), name, folder / main.partition("/")[0])
+    _refuse_if_taken(
+        replace(settings, skills=(source.location,), host_sources=()), name, folder / main.partition("/")[0]
+    )
     if transcript:
         files = {main: _draft(settings, name, kind, transcript)}
     for path, text in files.items():
@@ -69,12 +75,9 @@ def command(settings: Settings, title: str, kind: Kind, transcript: Path | None)
 
 
 def _warn_if_unserved(folder: Path) -> None:
-    from skill_mcp_server.hosts.entries import is_ours, sources_of
-    from skill_mcp_server.hosts.host_file import installed
-
-    served = [sources_of(entry) for _, _, entry in installed() if isinstance(entry, dict) and is_ours(entry)]
+    served = [each.entry.sources for each in installations() if each.entry.is_ours]
     # An entry that names no source takes those of the config file.
-    if served and all(served) and not any(inside(folder, source) for sources in served for source in sources):
+    if served and all(served) and not any(inside(folder, location_of(source)) for source in chain(*served)):
         click.echo(f"No host serves {folder} yet. Run `install` with it; `doctor` shows what they serve.")
 
 

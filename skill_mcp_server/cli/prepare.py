@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from skill_mcp_server.cli.options import run, sources_argument, with_settings
+from skill_mcp_server.cli.options import SettingsCommand, run, sources_argument, with_settings
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.skill import Skill
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from skill_mcp_server.runtime.needs import Needs
 
 
-@click.command("prepare")
+@click.command("prepare", cls=SettingsCommand)
 @sources_argument
 @with_settings
 def command(settings: Settings) -> None:

@@ -8,7 +8,7 @@ import click
 
 from skill_mcp_server.cli.exporters import export_telemetry
 from skill_mcp_server.cli.logs import log_as_json, mask_in_logs
-from skill_mcp_server.cli.options import run, sources_argument, with_settings
+from skill_mcp_server.cli.options import SettingsCommand, run, sources_argument, with_settings
 from skill_mcp_server.core.commands import flags_of, own_command, shell_line
 from skill_mcp_server.core.hosts import HOSTS
 from skill_mcp_server.core.names import UPSTREAM_PREFIX
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-@click.command("serve")
+@click.command("serve", cls=SettingsCommand)
 @sources_argument
 @with_settings
 def command(settings: Settings) -> None:

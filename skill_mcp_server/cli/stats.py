@@ -3,10 +3,11 @@ import sys
 from contextlib import closing
 from dataclasses import asdict
 from datetime import UTC, date, datetime
+from functools import partial
 
 import click
 
-from skill_mcp_server.cli.options import json_option, print_json, sources_argument, with_settings
+from skill_mcp_server.cli.options import SettingsCommand, json_option, print_json, sources_argument, with_settings
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import printable, shorten
@@ -17,10 +18,10 @@ STALE_DAYS = 180
 _MOST_NAMED = 30
 
 
-@click.command("stats")
+@click.command("stats", cls=SettingsCommand)
 @sources_argument
 @json_option
-@with_settings
+@partial(with_settings, sees_hosts=True)
 def command(settings: Settings, as_json: bool) -> None:
     """Show use, success, corrections and duration by skill, and which skills are unused, failing or stale."""
     from skill_mcp_server.catalog.dates import last_changed

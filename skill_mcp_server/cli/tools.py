@@ -1,12 +1,12 @@
 import click
 
-from skill_mcp_server.cli.options import json_option, print_json, run, sources_argument, with_settings
+from skill_mcp_server.cli.options import SettingsCommand, json_option, print_json, run, sources_argument, with_settings
 from skill_mcp_server.core.profiles import PROFILES, wrapped
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.skill import Json
 
 
-@click.command("tools")
+@click.command("tools", cls=SettingsCommand)
 @sources_argument
 @click.option("--format", "form", type=click.Choice(["mcp", *PROFILES]), default="mcp", help="Whose API they are for.")
 @json_option

@@ -10,8 +10,8 @@ from typing import Any
 
 from skill_mcp_server.core.errors import FormatError, SettingsError, reason
 from skill_mcp_server.core.files import read_limited, write_atomically
-from skill_mcp_server.core.guard import real
 from skill_mcp_server.core.names import suggestion
+from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.text import decode, quote, unfenced
 
 FORMAT_VERSION = 1

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from skill_mcp_server.core.config import secrets_path
 from skill_mcp_server.core.files import walk
-from skill_mcp_server.core.guard import inside, real
 from skill_mcp_server.core.hosts import BACKUP_SUFFIX, HOSTS
+from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.settings import Settings, default_config
 
 # A program that runs unsandboxed later obeys these, so changing one is a way out.
 _HOST_FILES = (
-    *(host.project_file for host in HOSTS.values() if host.project_file),
-    *(".claude/settings.json", ".claude/settings.local.json", ".cursor/hooks.json"),
+    *(name for host in HOSTS.values() for name in host.project_files),
+    *(".claude/settings.json", ".claude/settings.local.json", ".cursor/hooks.json", ".opencode"),
     *(".claude/skills", ".agents/skills"),
 )
 _GIT_FILES = (
@@ -40,7 +40,7 @@ class Fence:
             *(settings.config, secrets_path(settings.config), default_config().parent, *own_files),
             *(settings.state_dir, settings.cache_dir),
             # These hold other servers' keys, too.
-            *(real(file) for host in HOSTS.values() for file in _with_backups(host.user_file)),
+            *(real(file) for host in HOSTS.values() for each in host.user_files for file in _with_backups(each)),
         )
         """Neither read nor changed."""
         installation = (sys.prefix, sys.base_prefix, str(Path(__file__).parent.parent))

@@ -14,8 +14,8 @@ from urllib.parse import quote as url_quote
 from skill_mcp_server.core import config
 from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.files import Stamp, stamp
-from skill_mcp_server.core.guard import inside
 from skill_mcp_server.core.names import loosely
+from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.skill import Skill
 

@@ -15,22 +15,13 @@ from typing import BinaryIO
 
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import READ_FLAGS
+from skill_mcp_server.core.paths import inside, real
 
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 _FOLDER_FLAGS = os.O_RDONLY | getattr(os, "O_DIRECTORY", 0)
 _CREATE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 # Windows lacks these, and has no sandbox whose links would need guarding against.
 _HAS_FOLDER_DESCRIPTORS = os.open in os.supports_dir_fd
-
-
-def real(path: str | Path) -> Path:
-    return Path(os.path.realpath(path))
-
-
-def inside(path: str | Path, folder: str | Path) -> bool:
-    """Whether `path` is `folder` or lies below it. Both must be real paths."""
-    path, folder = os.path.normcase(path), os.path.normcase(folder)
-    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
 def confine(path: str | Path, roots: Iterable[Path]) -> "Confined | None":

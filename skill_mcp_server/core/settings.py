@@ -13,8 +13,8 @@ import platformdirs
 
 from skill_mcp_server.core import config, limits
 from skill_mcp_server.core.errors import SettingsError
-from skill_mcp_server.core.guard import real
 from skill_mcp_server.core.names import suggestion
+from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.text import quote
 
 APP_NAME = "skill-mcp-server"
@@ -225,6 +225,8 @@ class Settings:
 
     source_base: Path = field(default_factory=Path)
     """What relative paths in `skills` start from: the config file's folder if they were written there."""
+    host_sources: tuple[str, ...] = ()
+    """The sources that the user's hosts serve, for the commands that also look at those."""
 
 
 OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Settings) if each.metadata}

@@ -1,91 +1,103 @@
-"""The entry that makes a host start this server, or connect to a team's."""
+"""Makes the entry with which a host starts this server, or connects to a team's."""
 
+import base64
+import json
 import os
-import re
-import shutil
-from itertools import takewhile
-from typing import Any
+from urllib.parse import urlencode
 
 from skill_mcp_server.core.commands import own_command
 from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.hosts import Host
+from skill_mcp_server.core.programs import find_program
 from skill_mcp_server.core.settings import TOKEN_VARIABLE
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import without_credentials
+from skill_mcp_server.hosts.stored_entry import BRIDGE, BRIDGE_HEADER, StoredEntry
+
+# Cursor allows 60 characters for the names of a server and its tool together.
+ENTRY_NAME = "skills"
+VSCODE_TOKEN_INPUT = {
+    "type": "promptString",
+    "id": "skills-token",
+    "description": "Your skills token",
+    "password": True,
+}
 
 # A host may not pass these on, and the server would then look for its grants and its model elsewhere.
 _RECORDED = ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
 _MODEL_ADDRESS = "ANTHROPIC_BASE_URL"
 _CONNECTION_KEYS = ("type", "command", "args", "url", "httpUrl", "headers", "bearer_token_env_var")
-_BRIDGE = "mcp-remote"
-_BRIDGE_HEADER = "SKILL_MCP_AUTHORIZATION"
+_START_SECONDS = 60
+# With these, a host waits for the server before its first request, and shows its model the tools.
+_STARTUP_KEYS: dict[str, Json] = {
+    "claude-code": {"alwaysLoad": True},
+    "codex": {"omit_tools_from": ["deferred"], "startup_timeout_sec": _START_SECONDS},
+    "opencode": {"timeout": _START_SECONDS * 1000},
+}
 
 
 def local_entry(host: Host, arguments: list[str], *, delegates: bool) -> Json:
-    program, *words = own_command()
-    names = (*_RECORDED, _MODEL_ADDRESS) if delegates else _RECORDED
-    env = {"PATH": _users_path()} | {name: without_credentials(os.environ[name]) for name in names if os.getenv(name)}
-    return _typed(host, "stdio") | {"command": program, "args": [*words, "serve", *arguments], "env": env}
+    """Returns the entry that runs `serve` with `arguments`."""
+    command = [*own_command(), "serve", *arguments]
+    variables = {"PATH": _users_path()}
+    for name in (*_RECORDED, _MODEL_ADDRESS) if delegates else _RECORDED:
+        if value := os.environ.get(name):
+            variables[name] = without_credentials(value)
+    if host.name == "opencode":
+        return {"type": "local", "command": command, "environment": variables}
+    return _typed(host, "stdio") | {"command": command[0], "args": command[1:], "env": variables}
 
 
 def remote_entry(host: Host, url: str, token: str) -> Json:
-    """Where the host can read a variable, the entry names that and does not hold the token."""
-    if host.name == "claude-desktop":
-        return _bridged(url, token)
+    """Returns the entry that connects to `url`. It holds the token only if the host has no other way to get it."""
     is_sse = url.endswith("/sse")
-    if host.name == "codex":
-        if is_sse:
+    entry = _typed(host, "sse" if is_sse else "http") | {"url": url}
+    placeholder = f"${{{TOKEN_VARIABLE}}}"
+    match host.name:
+        case "claude-desktop":
+            return _bridged(url, token)
+        case "codex" if is_sse:
             raise SettingsError("Codex does not speak SSE. Give the server's /mcp address.")
-        return {"url": url} | ({"bearer_token_env_var": TOKEN_VARIABLE} if token else {})
-    variable = f"env:{TOKEN_VARIABLE}" if host.name in ("cursor", "vscode") else TOKEN_VARIABLE
-    address = {"httpUrl" if host.name == "gemini" and not is_sse else "url": url}
-    headers = {"headers": {"Authorization": f"Bearer ${{{variable}}}"}} if token else {}
-    return _typed(host, "sse" if is_sse else "http") | address | headers
+        case "codex" if token:
+            return entry | {"bearer_token_env_var": TOKEN_VARIABLE}
+        case "gemini" if not is_sse:
+            entry = {"httpUrl": url}
+        case "cursor":
+            placeholder = f"${{env:{TOKEN_VARIABLE}}}"
+        case "vscode":
+            placeholder = f"${{input:{VSCODE_TOKEN_INPUT['id']}}}"
+        case "opencode":
+            entry = {"type": "remote", "url": url}
+            placeholder = f"{{env:{TOKEN_VARIABLE}}}"
+    if token:
+        entry["headers"] = {"Authorization": f"Bearer {placeholder}"}
+    return entry
 
 
-def is_ours(entry: Any) -> bool:
-    return isinstance(entry, dict) and bool(
-        re.search(r"skill.mcp.server", f"{entry.get('command')}{entry.get('args')}")
-    )
+def completed(host: Host, new: Json, old: StoredEntry) -> Json:
+    """Returns `new` with the host's start-up keys, and with what the user added to or changed in the `old` entry."""
+    entry = dict(new)
+    if old.is_ours and "command" in new and StoredEntry(new).is_ours:
+        variables_key = "environment" if host.name == "opencode" else "env"
+        entry[variables_key] = old.variables | new[variables_key]
+        for key, value in old.values.items():
+            if key not in _CONNECTION_KEYS:
+                entry.setdefault(key, value)
+    elif all(old.values.get(key) == value for key, value in new.items()):
+        entry = dict(old.values)
+
+    for key, value in _STARTUP_KEYS.get(host.name, {}).items():
+        entry.setdefault(key, value)
+    # Codex waits only for a server that it requires. A team's server is not, or Codex would not start offline.
+    if host.name == "codex" and "command" in new:
+        entry.setdefault("required", True)
+    return entry
 
 
-def is_foreign(entry: Any) -> bool:
-    """Whether it starts another product. An address could be anyone's, and is taken for a team's server."""
-    return isinstance(entry, dict) and "command" in entry and not is_ours(entry) and _BRIDGE not in arguments_of(entry)
-
-
-def arguments_of(entry: Any) -> list[str]:
-    args = entry.get("args") if isinstance(entry, dict) else None
-    return list(map(str, args)) if isinstance(args, list) else []
-
-
-def held_token(entry: Any, url: str) -> str:
-    """The token for `url` that a bridge's entry holds."""
-    env = entry.get("env") if url in arguments_of(entry) else None
-    return str(env.get(_BRIDGE_HEADER, "")).removeprefix("Bearer ") if isinstance(env, dict) else ""
-
-
-def sources_of(entry: Json) -> list[str]:
-    """Those that it names, without their prefixes."""
-    words = arguments_of(entry)
-    given = words[words.index("serve") + 1 :] if "serve" in words else ()
-    named = takewhile(lambda word: not word.startswith("-"), given)
-    return [re.sub(r"^[\w-]+=", "", source) for source in named]
-
-
-def merged(old: Any, new: Json) -> Json:
-    """What the user added to an earlier entry of ours, such as a key or a timeout, is kept."""
-    if not (is_ours(old) and is_ours(new)):
-        same_address = isinstance(old, dict) and all(old.get(key) == value for key, value in new.items())
-        return old if same_address else new
-    env = (old["env"] if isinstance(old.get("env"), dict) else {}) | new["env"]
-    return {key: value for key, value in old.items() if key not in _CONNECTION_KEYS} | new | {"env": env}
-
-
-def missing_paths(entry: Json) -> list[str]:
-    """Its program and sources, where they have been moved or deleted since it was written."""
-    paths = (str(entry.get("command")), *sources_of(entry)) if is_ours(entry) else ()
-    return [path for path in paths if os.path.isabs(path) and not os.path.exists(path)]
+def cursor_link(entry: Json) -> str:
+    """Returns the link that makes Cursor offer to add `entry`."""
+    config = base64.b64encode(json.dumps(entry, separators=(",", ":")).encode()).decode()
+    return f"cursor://anysphere.cursor-deeplink/mcp/install?{urlencode({'name': ENTRY_NAME, 'config': config})}"
 
 
 def _typed(host: Host, transport: str) -> Json:
@@ -94,15 +106,17 @@ def _typed(host: Host, transport: str) -> Json:
 
 def _bridged(url: str, token: str) -> Json:
     """Claude Desktop's file can only start programs, so npm's mcp-remote carries the connection."""
-    npx = shutil.which("npx")
+    npx = find_program("npx", _users_path())
     if npx is None:
         raise SettingsError(f"Claude Desktop needs Node's npx for this. Install Node, or add {url} under Connectors.")
-    args = ["-y", _BRIDGE, url, *["--allow-http"] * url.startswith("http:")]
-    env = {"PATH": _users_path()}
+    arguments = ["-y", BRIDGE, url]
+    variables = {"PATH": _users_path()}
+    if url.startswith("http:"):
+        arguments.append("--allow-http")
     if token:
-        args += ["--header", f"Authorization:${{{_BRIDGE_HEADER}}}"]
-        env[_BRIDGE_HEADER] = f"Bearer {token}"
-    return {"command": npx, "args": args, "env": env}
+        arguments += ["--header", f"Authorization:${{{BRIDGE_HEADER}}}"]
+        variables[BRIDGE_HEADER] = f"Bearer {token}"
+    return {"command": npx, "args": arguments, "env": variables}
 
 
 def _users_path() -> str:

@@ -12,14 +12,12 @@ from typing import Any
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, FormatError
 from skill_mcp_server.core.files import read_limited, write_atomically
-from skill_mcp_server.core.hosts import BACKUP_SUFFIX, HOSTS, Host
+from skill_mcp_server.core.hosts import BACKUP_SUFFIX
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import sniff
 from skill_mcp_server.formats.lenient_json import blanked, read_object
 from skill_mcp_server.hosts import json_edit, toml_edit
-
-# Cursor allows 60 characters for the names of a server and its tool together.
-ENTRY_NAME = "skills"
+from skill_mcp_server.hosts.entries import ENTRY_NAME
 
 
 class HostFile:
@@ -60,6 +58,14 @@ class HostFile:
         if {self._key: {}} | self._document() != wanted:
             raise Error(f"{self.path} is laid out in a way that cannot be edited safely. Use --print, and paste.")
 
+    def put_input(self, wanted: Json) -> None:
+        """Adds a value that VS Code asks the user for, unless the file has one with that id."""
+        inputs = self._document().get("inputs") or []
+        if not isinstance(inputs, list):
+            raise Error(f'In {self.path}, "inputs" is not a list. Mend it; the file was left alone.')
+        if not any(isinstance(each, dict) and each.get("id") == wanted["id"] for each in inputs):
+            self.text = json_edit.with_member(self.text, ["inputs"], [*inputs, wanted])
+
     def save(self, *, private: bool = False) -> Path | None:
         """Returns the backup, if there was a file. It keeps its permissions, unless it has to be `private`."""
         text = self.text.replace("\n", self._line_end)
@@ -89,18 +95,6 @@ class HostFile:
         if not isinstance(document.get(self._key) or {}, dict):
             raise ValueError(f'its "{self._key}" does not hold servers by name')
         return document
-
-
-def installed() -> Iterator[tuple[Host, Path, Json | Exception]]:
-    """The entries of this name in every host's files, the user's and this folder's, or why a file cannot be read."""
-    for host in HOSTS.values():
-        for path in dict.fromkeys([host.user_file, *([Path.cwd() / host.project_file] if host.project_file else [])]):
-            try:
-                entry = HostFile(path, host.key).entry
-            except (Error, OSError) as error:
-                entry = error
-            if isinstance(entry, dict | Exception):
-                yield host, path, entry
 
 
 def _differences(old: Json, new: Json, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:

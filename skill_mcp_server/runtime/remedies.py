@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from skill_mcp_server.core.commands import grant_commands
-from skill_mcp_server.core.guard import inside, real
+from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.runtime.launch import Command
 from skill_mcp_server.runtime.needs import NODE_PREFIX

@@ -11,7 +11,8 @@ from pathlib import Path
 from skill_mcp_server.core.fence import Fence
 from skill_mcp_server.core.files import stamp, walk
 from skill_mcp_server.core.grants import Grant
-from skill_mcp_server.core.guard import Confined, inside, real
+from skill_mcp_server.core.guard import Confined
+from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.private import is_private
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.runtime.code import Code

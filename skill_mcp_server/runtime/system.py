@@ -10,7 +10,7 @@ from functools import cache
 from glob import glob
 from pathlib import Path
 
-from skill_mcp_server.core.guard import inside, real
+from skill_mcp_server.core.paths import inside, real
 
 BASE_PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 INSIDE = real(Path(__file__).with_name("inside"))

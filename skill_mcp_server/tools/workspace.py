@@ -11,8 +11,9 @@ from anyio.to_thread import run_sync
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.grants import Grant
-from skill_mcp_server.core.guard import Confined, confine, inside
+from skill_mcp_server.core.guard import Confined, confine
 from skill_mcp_server.core.names import suggestion
+from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.private import is_private
 from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.text import quote, sniff

@@ -1,13 +1,15 @@
+import base64
 import json
 import os
 import pty
 import re
 import subprocess
 import tomllib
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from tests.support import COMMAND, need, write
+from tests.support import COMMAND, EXAMPLES, need, skill_text, write
 
 PLACES = {
     "claude-desktop": (".config/Claude/claude_desktop_config.json", "mcpServers"),
@@ -16,6 +18,12 @@ PLACES = {
     "vscode": (".config/Code/User/mcp.json", "servers"),
     "codex": (".codex/config.toml", "mcp_servers"),
     "gemini": (".gemini/settings.json", "mcpServers"),
+    "opencode": (".config/opencode/opencode.json", "mcp"),
+}
+WAITING = {
+    "claude-code": {"alwaysLoad": True},
+    "codex": {"omit_tools_from": ["deferred"], "required": True, "startup_timeout_sec": 60},
+    "opencode": {"timeout": 60_000},
 }
 
 
@@ -29,7 +37,9 @@ def test_each_host_gets_an_entry_that_answers_from_anywhere(world, host):
     world.skill("a")
     assert "The server answered, with 4 tools" in world.run("install", host, "library", "--read-only").stdout
     entry = entry_of(world, host)
-    assert (entry["command"], entry["args"]) == (COMMAND, ["serve", str(world.skills), "--read-only"])
+    command = entry["command"] if host == "opencode" else [entry["command"], *entry["args"]]
+    assert command == [COMMAND, "serve", str(world.skills), "--read-only"]
+    assert entry.items() >= WAITING.get(host, {}).items()
 
 
 def test_a_second_run_changes_nothing_and_a_new_one_keeps_what_the_user_added(world):
@@ -88,7 +98,7 @@ def test_a_teams_server_is_tried_with_the_token_which_is_written_only_where_it_m
             url = next(found[1] for line in server.stderr if (found := re.search(r"Listening on (\S+),", line)))
             assert "set SKILL_MCP_TOKEN" in world.run("install", "gemini", "--url", url, status=1).stderr
             monkeypatch.setenv("SKILL_MCP_TOKEN", token)
-            for host in ("gemini", "codex"):
+            for host in ("gemini", "codex", "opencode", "vscode"):
                 assert "The server answered" in world.run("install", host, "--url", url).stdout
             desktop = write(world.home / PLACES["claude-desktop"][0], "{}")
             world.run("install", "claude-desktop", "--url", url)
@@ -101,7 +111,15 @@ def test_a_teams_server_is_tried_with_the_token_which_is_written_only_where_it_m
         "httpUrl": f"{url}/mcp",
         "headers": {"Authorization": "Bearer ${SKILL_MCP_TOKEN}"},
     }
-    assert entry_of(world, "codex") == {"url": f"{url}/mcp", "bearer_token_env_var": "SKILL_MCP_TOKEN"}
+    assert entry_of(world, "codex") == {
+        "url": f"{url}/mcp",
+        "bearer_token_env_var": "SKILL_MCP_TOKEN",
+        "omit_tools_from": ["deferred"],
+        "startup_timeout_sec": 60,
+    }
+    assert entry_of(world, "opencode")["headers"] == {"Authorization": "Bearer {env:SKILL_MCP_TOKEN}"}
+    [asked] = json.loads((world.home / PLACES["vscode"][0]).read_text())["inputs"]
+    assert entry_of(world, "vscode")["headers"] == {"Authorization": f"Bearer ${{input:{asked['id']}}}"}
 
 
 def test_another_products_entry_of_the_same_name_is_left_alone(world):
@@ -132,3 +150,79 @@ def test_a_projects_skills_do_not_get_grants_by_name_just_for_being_there(world)
     assert "give that folder as a source" in world.run(*granting, status=2).stderr
     for arguments in ((*granting, "skills"), granting[:3]):
         assert str(world.root / "skills") in world.run(*arguments).stdout
+
+
+def test_the_users_own_start_up_keys_and_file_are_kept(world):
+    path = write(world.home / ".config/opencode/opencode.jsonc", '{\n  // Mine.\n  "share": "disabled"\n}')
+    world.run("install", "opencode", "library")
+    write(path, path.read_text().replace("60000", "99").replace('"PATH"', '"MINE": "1", "PATH"'))
+    world.run("install", "opencode", "library", "--feedback")
+    assert all(part in path.read_text() for part in ("// Mine.", '"timeout": 99', '"MINE": "1"', "--feedback"))
+    assert not path.with_suffix(".json").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["claude-desktop"], "quit it"),
+        (["gemini"], "folder that you trust"),
+        (["codex", "--project"], "trust this folder"),
+    ],
+)
+def test_it_says_what_the_host_still_needs(world, arguments, advice):
+    assert advice in world.run("install", *arguments, "library", "--read-only").stdout
+
+
+def test_it_warns_when_the_host_reads_the_same_skills_itself(world):
+    def warning(host, source):
+        return world.run("install", host, source, "--print").stderr
+
+    write(world.home / ".agents/skills/a/SKILL.md", skill_text("a"))
+    assert "twice" in warning("codex", world.home / ".agents/skills")
+    assert "twice" not in warning("claude-code", world.home / ".agents/skills")
+    (world.home / ".claude/skills").mkdir(parents=True)
+    (world.home / ".claude/skills/b").symlink_to(world.skill("b"))
+    assert f"reads the skills in {world.home}/.claude/skills by itself" in warning("claude-code", world.skills)
+    assert "twice" not in warning("claude-desktop", world.skills)
+
+
+def test_cursors_link_holds_the_printed_entry(world):
+    (world.root / "résumés ~~~ ???").mkdir()
+    done = world.run("install", "cursor", "résumés ~~~ ???", "--print")
+    link = urlsplit(re.search(r"cursor://\S+", done.stderr)[0])
+    query = parse_qs(link.query)
+    assert (link.netloc, link.path, query["name"]) == ("anysphere.cursor-deeplink", "/mcp/install", ["skills"])
+    assert json.loads(base64.b64decode(query["config"][0])) == json.loads(done.stdout)["mcpServers"]["skills"]
+
+
+def test_plain_commands_see_the_installed_skills_and_say_so_but_serve_does_not(world, monkeypatch):
+    world.skill("invoices", description="Sorts invoices by their date.")
+    world.run("install", "claude-desktop", f"my={world.skills}", "--read-only")
+    monkeypatch.chdir(EXAMPLES.parent)
+    for command, expected in (
+        (["list"], "1 skill from my="),
+        (["search", "invoices"], "- my-invoices:"),
+        (["grant", "my-invoices", "--net"], "my-invoices holds: net"),
+        (["stats"], "Unused: my-invoices"),
+        (["doctor", "--read-only"], "1 skill from my="),
+        (["new", "receipts"], f"Made {world.skills}/receipts/SKILL.md"),
+    ):
+        done = world.run(*command)
+        assert expected in done.stdout
+        assert f"Including the skills that Claude Desktop serves: my={world.skills}" in done.stderr
+    assert "invoices" not in world.run("list", EXAMPLES).stdout
+    assert f"skills from {EXAMPLES}." in world.run("serve").stderr
+
+
+def test_a_projects_entry_cannot_make_a_plain_command_fetch(world):
+    arguments = ["serve", f"git+{world.root.as_uri()}/nothing", str(world.skills), "--state-dir", "/elsewhere"]
+    write(world.root / ".mcp.json", json.dumps({"mcpServers": {"skills": {"command": COMMAND, "args": arguments}}}))
+    done = world.run("list")
+    assert f"from {world.skills}\n" in done.stdout
+    assert "starts the server with --state-dir /elsewhere" in done.stderr
+
+
+def test_help_shows_a_commands_own_options_and_the_settings_on_request(world):
+    own, everything = world.run("install", "--help").stdout, world.run("install", "--help-all").stdout
+    assert ("--print" in own, "--help-all" in own, "--rate-limit" in own) == (True, True, False)
+    assert ("--print" in everything, "--rate-limit N" in everything) == (True, True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.guard import inside
+from skill_mcp_server.core.paths import inside
 from skill_mcp_server.runtime.sandbox.policy import Access, Enforcement, Policy, access_in
 from skill_mcp_server.runtime.system import search_path, system_links
 

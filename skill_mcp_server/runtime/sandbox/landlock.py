@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 
-from skill_mcp_server.core.guard import inside
+from skill_mcp_server.core.paths import inside
 from skill_mcp_server.runtime.sandbox.policy import Enforcement, Policy
 from skill_mcp_server.runtime.system import search_path
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
-from skill_mcp_server.core.guard import inside
+from skill_mcp_server.core.paths import inside
 
 Access = Literal["hidden", "read", "write"]
 

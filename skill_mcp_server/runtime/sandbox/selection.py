@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skill_mcp_server.core.errors import Error, reason
-from skill_mcp_server.core.guard import real
+from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.text import shorten
 from skill_mcp_server.runtime.launch import Command, Launch
 from skill_mcp_server.runtime.sandbox.bubblewrap import Bubblewrap
