@@ -42,3 +42,15 @@ def test_the_manifests_fit_the_schemas_of_kubernetes(world):
         command=validate,
         status=1,
     )
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.14"])
+@pytest.mark.parametrize("platform", ["x86_64-apple-darwin", "aarch64-apple-darwin", "x86_64-pc-windows-msvc"])
+def test_it_installs_without_a_compiler(world, platform, python):
+    """The newest versions count too: left to itself, an installer takes those even if it has to compile them."""
+    target = ("--python-platform", platform, "--python-version", python)
+    uv = find_uv_bin()
+    world.run("pip", "compile", REPOSITORY / "pyproject.toml", *target, "--output-file", "newest.txt", command=uv)
+    for requirements in ("newest.txt", REPOSITORY / "requirements.lock"):
+        install = ("pip", "install", "--dry-run", "--only-binary", ":all:", "--target", "nowhere", "-r", requirements)
+        assert "+ cryptography==" in world.run(*install, "--python", sys.executable, *target, command=uv).stderr
