@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,6 +9,7 @@ from datetime import date
 from functools import cache
 from typing import Literal, NamedTuple
 
+from skill_mcp_server.core.programs import find_program
 from skill_mcp_server.core.skill import Skill
 
 _GIT_SECONDS = 60
@@ -47,8 +47,10 @@ def _history(folder: str) -> dict[str, int]:
     """The time of the latest commit to each file and folder below `folder`, from one pass over the log."""
     # A repository's own settings could name a program for checking signatures.
     log = ["log", "--no-show-signature", "--no-renames", "--relative", "--name-only", "-z", "--format=/%ct", "--", "."]
+    if not (git := find_program("git")):
+        return {}
     try:
-        command = [shutil.which("git") or "git", "-C", folder, *log]
+        command = [git, "-C", folder, *log]
         output = subprocess.run(command, input=b"", capture_output=True, timeout=_GIT_SECONDS, check=True).stdout
     except (OSError, subprocess.SubprocessError):
         return {}

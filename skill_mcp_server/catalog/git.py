@@ -17,6 +17,7 @@ from skill_mcp_server.core.errors import SettingsError, reason
 from skill_mcp_server.core.files import write_atomically
 from skill_mcp_server.core.guard import confine
 from skill_mcp_server.core.names import digest
+from skill_mcp_server.core.programs import find_program
 from skill_mcp_server.core.text import printable, without_credentials
 
 _URL_AND_REF = re.compile(r"(\w+://[^/]*/[^@]*|[^/:]+:[^@]*|/[^@]*)(?:@(.+))?")
@@ -29,6 +30,8 @@ _NEVER_PROMPT = {
     "SSH_ASKPASS_REQUIRE": "never",
     "GCM_INTERACTIVE": "never",
 }
+# On Windows git would refuse long paths, and would give scripts line ends that break them.
+_AS_COMMITTED = ("-c", "core.longpaths=true", "-c", "core.autocrlf=false", "-c", "core.eol=lf")
 # Set when the server is started from a git hook, and would point git at that repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 
@@ -131,10 +134,10 @@ class GitRemote:
         slot = int(env.get("GIT_CONFIG_COUNT") or 0)
         env |= {f"GIT_CONFIG_KEY_{slot}": "remote.origin.url", f"GIT_CONFIG_VALUE_{slot}": self.url}
         env |= {"GIT_CONFIG_COUNT": str(slot + 1), "GIT_DIR": str(self.folder / "repository"), "LC_ALL": "C"}
-        if not (git := shutil.which("git")):
+        if not (git := find_program("git")):
             raise self._failure("git is not installed")
         with subprocess.Popen(
-            [git, *arguments],
+            [git, *_AS_COMMITTED, *arguments],
             env=env | _NEVER_PROMPT | variables,
             cwd=self.folder,
             stdin=subprocess.DEVNULL,

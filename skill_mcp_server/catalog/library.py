@@ -17,6 +17,7 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, SettingsError
 from skill_mcp_server.core.grants import matches
 from skill_mcp_server.core.names import digest, loosely
+from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.skill import Content, Problem, Skill, Source
 from skill_mcp_server.formats.document import Document
@@ -130,7 +131,7 @@ class _Assembly:
             self._problems.append(Problem(first.path, 1, "error", message, "Serve fewer sources, or use --exclude."))
         served = dict(sorted(islice(self._skills.items(), limits.SKILLS)))
         anchors = [os.path.split(anchor) for _, findings in scans for anchor in findings.anchors]
-        links = {os.path.join(os.path.realpath(folder), name) for folder, name in anchors}
+        links = {os.path.join(real(folder), name) for folder, name in anchors}
         trees = frozenset(tree for _, findings in scans for tree in findings.trees)
         return Snapshot(
             served,

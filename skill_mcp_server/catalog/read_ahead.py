@@ -13,6 +13,7 @@ from contextlib import suppress
 
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.files import is_tool_folder
+from skill_mcp_server.core.paths import is_plain_folder
 
 
 class ReadAhead:
@@ -44,7 +45,7 @@ def _backwards(folder: str, depth: int) -> Iterator[str]:
         for entry in sorted(listing, key=lambda entry: entry.name, reverse=True):
             if entry.name == "SKILL.md" and entry.is_file(follow_symlinks=False):
                 yield entry.path
-            elif depth and entry.is_dir(follow_symlinks=False) and not is_tool_folder(entry.name):
+            elif depth and is_plain_folder(entry) and not is_tool_folder(entry.name):
                 yield from _backwards(entry.path, depth - 1)
 
 

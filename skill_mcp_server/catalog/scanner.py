@@ -12,7 +12,7 @@ from skill_mcp_server.catalog.sources import ARCHIVE_SUFFIXES, Place
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, FormatError, reason
 from skill_mcp_server.core.files import is_tool_folder
-from skill_mcp_server.core.paths import inside
+from skill_mcp_server.core.paths import inside, is_link, is_plain_folder, real
 from skill_mcp_server.core.skill import Level, Problem
 from skill_mcp_server.formats.reader import YAML_SUFFIXES, is_misnamed, skill_files
 
@@ -105,7 +105,7 @@ class Scanner:
             root = str(self._remote.root_in(checkout))
         else:
             self._findings.anchors.add(location)
-            root = os.path.realpath(location)
+            root = str(real(location))
             tree = _Tree(root, root, sealed=False)
         if os.path.isdir(root):
             self._findings.trees.add(root)
@@ -157,9 +157,9 @@ class Scanner:
         try:
             with os.scandir(folder) as entries:
                 for entry in entries:
-                    if entry.is_symlink():
+                    if is_link(entry):
                         links.append(entry.name)
-                    if entry.is_dir(follow_symlinks=False):
+                    if is_plain_folder(entry):
                         folders.append(entry.name)
                     elif not entry.name.startswith(("._", ".#")):  # macOS metadata; an editor's lock.
                         files.append(entry.name)
@@ -217,13 +217,13 @@ class Scanner:
         if root:
             self._unpacked[path] = root
             self._findings.anchors.add(str(root))
-        elif path == os.path.realpath(self.source.location) and not self._findings.problems:
+        elif path == str(real(self.source.location)) and not self._findings.problems:
             self._report(path, "error", "The archive holds no skill.", "Pack a folder that has a SKILL.md.")
         return root
 
     def _may_read(self, tree: _Tree, link: str) -> bool:
         """Dotfile managers link files in by their own name. Any other link out could pass off a private file."""
-        target = os.path.realpath(link)
+        target = str(real(link))
         self._findings.anchors.add(link)
         if inside(target, tree.root) or (not tree.sealed and target.lower().endswith(os.path.basename(link).lower())):
             return True
@@ -232,7 +232,7 @@ class Scanner:
 
     def _link(self, visit: _Visit, name: str) -> None:
         link, tree = os.path.join(visit.folder, name), visit.tree
-        target = os.path.realpath(link)
+        target = str(real(link))
         within = inside(target, tree.root)
         if visit.in_skill and not within:
             return

@@ -12,7 +12,7 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import is_tool_folder, walk
 from skill_mcp_server.core.guard import Confined, confine
 from skill_mcp_server.core.names import nearest
-from skill_mcp_server.core.paths import inside, real
+from skill_mcp_server.core.paths import inside, is_link, is_plain_folder, real
 from skill_mcp_server.core.private import is_private
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import quote
@@ -39,7 +39,7 @@ class SkillFiles:
         return [
             entry.path[start:].replace(os.sep, "/")
             for entry in islice(walk(self.folder, enter=_is_served), _MOST_FILES)
-            if entry.path != self._skill.path and not entry.is_dir(follow_symlinks=False) and self._is_listed(entry)
+            if entry.path != self._skill.path and not is_plain_folder(entry) and self._is_listed(entry)
         ]
 
     @cached_property
@@ -114,7 +114,7 @@ class SkillFiles:
     def _is_listed(self, entry: os.DirEntry[str]) -> bool:
         if not _is_served(entry) or entry.name == ".DS_Store" or entry.name.startswith("._"):
             return False
-        if not entry.is_symlink():
+        if not is_link(entry):
             return entry.is_file()
         target = confine(entry.path, self._reach)
         return target is not None and target.path.exists() and not _is_withheld(target)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from skill_mcp_server.catalog.library import Library
 from skill_mcp_server.core.files import stamp_of
+from skill_mcp_server.core.paths import real
 
 logger = logging.getLogger(__name__)
 
@@ -67,7 +68,9 @@ class Watcher:
             doubted: set[str] = set()
             while not self._stopping.is_set():
                 moved = self._moved_anchors()
-                renewed = events.follow(self._library.snapshot.trees, renew={*doubted, *map(os.path.realpath, moved)})
+                renewed = events.follow(
+                    self._library.snapshot.trees, renew={*doubted, *(str(real(path)) for path in moved)}
+                )
                 doubted = set()
                 if moved or renewed:
                     self._reload(None)

@@ -10,7 +10,7 @@ from pathlib import Path
 from skill_mcp_server.core.config import secrets_path
 from skill_mcp_server.core.files import walk
 from skill_mcp_server.core.hosts import BACKUP_SUFFIX, HOSTS
-from skill_mcp_server.core.paths import inside, real
+from skill_mcp_server.core.paths import inside, may_be_inside, real
 from skill_mcp_server.core.settings import Settings, default_config
 
 # A program that runs unsandboxed later obeys these, so changing one is a way out.
@@ -55,13 +55,12 @@ class Fence:
 
     def hides(self, path: Path, *, root: Path) -> bool:
         """A root that the operator put inside a hidden folder is not hidden by it."""
-        return any(inside(path, hidden) and inside(hidden, root) for hidden in self.hidden)
+        return any(may_be_inside(path, hidden) and inside(hidden, root) for hidden in self.hidden)
 
     def freezes(self, path: Path, *, root: Path, sources: Iterable[str]) -> bool:
         above = [folder for folder in path.parents if inside(folder, root)]
         frozen = self.frozen(root, sources) + [folder / name for folder in above for name in _HOST_FILES + _GIT_FILES]
-        # Lower case, because the file system may not tell `.MCP.json` from `.mcp.json`.
-        return any(inside(str(path).lower(), str(form).lower()) for each in frozen for form in (each, real(each)))
+        return any(may_be_inside(path, form) for each in frozen for form in (each, real(each)))
 
 
 def _with_backups(file: Path) -> list[str | Path]:

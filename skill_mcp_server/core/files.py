@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, FormatError, reason
+from skill_mcp_server.core.paths import is_plain_folder
 
 # Without O_NONBLOCK, opening a named pipe waits for a writer.
 READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
@@ -29,6 +30,11 @@ def is_tool_folder(name: str) -> bool:
 def stamp_of(status: os.stat_result) -> Stamp:
     """Changes whenever the file does. The change time catches copies that keep the modification time."""
     return status.st_mtime_ns, status.st_ctime_ns, status.st_size
+
+
+def changed_at(status: os.stat_result) -> int:
+    """Returns when a file last changed, in nanoseconds. On Windows `st_ctime` is when it was created."""
+    return max(status.st_mtime_ns, status.st_ctime_ns)
 
 
 def stamp(path: str | Path) -> Stamp | None:
@@ -98,5 +104,5 @@ def walk(folder: str | Path, *, enter: Callable[[os.DirEntry[str]], bool]) -> It
             continue
         for entry in entries:
             yield entry
-            if entry.is_dir(follow_symlinks=False) and not is_tool_folder(entry.name) and enter(entry):
+            if is_plain_folder(entry) and not is_tool_folder(entry.name) and enter(entry):
                 folders.append(entry.path)

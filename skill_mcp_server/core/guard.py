@@ -5,8 +5,10 @@ that swaps a folder for a link between the two steps gains nothing.
 """
 
 import os
+import re
 import secrets
 import stat
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,11 +17,16 @@ from typing import BinaryIO
 
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import READ_FLAGS
-from skill_mcp_server.core.paths import inside, real
+from skill_mcp_server.core.paths import inside, plain_name, real
+from skill_mcp_server.core.text import quote
+
+if sys.platform == "win32":
+    import _winapi
 
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 _FOLDER_FLAGS = os.O_RDONLY | getattr(os, "O_DIRECTORY", 0)
 _CREATE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+_WINDOWS_DEVICE = re.compile(r"CON|PRN|AUX|NUL|COM\d|LPT\d|CONIN\$|CONOUT\$", re.IGNORECASE)
 # Windows lacks these, and has no sandbox whose links would need guarding against.
 _HAS_FOLDER_DESCRIPTORS = os.open in os.supports_dir_fd
 
@@ -30,7 +37,19 @@ def confine(path: str | Path, roots: Iterable[Path]) -> "Confined | None":
         target = real(path)
     except ValueError:  # It holds a NUL, or cannot be encoded.
         return None
+    if sys.platform == "win32":
+        _refuse_odd_names(target)
     return next((Confined(root, target) for root in roots if inside(target, root)), None)
+
+
+def _refuse_odd_names(path: Path) -> None:
+    """Windows would open another file than the one that was checked, or a device."""
+    for name in path.parts[1:]:
+        if name != plain_name(name) or _WINDOWS_DEVICE.fullmatch(name):
+            raise Error(
+                f"Windows has no file named {quote(name)}: a name cannot hold a colon, end in a dot or a space, "
+                "or be that of a device. Choose another."
+            )
 
 
 @dataclass(frozen=True)
@@ -75,7 +94,10 @@ class Confined:
 
     def link_to(self, target: Path) -> None:
         with self._parent(create=True) as (folder, name):
-            os.symlink(target, name, dir_fd=folder)
+            if sys.platform == "win32" and target.is_dir():
+                _winapi.CreateJunction(str(target), name)  # A symbolic link would need a privilege.
+            else:
+                os.symlink(target, name, dir_fd=folder)
 
     def rename(self, new_name: str) -> None:
         with self._parent() as (folder, name):

@@ -2,6 +2,8 @@
 
 import re
 
+from skill_mcp_server.core.paths import plain_name
+
 _PRIVATE = re.compile(
     r"""
       \.env(rc)? | \.env\.(?!(example|sample|template|dist)$).+ | .+\.env
@@ -14,5 +16,4 @@ _PRIVATE = re.compile(
 
 
 def is_private(name: str) -> bool:
-    # Windows ignores dots and spaces at the end of a name.
-    return _PRIVATE.fullmatch(name.rstrip(". ")) is not None
+    return any(_PRIVATE.fullmatch(spelling) for spelling in {name, plain_name(name)})

@@ -9,6 +9,7 @@ from typing import BinaryIO
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.guard import Confined
+from skill_mcp_server.core.paths import is_link_status
 from skill_mcp_server.core.result import Image, Page, Result
 from skill_mcp_server.core.text import sniff
 
@@ -75,6 +76,8 @@ def _stretch(text: io.TextIOBase, tool: str, offset: int, mask: Callable[[str], 
 
 
 def _entry(name: str, status: os.stat_result) -> str:
+    if is_link_status(status):
+        return f"- {name} (link)"
     if stat.S_ISDIR(status.st_mode):
         return f"- {name}/"
-    return f"- {name} ({'link' if stat.S_ISLNK(status.st_mode) else limits.size(status.st_size)})"
+    return f"- {name} ({limits.size(status.st_size)})"

@@ -1,5 +1,6 @@
 """The SDK's transport for an entry, made to say when its connection has ended."""
 
+import os
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -13,6 +14,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from skill_mcp_server.core import limits
+from skill_mcp_server.core.programs import find_program
 from skill_mcp_server.upstream.entries import Entry
 
 _CONNECT_SECONDS = 15
@@ -24,6 +26,9 @@ async def transport_for(entry: Entry, *, env: Mapping[str, str], on_end: Callabl
     async with AsyncExitStack() as stack:
         if entry.transport == "stdio":
             program, *arguments = entry.command
+            if sys.platform == "win32" and not os.path.dirname(program):
+                # The SDK would look in the working folder first.
+                program = find_program(program, entry.env.get("PATH") or env.get("PATH")) or program
             server = StdioServerParameters(command=program, args=arguments, env={**env, **entry.env}, cwd=entry.cwd)
             opened = stdio_client(server, errlog=sys.__stderr__ or sys.stderr)
         elif entry.transport == "sse":
