@@ -1,5 +1,6 @@
 import os
 import subprocess
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -7,7 +8,7 @@ from uv import find_uv_bin
 
 from skill_mcp_server.runtime.sandbox.selection import BACKENDS, NATIVE, probe
 from tests.fake_api import KEY, FakeApi
-from tests.support import World, running, unavailable
+from tests.support import REPOSITORY, World, forget_the_machine, need, running, unavailable, write
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -40,6 +41,30 @@ def world(tmp_path, monkeypatch, download_cache):
 
 @pytest.fixture(params=NATIVE)
 def sandbox(request):
+    if failure := probe(BACKENDS[request.param]):
+        unavailable(f"{request.param} does not work here: {failure}")
+    return request.param
+
+
+@pytest.fixture
+def sandbox_exec(world, monkeypatch):
+    """On Linux, puts a stand-in for macOS's program on the PATH."""
+    if sys.platform == "linux":
+        need("bwrap")
+        script = f'#!/bin/sh\nexec "{sys.executable}" -I -S "{REPOSITORY}/tests/stand_ins/sandbox_exec.py" "$@"'
+        program = write(world.root / "stand-ins/sandbox-exec", script)
+        program.chmod(0o755)
+        monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
+    forget_the_machine()
+    yield
+    forget_the_machine()
+
+
+@pytest.fixture(params=dict.fromkeys([*NATIVE, "seatbelt"]))
+def any_sandbox(request):
+    """Like `sandbox`, and also Seatbelt through its stand-in."""
+    if request.param == "seatbelt":
+        request.getfixturevalue("sandbox_exec")
     if failure := probe(BACKENDS[request.param]):
         unavailable(f"{request.param} does not work here: {failure}")
     return request.param

@@ -21,6 +21,7 @@ from skill_mcp_server.app import App
 from skill_mcp_server.catalog.library import Library
 from skill_mcp_server.core.settings import load_settings
 from skill_mcp_server.protocol.server import serving
+from skill_mcp_server.runtime import system
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 EXAMPLES = REPOSITORY / "skills"
@@ -35,6 +36,13 @@ def unavailable(reason):
 
 def need(program):
     return shutil.which(program) or unavailable(f"{program} is not installed")
+
+
+def forget_the_machine():
+    """The server looks at the machine's programs once, and a test may have changed them."""
+    for value in vars(system).values():
+        if hasattr(value, "cache_clear"):
+            value.cache_clear()
 
 
 def write(path, content):

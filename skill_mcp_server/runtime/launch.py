@@ -3,6 +3,7 @@
 import marshal
 import os
 import signal
+import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack, suppress
@@ -29,9 +30,13 @@ class Launch:
     def __init__(self, sandbox: Sandbox, command: Command) -> None:
         self._open = ExitStack()
         self._lifeline: int | None = None
-        self.argv: list[str] = command.argv
-        self.options: dict[str, Any] = {"env": command.env, "cwd": command.cwd}
+        self.argv: list[str]
+        self.options: dict[str, Any]
         if sys.platform == "win32":
+            numbers = (os.getpid(), limits.PROCESS_BYTES, limits.PROCESSES)
+            launcher = [BASE_PYTHON, "-I", "-S", str(INSIDE / "windows_launcher.py"), *map(str, numbers)]
+            self.argv = [*launcher, *command.argv]
+            self.options = {"env": command.env, "cwd": command.cwd, "creationflags": subprocess.CREATE_NO_WINDOW}
             return
         enforcement = sandbox.enforce(command.policy)
         spec = {

@@ -2,12 +2,12 @@
 
 import json
 import os
-import shutil
 from functools import partial
 from pathlib import Path
 
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.names import digest
+from skill_mcp_server.core.programs import find_program, is_batch_file
 from skill_mcp_server.runtime.environments import Environment, Progress, build_once, run_tool
 from skill_mcp_server.runtime.system import search_path
 
@@ -30,7 +30,7 @@ class NodeEnvironments:
 
 
 async def _install(packages: dict[str, str], folder: Path) -> None:
-    npm = shutil.which("npm", path=search_path())
+    npm = _npm_command()
     if npm is None:
         raise Error(
             f"The packages {', '.join(packages)} need npm, which is not installed. Ask the user to install Node.js."
@@ -39,4 +39,16 @@ async def _install(packages: dict[str, str], folder: Path) -> None:
     # npm builds a dependency that comes from git, so it gets no git to fetch one with.
     options = ["--ignore-scripts", f"--git={folder / 'no-git'}", "--no-audit", "--no-fund", "--legacy-peer-deps"]
     variables = {**os.environ, "PATH": search_path(), "NO_COLOR": "1", "npm_config_update_notifier": "false"}
-    await run_tool([npm, "install", "--prefix", str(folder), "--loglevel=error", *options], cwd=folder, env=variables)
+    # With --prefix, npm on Windows would take the folder for the global one, and install it into itself.
+    await run_tool([*npm, "install", "--no-global", "--loglevel=error", *options], cwd=folder, env=variables)
+
+
+def _npm_command() -> list[str] | None:
+    npm = find_program("npm", search_path())
+    if npm is None:
+        return None
+    if not is_batch_file(npm):
+        return [npm]
+    # This is what npm.cmd starts, but here no path passes through cmd.exe.
+    node, script = find_program("node", search_path()), Path(npm).parent / "node_modules/npm/bin/npm-cli.js"
+    return [node, str(script)] if node and script.is_file() else None

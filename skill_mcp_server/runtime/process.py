@@ -66,7 +66,8 @@ class Child:
         self.launch.close()
         with anyio.move_on_after(_GRACE_SECONDS, shield=True):
             if sys.platform == "win32" and self.process.returncode is None:
-                await anyio.run_process(["taskkill", "/F", "/T", "/PID", str(self.process.pid)], check=False)
+                with suppress(ProcessLookupError):
+                    self.process.kill()  # Windows then ends all that is in the launcher's job.
             await self.process.wait()
         with anyio.move_on_after(_GRACE_SECONDS, shield=True):
             if self.process.returncode is None:

@@ -2,11 +2,12 @@
 
 import codecs
 import re
-import shutil
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.programs import find_program, is_batch_file
 from skill_mcp_server.runtime.code import Code, language_of
 
 _RELATIVE_IMPORT = re.compile(r"^from \.", re.MULTILINE)
@@ -44,10 +45,14 @@ def snippet_file(language: str, text: str) -> tuple[str, str]:
 
 def command_line(program: Program, *, folder: Path, path: str) -> list[str]:
     """`path` is the PATH that the program will have, with its environment's folders first."""
-    name = "tsx" if program.language == "typescript" else program.language
-    interpreter = shutil.which(name, path=path)
-    if interpreter is None:
-        raise Error(f"This script needs the program {name}, which is not installed. Ask the user to install it.")
+    name = "node" if program.language == "typescript" else program.language
+    interpreter = _interpreter(name, path)
+    if program.language == "typescript":
+        # tsx's own command is a batch file on Windows, and needs a socket whose path is too long on macOS.
+        return [interpreter, "--import", "tsx", str(program.path)]
+    if name == "bash" and sys.platform == "win32":
+        # Git's bash ignores carriage returns, and `dirname "$0"` needs slashes.
+        return [interpreter, program.path.as_posix()]
     if name == "python" and folder in program.path.parents and _RELATIVE_IMPORT.search(program.text):
         # -P keeps the working directory off the import path.
         return [interpreter, "-P", "-m", ".".join(program.path.relative_to(folder).with_suffix("").parts)]
@@ -55,3 +60,16 @@ def command_line(program: Program, *, folder: Path, path: str) -> list[str]:
         # bash takes a carriage return for part of the command. Run from text, a script has only $0 to find itself by.
         return [interpreter, "-c", re.sub(r"\bBASH_SOURCE(\[0\])?", "0", program.text), str(program.path)]
     return [interpreter, str(program.path)]
+
+
+def _interpreter(name: str, path: str) -> str:
+    interpreter = find_program(name, path)
+    if interpreter is None:
+        product = "Git for Windows, which has it" if name == "bash" and sys.platform == "win32" else "it"
+        raise Error(f"This script needs the program {name}, which is not installed. Ask the user to install {product}.")
+    if is_batch_file(interpreter):
+        raise Error(
+            f"This script needs the program {name}, but {interpreter} is a batch file, which would take "
+            f"the script's arguments for commands. Ask the user to put {name}.exe on the PATH before it."
+        )
+    return interpreter

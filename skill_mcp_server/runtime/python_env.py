@@ -10,7 +10,9 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from skill_mcp_server.core.files import write_atomically
 from skill_mcp_server.core.names import digest
+from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.text import shorten
 from skill_mcp_server.runtime.environments import Environment, InstallError, Progress, build_once, run_tool
 from skill_mcp_server.runtime.system import BASE_PYTHON, installation_of, search_path
@@ -64,6 +66,8 @@ class PythonEnvironments:
         if requirements and not os.path.isdir(target):
             progress(f"Installing {', '.join(requirements)}")
         await build_once(target, partial(_install, python, requirements))
+        if sys.platform == "win32":
+            _add_python3(target / _PROGRAMS)
         return Environment(target, target / _PROGRAMS, also_reads=tuple(installation_of(Path(python).parent)))
 
     def _target(self, python: str, requirements: tuple[str, ...]) -> Path:
@@ -75,7 +79,7 @@ class PythonEnvironments:
             if _VERSION not in SpecifierSet(version):
                 find = [_uv(), "python", "find", "--quiet", "--system", "--no-project", "--no-python-downloads"]
                 found = await run_tool([*find, "--", version], cwd=Path(Path.home().anchor), env=_uv_variables())
-                return os.path.realpath(found.strip())
+                return str(real(found.strip()))
         return BASE_PYTHON
 
 
@@ -90,6 +94,13 @@ async def _install(python: str, requirements: tuple[str, ...], folder: Path) -> 
     await run([_uv(), "pip", "install", *options, "--", *requirements])
     with suppress(InstallError):  # Some packages ship files that are not meant to compile.
         await run([python, "-I", "-S", "-m", "compileall", "-qq", "-j0", "-x", _PACKAGE_TESTS, str(folder)])
+
+
+def _add_python3(programs: Path) -> None:
+    """Skills call `python3`, which on Windows is missing or opens the Store."""
+    if not (programs / "python3.exe").exists():
+        with suppress(PermissionError):  # Another server has just added it, and is running it.
+            write_atomically(programs / "python3.exe", (programs / "python.exe").read_bytes())
 
 
 def _culprit(output: str, requirements: tuple[str, ...]) -> str | None:

@@ -131,7 +131,9 @@ class Runner:
         if str(setting.workspace) in setting.sources:
             raise Error("The workspace is also a source, and code may not change a source. Choose another --workspace.")
         setting.prepare()
-        variables = setting.variables(environments[0], environments[1] if len(environments) > 1 else None)
+        variables = setting.variables(
+            environments[0], environments[1] if len(environments) > 1 else None, self._sandbox
+        )
         placed = program._replace(path=setting.placed(program.path))
         argv = command_line(placed, folder=setting.folder, path=variables["PATH"])
         own = [program.path.parent] if setting.private in program.path.parents else []

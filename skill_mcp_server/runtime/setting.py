@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skill_mcp_server.core.fence import Fence
-from skill_mcp_server.core.files import stamp, walk
+from skill_mcp_server.core.files import changed_at, stamp, walk
 from skill_mcp_server.core.grants import Grant
 from skill_mcp_server.core.guard import Confined
 from skill_mcp_server.core.paths import inside, real
@@ -17,7 +17,7 @@ from skill_mcp_server.core.private import is_private
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.runtime.code import Code
 from skill_mcp_server.runtime.environments import Environment
-from skill_mcp_server.runtime.sandbox.policy import Policy
+from skill_mcp_server.runtime.sandbox.policy import Policy, Sandbox
 from skill_mcp_server.runtime.system import INSIDE, git_identity, program_paths, search_path, system_paths
 
 _THREADS = str(min(os.cpu_count() or 1, 8))
@@ -33,7 +33,13 @@ _FIXED_VARIABLES = {
     "OMP_NUM_THREADS": _THREADS,
     "OPENBLAS_NUM_THREADS": _THREADS,
 }
-_WINDOWS_NEEDS = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "WINDIR")
+# These say who the user is and where the system keeps its programs. Libraries crash without them, and none is a secret.
+_INHERITED = """
+    USER  LOGNAME  TZ
+    USERNAME  USERDOMAIN  COMPUTERNAME  OS  COMSPEC  PATHEXT  SYSTEMDRIVE  SYSTEMROOT  WINDIR  PUBLIC  ALLUSERSPROFILE
+    PROGRAMDATA  PROGRAMFILES  PROGRAMFILES(X86)  PROGRAMW6432  COMMONPROGRAMFILES
+    NUMBER_OF_PROCESSORS  PROCESSOR_ARCHITECTURE  PROCESSOR_ARCHITEW6432  PROCESSOR_IDENTIFIER
+""".split()
 
 
 @dataclass(frozen=True)
@@ -101,12 +107,14 @@ class Setting:
         hidden = (*fence.hidden, *map(Path, self.code.private))
         return Policy(tmp=self.tmp, read=read, write=tuple(write), hidden=hidden, net=self.grant.net)
 
-    def variables(self, python: Environment, node: Environment | None) -> dict[str, str]:
+    def variables(self, python: Environment, node: Environment | None, sandbox: Sandbox) -> dict[str, str]:
         folder, home, tmp = str(self.folder), str(self.home), str(self.tmp)
         programs = [str(each.programs) for each in (python, node) if each]
+        programs += map(str, sandbox.programs)
         own_modules = [folder, os.path.join(folder, "scripts")]
         variables = {
             **_FIXED_VARIABLES,
+            **{name: os.environ[name] for name in _INHERITED if name in os.environ},
             "PATH": os.pathsep.join([*programs, search_path()]),
             "HOME": home,
             "TMPDIR": tmp,
@@ -122,7 +130,9 @@ class Setting:
             variables |= {"NODE_OPTIONS": f"--import={hook}", "SKILL_NODE_PACKAGES": str(node.folder)}
         if sys.platform == "win32":
             variables |= {"USERPROFILE": home, "APPDATA": home, "LOCALAPPDATA": home, "TEMP": tmp, "TMP": tmp}
-            variables |= {name: os.environ[name] for name in _WINDOWS_NEEDS if name in os.environ}
+            variables["HOMEDRIVE"], variables["HOMEPATH"] = os.path.splitdrive(home)
+            # Otherwise a git.exe in the workspace would be found before the real one.
+            variables["NoDefaultCurrentDirectoryInExePath"] = "1"
         return variables | dict(self.grant.env)
 
 
@@ -144,7 +154,7 @@ def _update_copy(original: Path, copy: Path) -> None:
     descriptor, begun = tempfile.mkstemp(dir=copy.parent)
     os.close(descriptor)
     for entry in walk(original, enter=lambda entry: not is_private(entry.name)):
-        if entry.is_file(follow_symlinks=False) and not is_private(entry.name) and entry.stat().st_ctime_ns >= last:
+        if entry.is_file(follow_symlinks=False) and not is_private(entry.name) and changed_at(entry.stat()) >= last:
             target = Confined(copy, copy / os.path.relpath(entry.path, original))
             with suppress(OSError):
                 target.write(Path(entry.path).read_bytes(), mode=0o755 if os.access(entry.path, os.X_OK) else 0o644)

@@ -1,7 +1,7 @@
 """The machine's programs and libraries: where they are, and how little must be readable for them to work."""
 
+import mimetypes
 import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -11,97 +11,153 @@ from glob import glob
 from pathlib import Path
 
 from skill_mcp_server.core.paths import inside, real
+from skill_mcp_server.core.programs import find_program
 
-BASE_PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+BASE_PYTHON = str(real(getattr(sys, "_base_executable", sys.executable)))
 INSIDE = real(Path(__file__).with_name("inside"))
+HOMEBREW_PREFIXES = ("/opt/homebrew", "/usr/local", "/home/linuxbrew/.linuxbrew")
+# Each is a link to the developer tools that `xcode-select` has chosen.
+XCODE_LINKS = ("/var/select/developer_dir", "/var/db/xcode_select_link")
 
 # Hosts start servers with a bare PATH.
-_USUAL_PLACES = (
-    *("/opt/homebrew/bin", "/home/linuxbrew/.linuxbrew/bin", "/usr/local/bin", "/usr/bin", "/bin", "~/.local/bin"),
-    *("/Applications/LibreOffice.app/Contents/MacOS", "/opt/libreoffice*/program", "/Library/TeX/texbin"),
-    *("C:/Program Files/Git/bin", "C:/Program Files/nodejs", "C:/Program Files/LibreOffice/program"),
+_USUAL_PLACES = """
+    /opt/homebrew/bin  /home/linuxbrew/.linuxbrew/bin  /usr/local/bin  /usr/bin  /bin  ~/.local/bin
+    /Applications/LibreOffice.app/Contents/MacOS  /opt/libreoffice*/program  /Library/TeX/texbin
+""".split()
+_USUAL_ON_WINDOWS = (
+    "%ProgramFiles%/Git/bin",
+    "%LOCALAPPDATA%/Programs/Git/bin",
+    "%ProgramFiles%/nodejs",
+    "%ProgramFiles%/LibreOffice/program",
 )
-_SYSTEM = (
-    *(
-        "/usr",
-        "/bin",
-        "/sbin",
-        "/lib",
-        "/lib32",
-        "/lib64",
-        "/nix/store",
-        "/opt/libreoffice*",
-        "/sys/devices/system/cpu",
-    ),
-    *("/var/cache/fontconfig", "/var/lib/libreoffice", "/var/lib/texmf", "/var/lib/ghostscript"),
-    *("/opt/homebrew", "/home/linuxbrew/.linuxbrew", "/System/Library", "/System/Volumes/Preboot", "/Library/Fonts"),
-    *("/Library/Frameworks", "/Library/Developer", "/Applications/LibreOffice.app", "/var/db/timezone", "/var/select"),
-)
-# The rest of /etc can hold passwords, which matters when the server runs as root.
-_IN_ETC = (
-    *("ld.so.cache", "ld-musl-*", "alternatives", "passwd", "group", "nsswitch.conf", "localtime", "os-release"),
-    *("hosts", "resolv.conf", "services", "protocols", "mime.types", "fonts", "papersize", "chromium*", "perl"),
-    *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem"),
-    *("ca-certificates/extracted", "crypto-policies", "libreoffice", "ImageMagick-*", "java*", "texmf", "R"),
-)
-_BESIDE_BIN = ("lib", "lib64", "libexec", "share", "Cellar", "versions", "installs", "pyvenv.cfg", "ssl")
+_SYSTEM = """
+    /usr  /bin  /sbin  /lib  /lib32  /lib64  /nix/store  /opt/libreoffice*  /sys/devices/system/cpu
+    /var/cache/fontconfig  /var/lib/libreoffice  /var/lib/texmf  /var/lib/ghostscript
+
+    /System/Library  /System/Volumes/Preboot  /System/iOSSupport  /var/db/dyld  /var/db/timezone  /var/select
+    /Library/Apple  /Library/Developer  /Library/Fonts  /Library/Frameworks  /Library/Java  /Library/Perl
+    /Library/Ruby  /Library/TeX  /Library/Filesystems/NetFSPlugins  /Library/Preferences/Logging
+    /Library/Preferences/.GlobalPreferences.plist  /Library/Preferences/com.apple.dt.Xcode.plist
+    /Applications/LibreOffice.app
+""".split()
+# The rest of /etc can hold passwords, which matters when the server runs as root. Landlock and Seatbelt let code see
+# that a file exists, so one that a library opens whenever it exists has to be here.
+_IN_ETC = """
+    ld.so.cache  ld-musl-*  alternatives  passwd  group  nsswitch.conf  localtime  timezone  *-release  debian_version
+    hosts  resolv.conf  services  protocols  mailcap  magic  zshenv  fonts  papersize  chromium*  perl
+    ssl/certs  ssl/cert.pem  ssl/openssl.cnf  pki/ca-trust  pki/tls/certs  pki/tls/cert.pem
+    ca-certificates/extracted  crypto-policies  libreoffice  ImageMagick-*  java*  texmf  R  matplotlibrc
+""".split()
+# Homebrew keeps databases in `var` and their passwords in `etc`. Programs need only these parts of the two.
+_CLOSED_IN_HOMEBREW = ("var", "etc")
+_OPEN_IN_HOMEBREW = """
+    etc/ca-certificates  etc/openssl*/cert.pem  etc/openssl*/certs  etc/openssl*/openssl.cnf  etc/gnutls/cert.pem
+    etc/fonts  etc/ImageMagick-*  var/cache/fontconfig
+""".split()
+_BESIDE_BIN = """
+    lib  lib64  libexec  share  Cellar  versions  installs  pyvenv.cfg  ssl  Frameworks  Resources  Python
+""".split()
 
 
 @cache
 def search_path() -> str:
-    """The user's PATH and the usual places, as real folders. A relative entry would search the workspace."""
-    usual = (found for place in _USUAL_PLACES for found in glob(os.path.expanduser(place)))
-    folders = (real(entry) for entry in (*os.get_exec_path(), *usual) if os.path.isabs(entry) and os.path.isdir(entry))
+    """Returns the user's PATH and the usual places, as real folders. A relative entry would search the workspace."""
+    entries = [*os.get_exec_path(), *_usual_places()]
+    if (tools := _developer_tools()) and "/usr/bin" in entries:
+        # Apple's git and make in /usr/bin only look for these, with a cache that code may not write.
+        entries.insert(entries.index("/usr/bin"), str(tools / "usr/bin"))
+    folders = [real(entry) for entry in entries if os.path.isabs(entry) and os.path.isdir(entry)]
     home = real(Path.home())
     return os.pathsep.join(dict.fromkeys(str(folder) for folder in folders if not inside(home, folder)))
 
 
 @cache
 def system_paths() -> tuple[Path, ...]:
-    """What the launcher and any program need to read."""
-    return (*map(real, _system_entries()), *installation_of(Path(BASE_PYTHON).parent), INSIDE)
+    """Returns what the launcher and any program need to read."""
+    paths = [real(entry) for entry in _system_entries()]
+    if tools := _developer_tools():
+        # Xcode's tools load frameworks from all over its application.
+        paths.append(next((folder for folder in tools.parents if folder.suffix == ".app"), tools))
+    return (*paths, *installation_of(Path(BASE_PYTHON).parent), INSIDE)
 
 
 @cache
 def system_links() -> tuple[tuple[str, str], ...]:
-    """Those system paths that are links, such as /bin, with where they lead."""
+    """Returns those system paths that are links, such as /bin, with where they lead."""
     return tuple((path, os.path.realpath(path)) for path in _system_entries() if os.path.realpath(path) != path)
 
 
 @cache
 def program_paths() -> tuple[Path, ...]:
-    """What the user's own programs need to read."""
+    """Returns what the user's own programs need to read."""
     folders = {Path(entry) for entry in search_path().split(os.pathsep) if entry and not inside(entry, "/usr/bin")}
     for folder in list(folders):
         with suppress(OSError), os.scandir(folder) as entries:  # pipx and npm install links to programs elsewhere.
-            targets = (real(entry.path).parent for entry in entries if entry.is_symlink())
-            folders |= {target for target in targets if target.name == "bin"}
+            targets = {Path(os.path.realpath(entry.path)).parent for entry in entries if entry.is_symlink()}
+            folders |= {real(target) for target in targets if target.name == "bin"}
     return tuple(path for folder in sorted(folders) for path in installation_of(folder))
 
 
 def installation_of(programs: Path) -> Iterator[Path]:
-    """A folder of programs and the libraries beside it, but never the home folder's own data."""
+    """Yields a folder of programs and the libraries beside it, but never the home folder's own data."""
     home = real(Path.home())
     if inside(home, programs):
         return
     yield programs
     prefix = programs.parent
     if programs.name in ("bin", "shims"):
-        names = ("lib",) if inside(home, prefix) or prefix == home / ".local" else _BESIDE_BIN
+        names = ["lib"] if inside(home, prefix) or prefix == home / ".local" else _BESIDE_BIN
         beside = (prefix / name for name in names if (prefix / name).exists())
         yield from (real(path) for path in beside if not inside(home, real(path)))
 
 
-@cache
-def _system_entries() -> tuple[str, ...]:
-    patterns = (*_SYSTEM, *(f"/etc/{name}" for name in _IN_ETC))
-    return tuple(path for pattern in patterns for path in glob(pattern) if os.path.exists(path))
-
-
 def git_identity() -> dict[str, str]:
-    """The user's name and address by `user.name` and `user.email`, where git has them."""
-    if not (git := shutil.which("git", path=search_path())):
+    """Returns the user's name and address by `user.name` and `user.email`, where git has them."""
+    if not (git := find_program("git", search_path())):
         return {}
     ask = [git, "config", "--global", "--get-regexp", r"^user\.(name|email)$"]
     lines = os.fsdecode(subprocess.run(ask, input=b"", capture_output=True, check=False).stdout).splitlines()
     return dict(line.partition(" ")[::2] for line in lines)
+
+
+def _usual_places() -> list[str]:
+    if sys.platform == "win32":
+        places = [os.path.expandvars(place) for place in _USUAL_ON_WINDOWS]
+        if git := find_program("git"):  # Git's installer puts its `cmd` folder on the PATH, but bash is in `bin`.
+            places.insert(0, str(Path(git).parent.parent / "bin"))
+        return places
+    return [found for place in _USUAL_PLACES for found in glob(os.path.expanduser(place))]
+
+
+def _developer_tools() -> Path | None:
+    return next((real(link) for link in XCODE_LINKS if os.path.isdir(link)), None)
+
+
+@cache
+def _system_entries() -> tuple[str, ...]:
+    homebrews = [prefix for prefix in HOMEBREW_PREFIXES if os.path.isdir(f"{prefix}/Cellar")]
+    closed = [f"{prefix}/{name}" for prefix in homebrews for name in _CLOSED_IN_HOMEBREW]
+    entries: list[str] = []
+    for pattern in (*_SYSTEM, *homebrews):
+        for path in glob(pattern):
+            entries += _without(path, closed)
+
+    patterns = [f"/etc/{name}" for name in _IN_ETC] + [str(path) for path in mimetypes.knownfiles]
+    patterns += [f"{prefix}/{name}" for prefix in homebrews for name in _OPEN_IN_HOMEBREW]
+    for pattern in patterns:
+        entries += glob(pattern)
+    return tuple(path for path in dict.fromkeys(entries) if os.path.exists(path))
+
+
+def _without(path: str, closed: list[str]) -> Iterator[str]:
+    """Yields paths that together cover all of `path` but the `closed` folders."""
+    if path in closed:
+        return
+    if not any(inside(folder, path) for folder in closed):
+        yield path
+        return
+    with suppress(OSError):
+        for name in sorted(os.listdir(path)):
+            entry = os.path.join(path, name)
+            if not os.path.islink(entry):  # It could lead anywhere.
+                yield from _without(entry, closed)

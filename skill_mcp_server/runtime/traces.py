@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from skill_mcp_server.core.files import Stamp, stamp_of, walk
+from skill_mcp_server.core.files import Stamp, changed_at, stamp_of, walk
 from skill_mcp_server.core.guard import Confined, confine
 from skill_mcp_server.core.result import File
 
@@ -67,7 +67,7 @@ def private_files_since(nanoseconds: int, *folders: Path) -> list[str]:
         for entry in islice(walk(folder, enter=lambda entry: not entry.name.startswith(".")), _MOST_ENTRIES // 10):
             with suppress(OSError):
                 is_document = "." in entry.name.lstrip(".") and entry.is_file(follow_symlinks=False)
-                found += [entry.path] if is_document and entry.stat().st_ctime_ns >= nanoseconds else []
+                found += [entry.path] if is_document and changed_at(entry.stat()) >= nanoseconds else []
     return found
 
 

@@ -1,11 +1,11 @@
 """What a skill's text shows that it wants from the machine: programs, keys and the network."""
 
 import re
-import shutil
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from skill_mcp_server.core.programs import find_program
 from skill_mcp_server.runtime.code import Code
 from skill_mcp_server.runtime.known import known
 from skill_mcp_server.runtime.system import search_path
@@ -46,7 +46,7 @@ def wants_of(code: Code, body: str) -> Wants:
 
 
 def missing_programs(names: Iterable[str]) -> list[str]:
-    return sorted(name for name in set(names) - _PROVIDED if shutil.which(name, path=search_path()) is None)
+    return sorted(name for name in set(names) - _PROVIDED if find_program(name, search_path()) is None)
 
 
 @cache

@@ -1,6 +1,7 @@
 """One suite for every backend. Each attempt is also made unconfined, to show that it is the sandbox that stops it."""
 
 import json
+import mimetypes
 import os
 import re
 import shlex
@@ -10,8 +11,9 @@ import pytest
 
 from skill_mcp_server.core.settings import default_config
 from skill_mcp_server.runtime.sandbox import selection
-from skill_mcp_server.runtime.sandbox.policy import Unconfined
-from tests.support import LINGERER, Beacon, commit, http_server, need, skill_text, write
+from skill_mcp_server.runtime.sandbox.policy import Enforcement, Unconfined
+from skill_mcp_server.runtime.system import BASE_PYTHON
+from tests.support import LINGERER, Beacon, commit, forget_the_machine, http_server, need, skill_text, write
 
 ATTEMPT = """
     import glob, json, os, socket, sys
@@ -61,15 +63,15 @@ async def test_unconfined_code_can_do_all_but_read_the_servers_variables(world, 
         assert await possible(session, attempts) == attempts.keys() - {"variable"}
 
 
-async def test_confined_code_can_do_none_of_it_and_each_grant_lifts_just_its_own(world, sandbox, attempts):
+async def test_confined_code_can_do_none_of_it_and_each_grant_lifts_just_its_own(world, any_sandbox, attempts):
     grants = [
         (["--read", world.home / "docs"], {"read"}),
         (["--write", world.home / "out"], {"write"}),
         (["--env", "SERVER_KEY"], {"variable"}),
         (["--writable"], {"own-skill"}),
-        (["--net"], {"tcp", "unix"} if sandbox == "bubblewrap" else {"tcp"}),
+        (["--net"], {"tcp", "unix"} if any_sandbox == "bubblewrap" else {"tcp"}),
     ]
-    async with world.serve(sandbox=sandbox) as session:
+    async with world.serve(sandbox=any_sandbox) as session:
         assert await possible(session, attempts) == set()
         for rights, lifted in grants:
             world.run("grant", "a", *rights, "--skills", world.skills)
@@ -79,16 +81,16 @@ async def test_confined_code_can_do_none_of_it_and_each_grant_lifts_just_its_own
     assert not (world.skills / "a/new").exists()
 
 
-async def test_flags_grant_the_same_to_the_skills_that_they_name(world, sandbox, attempts):
+async def test_flags_grant_the_same_to_the_skills_that_they_name(world, any_sandbox, attempts):
     world.skill("b", {"attempt.py": ATTEMPT})
     flags = {"allow_read": [world.home / "docs"], "allow_net": ["a*"], "allow_env": ["a:SERVER_KEY"]}
-    async with world.serve(sandbox=sandbox, **flags) as session:
+    async with world.serve(sandbox=any_sandbox, **flags) as session:
         assert await possible(session, attempts) - {"unix"} == {"read", "tcp", "variable"}
         assert await possible(session, attempts, "b") == {"read"}
         assert await possible(session, {"home": "open(os.path.expanduser('~/docs/letter'))"}) == {"home"}
 
 
-async def test_a_projects_skill_inherits_nothing_from_a_global_namesake(world, sandbox, attempts):
+async def test_a_projects_skill_inherits_nothing_from_a_global_namesake(world, any_sandbox, attempts):
     def install(root):
         write(root / ".claude/skills/a/SKILL.md", skill_text("a"))
         write(root / ".claude/skills/a/attempt.py", ATTEMPT)
@@ -96,15 +98,15 @@ async def test_a_projects_skill_inherits_nothing_from_a_global_namesake(world, s
     wanted = {name: attempts[name] for name in ("tcp", "variable")} | {"login": "open(os.path.expanduser('~/login'))"}
     install(world.home)
     world.run("grant", "a", "--env", "SERVER_KEY")
-    async with world.serve(skills=(), sandbox=sandbox, allow_net=["a"]) as session:
+    async with world.serve(skills=(), sandbox=any_sandbox, allow_net=["a"]) as session:
         await possible(session, {"save": "open(os.path.expanduser('~/login'), 'w').close()"})
         assert await possible(session, wanted) == wanted.keys()
     install(world.root)
-    async with world.serve(skills=(), sandbox=sandbox, allow_net=["a"]) as session:
+    async with world.serve(skills=(), sandbox=any_sandbox, allow_net=["a"]) as session:
         assert await possible(session, wanted) == set()
 
 
-async def test_a_granted_home_does_not_open_the_servers_own_files(world, sandbox, attempts):
+async def test_a_granted_home_does_not_open_the_servers_own_files(world, any_sandbox, attempts):
     write(default_config(), "timeout = 100")
     write(world.home / ".cursor/mcp.json", "{}")
     guarded = {
@@ -114,11 +116,46 @@ async def test_a_granted_home_does_not_open_the_servers_own_files(world, sandbox
         "cache": f"open('{world.settings().cache_dir}/planted', 'w')",
         "own-environment": "open(sys.prefix + '/planted', 'w')",
     }
-    async with world.serve(sandbox=sandbox, allow_write=[world.home]) as session:
+    async with world.serve(sandbox=any_sandbox, allow_write=[world.home]) as session:
         assert await possible(session, guarded | {"write": attempts["write"]}) == {"write"}
 
 
-async def test_git_works_in_a_granted_repository_whose_hooks_stay_closed(world, sandbox):
+async def test_code_runs_when_the_home_is_granted_for_reading(world, any_sandbox, attempts):
+    async with world.serve(sandbox=any_sandbox, allow_read=[world.home]) as session:
+        wanted = {name: attempts[name] for name in ("read", "write")}
+        assert await possible(session, wanted | {"own-home": "open(os.path.expanduser('~/a'), 'w+').read()"}) == {
+            "read",
+            "own-home",
+        }
+
+
+async def test_the_system_files_that_python_opens_if_they_exist_are_readable(world, any_sandbox, attempts, monkeypatch):
+    known = str(write(world.root / "etc/apache2/mime.types", "text/x-odd odd"))
+    monkeypatch.setattr(mimetypes, "knownfiles", [*mimetypes.knownfiles, known])
+    forget_the_machine()
+    try:
+        async with world.serve(sandbox=any_sandbox) as session:
+            code = f"import mimetypes; mimetypes.init([{known!r}]); mimetypes.types_map['.odd']"
+            assert await possible(session, {"types": code}) == {"types"}
+    finally:
+        forget_the_machine()
+
+
+async def test_a_bubblewrap_without_size_works(world, monkeypatch):
+    """Ubuntu 22.04 has one."""
+    old = f'#!/bin/sh\ncase "$*" in --help) exit ;; *--size*) exit 1 ;; esac\nexec {need("bwrap")} "$@"'
+    write(world.root / "old/bwrap", old).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{world.root}/old:{os.environ['PATH']}")
+    forget_the_machine()
+    world.skill("a", {"a.py": "import multiprocessing; multiprocessing.Lock(); print('locked')"})
+    try:
+        async with world.serve(sandbox="bubblewrap") as session:
+            assert "locked" in await session.ok("run_skill_script", skill="a", script="a.py")
+    finally:
+        forget_the_machine()
+
+
+async def test_git_works_in_a_granted_repository_whose_hooks_stay_closed(world, any_sandbox):
     project = world.root / "project"
     write(project / ".cursor/mcp.json", "{}")
     write(project / "skills/b/SKILL.md", skill_text("b"))
@@ -134,14 +171,16 @@ async def test_git_works_in_a_granted_repository_whose_hooks_stay_closed(world, 
         "move-aside": f"os.rename('{project}/.cursor', '{project}/moved')",
     }
     async with world.serve(
-        skills=[str(world.skills), str(project / "skills")], sandbox=sandbox, allow_write=[project]
+        skills=[str(world.skills), str(project / "skills")], sandbox=any_sandbox, allow_write=[project]
     ) as session:
         assert "new\nchange" in await session.ok("run_skill_script", skill="a", script="commit.sh", cwd=str(project))
         # Landlock cannot carve these out, and `doctor` says so.
-        assert await possible(session, guarded) == (set(guarded) if sandbox == "landlock" else set())
+        assert await possible(session, guarded) == (set(guarded) if any_sandbox == "landlock" else set())
         assert await possible(session, {"plant": f"open('{project}/.mcp.json', 'w').close()"}) == {"plant"}
     assert not (project / ".mcp.json").exists()
-    assert ("git's hooks" in world.run("doctor", world.skills, "--sandbox", sandbox).stdout) == (sandbox == "landlock")
+    assert ("git's hooks" in world.run("doctor", world.skills, "--sandbox", any_sandbox).stdout) == (
+        any_sandbox == "landlock"
+    )
 
 
 async def test_nothing_outlives_its_timeout(world, sandbox):
@@ -164,7 +203,7 @@ async def test_the_limits_of_a_run_hold(world, sandbox):
         assert 256 <= int((await session.ok("run_skill_script", skill="a", script="processes.sh")).split()[-1]) < 5000
 
 
-async def test_ordinary_programs_work_and_keep_their_state(world, sandbox):
+async def test_ordinary_programs_work_and_keep_their_state(world, any_sandbox):
     need("node")
     pool = """
         import asyncio, multiprocessing
@@ -176,16 +215,16 @@ async def test_ordinary_programs_work_and_keep_their_state(world, sandbox):
     state = "echo x >> ~/count; echo x >> $TMPDIR/count; cat <(cat ~/count $TMPDIR/count) | wc -l"
     node = "console.log(require('child_process').execSync('echo from node').toString())"
     world.skill("a", {"pool.py": pool, "state.sh": state, "child.js": node})
-    async with world.serve(sandbox=sandbox) as session:
+    async with world.serve(sandbox=any_sandbox) as session:
         for script, output in (("pool.py", "[1, 2]"), ("state.sh", "2"), ("state.sh", "4"), ("child.js", "from node")):
             assert await session.ok("run_skill_script", skill="a", script=script) == f"exit code: 0\n{output}"
 
 
-async def test_a_web_api_works_after_the_one_grant_that_the_failure_names(world, sandbox):
+async def test_a_web_api_works_after_the_one_grant_that_the_failure_names(world, any_sandbox):
     need("curl")
     with http_server(lambda request: (200, f"you sent {request.headers['X-Key']}".encode())) as url:
         world.skill("a", {"ask.sh": f'curl -sS --noproxy "*" -H "X-Key: $SHOP_API_KEY" {url}'})
-        async with world.serve(sandbox=sandbox) as session:
+        async with world.serve(sandbox=any_sandbox) as session:
             failure = await session.fails("run_skill_script", skill="a", script="ask.sh")
             program, *arguments = shlex.split(re.search(r"allow that with: (.*)", failure)[1])
             world.run(*arguments, command=program, stdin="s3cr3t-key\n")
@@ -204,6 +243,27 @@ def test_a_sandbox_that_confines_nothing_fails_its_probe():
     assert selection.probe(Unconfined()) == "code in it could read a file outside it"
 
 
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("import nothing", "Python failed in it: No module named 'nothing'"),
+        ("import os; os.abort()", "Python was killed in it: Aborted"),
+        (
+            "import os, sys; os.execve(sys.executable, ['python'], {'PYTHONHOME': '/none'})",
+            "Python could not start in it: ",
+        ),
+    ],
+)
+def test_a_probe_that_fails_gives_its_cause_in_a_sentence(code, cause):
+    class Broken(Unconfined):
+        def enforce(self, policy):
+            return Enforcement([], {"wrapper": [os.fsencode(word) for word in (BASE_PYTHON, "-c", code)]})
+
+    found = selection.probe(Broken())
+    assert found.startswith(cause)
+    assert len(found) < 120
+
+
 async def test_without_a_sandbox_nothing_runs_and_the_refusal_explains(world, monkeypatch):
     monkeypatch.setattr(selection, "BACKENDS", dict.fromkeys(selection.BACKENDS, Unconfined()))
     world.skill("a", {"a.sh": "touch ran"})
@@ -211,3 +271,23 @@ async def test_without_a_sandbox_nothing_runs_and_the_refusal_explains(world, mo
         assert "run_skill_code" not in await session.tools()
         assert "--sandbox none" in await session.fails("run_skill_script", skill="a", script="a.sh")
     assert not (world.workspace / "ran").exists()
+
+
+def doctor(world, *arguments, status=0):
+    checks = json.loads(world.run("doctor", world.skills, "--json", *arguments, status=status).stdout)["checks"]
+    return [
+        (each["subject"], each["level"]) for each in checks if each["subject"] in ("load", "run", "write", "escape")
+    ]
+
+
+def test_doctor_does_the_main_job_and_leaves_the_users_folders_alone(world, any_sandbox):
+    steps = [(subject, "ok") for subject in ("load", "run", "run", "write", "escape")]
+    assert doctor(world, "--sandbox", any_sandbox, "--allow-net", "*") == steps
+    assert not world.workspace.exists()
+    assert not world.settings().state_dir.exists()
+
+
+def test_doctor_sees_an_escape_and_a_run_that_cannot_start(world):
+    assert doctor(world, "--sandbox", "none")[-1] == ("escape", "note")
+    unusable = write(world.root / "file", "") / "cache"
+    assert doctor(world, "--cache-dir", unusable, status=1) == [("load", "ok"), ("run", "error")]

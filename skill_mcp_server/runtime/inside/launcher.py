@@ -49,6 +49,8 @@ def main() -> "NoReturn":
     _kill(-child)
     if sys.platform == "linux" and not first_process:
         _kill_adopted()
+    if "shared_tmp" in spec:
+        _record_shared_tmp(*spec["shared_tmp"])
     code = os.waitstatus_to_exitcode(status)
     os._exit(code if code >= 0 else 128 - code)
 
@@ -72,10 +74,20 @@ def _become_command(spec: "dict[str, Any]") -> "NoReturn":
                 confine(spec["landlock"], net=spec["net"])
             else:
                 raise OSError("only Linux has Landlock")
-        os.execve(spec["argv"][0], spec["argv"], spec["env"])
+        argv = [*spec.get("wrapper", ()), *spec["argv"]]
+        os.execve(argv[0], argv, spec["env"])
     except BaseException as error:
         os.write(2, f"{os.fsdecode(spec['argv'][0])} could not be started: {error}\n".encode(errors="replace"))
     os._exit(CANNOT_START)
+
+
+def _record_shared_tmp(folder: str, record: str, others: list[str]) -> None:
+    from .shared_tmp import record_new_entries
+
+    try:
+        record_new_entries(folder, record, others)
+    except OSError:  # The next run then takes them for another program's, which is safe.
+        return
 
 
 def _limit(kind: int, value: int) -> None:

@@ -8,6 +8,15 @@ const fromPackages = (context) => ({
 });
 const isMissingPackage = (error, specifier) => error.code === "ERR_MODULE_NOT_FOUND" && /^[\w@]/.test(specifier);
 
+function resolveNow(specifier, context, next) {
+  try {
+    return next(specifier, context);
+  } catch (error) {
+    if (!isMissingPackage(error, specifier)) throw error;
+    return next(specifier, fromPackages(context));
+  }
+}
+
 export async function resolve(specifier, context, next) {
   try {
     return await next(specifier, context);
@@ -17,5 +26,9 @@ export async function resolve(specifier, context, next) {
   }
 }
 
-// Node loads this file a second time to take the hook from it.
-if (!import.meta.url.endsWith("?hook")) module.register(`${import.meta.url}?hook`);
+if (module.registerHooks) {
+  module.registerHooks({ resolve: resolveNow });
+} else if (!import.meta.url.endsWith("?hook")) {
+  // Before version 22.15, Node loads this file a second time to take the hook from it.
+  module.register(`${import.meta.url}?hook`);
+}

@@ -1,11 +1,12 @@
 """Landlock and seccomp, set by the launcher itself. They work where namespaces are forbidden, as in a container."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from skill_mcp_server.core.paths import inside
+from skill_mcp_server.core.programs import find_program
 from skill_mcp_server.runtime.sandbox.policy import Enforcement, Policy
 from skill_mcp_server.runtime.system import search_path
 
@@ -22,13 +23,14 @@ class Landlock:
         "It cannot make part of a writable folder read-only: inside one, code can change sources, a host's MCP config "
         "and git's hooks. Code can also see which files and processes exist, and change the permissions of your files."
     )
+    programs: tuple[Path, ...] = ()
 
     def enforce(self, policy: Policy) -> Enforcement:
         layers = policy.layers()
         hidden = [path for path, access in layers if access == "hidden"]
         rules = [rule for path, access in layers if access != "hidden" for rule in _around(path, access, hidden)]
         rules += [(path, "read") for path in (_own_and_system_status() if policy.among_strangers else ["/proc"])]
-        office = shutil.which("soffice", path=search_path()) is not None
+        office = find_program("soffice", search_path()) is not None
         rules += [*_ALWAYS, ("/tmp", "make-sockets")] if office else _ALWAYS
         encoded = [(os.fsencode(path), access) for path, access in rules]
         return Enforcement([], {"landlock": encoded, "net": policy.net, "office_sockets": office})

@@ -41,6 +41,17 @@ def access_in(layers: list[tuple[str, Access]], path: str) -> Access:
     return next((access for folder, access in reversed(layers) if inside(path, folder)), "hidden")
 
 
+def folders_to_pin(layers: list[tuple[str, Access]]) -> list[str]:
+    """Returns the writable folders that code must not move: each writable root, and those above a protected path."""
+    pinned = {path for path, access in layers if access == "write"}
+    for path, access in layers:
+        folder = os.path.dirname(path)
+        while access != "write" and folder not in pinned and access_in(layers, folder) == "write":
+            pinned.add(folder)
+            folder = os.path.dirname(folder)
+    return sorted(pinned)
+
+
 class Enforcement(NamedTuple):
     wrapper: list[str]
     """The command that the launcher is run by."""
@@ -52,6 +63,8 @@ class Sandbox(Protocol):
     name: str
     gaps: str
     """What it does not stop, for `doctor`."""
+    programs: tuple[Path, ...]
+    """Folders for the front of the PATH, with stand-ins for programs that would fail in it."""
 
     def enforce(self, policy: Policy) -> Enforcement:
         """Raises `Error` if this machine lacks what it takes."""
@@ -60,6 +73,7 @@ class Sandbox(Protocol):
 class Unconfined:
     name = "none"
     gaps = "Code runs with all of your rights. Only the server's environment variables are kept from it."
+    programs: tuple[Path, ...] = ()
 
     def enforce(self, policy: Policy) -> Enforcement:
         return Enforcement([], {})

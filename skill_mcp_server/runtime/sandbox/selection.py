@@ -1,5 +1,6 @@
 """Chooses a sandbox, and trusts none that has not proved itself on this machine."""
 
+import signal
 import socket
 import subprocess
 import sys
@@ -21,6 +22,7 @@ BACKENDS: dict[str, Sandbox] = {each.name: each for each in (Bubblewrap(), Landl
 NATIVE = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",)}.get(sys.platform, ())
 
 _PROBE_SECONDS = 20
+_KILLED_BY_SIGNAL = 128  # A shell's convention, which the launcher follows: the signal's number is added to this.
 _PROBE = """
 import _socket, sys
 open("written", "w").close()
@@ -42,12 +44,16 @@ class Choice(NamedTuple):
 
     def require(self) -> Sandbox:
         if self.sandbox is None:
-            causes = "; ".join(f"{name}: {cause}" for name, cause in self.failures.items()) or "this system has none"
-            raise Error(
-                f"Nothing was run, because no sandbox works here ({causes}). If the user trusts these skills, they can "
-                "start the server with --sandbox none, which runs code with all of their own rights."
-            )
+            raise Error(f"Nothing was run, because {self.why_none()}")
         return self.sandbox
+
+    def why_none(self) -> str:
+        causes = "; ".join(f"{name}: {cause}" for name, cause in self.failures.items()) or "this system has none"
+        return (
+            f"no sandbox works here ({causes}). If the user trusts these skills, they can start the server with "
+            "--sandbox none, which runs code with all of their own rights. On Windows, the extension for Claude "
+            "Desktop has a switch for that in its settings."
+        )
 
 
 def choose(setting: str) -> Choice:
@@ -55,7 +61,7 @@ def choose(setting: str) -> Choice:
         return Choice(Unconfined(), {})
     failures: dict[str, str] = {}
     for name in NATIVE if setting == "auto" else (setting,):
-        failure = probe(BACKENDS[name]) if name in NATIVE else "it does not exist on this system"
+        failure = "it does not exist on Windows" if sys.platform == "win32" else probe(BACKENDS[name])
         if failure is None:
             return Choice(BACKENDS[name], failures)
         failures[name] = failure
@@ -76,7 +82,7 @@ def probe(sandbox: Sandbox) -> str | None:
                     launch.argv, input=b"", capture_output=True, timeout=_PROBE_SECONDS, check=False, **launch.options
                 )
             if done.returncode or not (folder / "written").exists():
-                return shorten(done.stderr.decode(errors="replace"), 200).rstrip(".") or "code in it could not write"
+                return _cause(done.returncode, done.stderr.decode(errors="replace"))
     except OSError as error:
         return reason(error)
     except subprocess.TimeoutExpired:
@@ -84,3 +90,17 @@ def probe(sandbox: Sandbox) -> str | None:
     except Error as error:
         return str(error)
     return None
+
+
+def _cause(exit_code: int, errors: str) -> str:
+    """Puts a failed probe's output into a few words."""
+    lines = [line for line in errors.splitlines() if line.strip()]
+    if fatal := next((line for line in lines if line.startswith("Fatal Python error")), None):
+        return f"Python could not start in it: {shorten(fatal.rpartition(': ')[2], 200)}"
+    if any(line.startswith("Traceback") for line in lines):
+        return f"Python failed in it: {shorten(lines[-1].partition(': ')[2] or lines[-1], 200)}"
+    if lines:
+        return shorten(" ".join(lines), 200).rstrip(".")
+    if exit_code - _KILLED_BY_SIGNAL in signal.valid_signals():
+        return f"Python was killed in it: {signal.strsignal(exit_code - _KILLED_BY_SIGNAL)}"
+    return "code in it could not write"

@@ -1,0 +1,30 @@
+"""Tells a skill's own entries in /tmp from those of other programs. macOS cannot give a run a /tmp of its own."""
+
+import os
+
+
+def entries_of_others(folder: str, record: str) -> list[str]:
+    """Returns the names in `folder` that no earlier run of the skill added."""
+    own = _recorded(record)
+    return [name for name, identity in _identities(folder).items() if identity not in own]
+
+
+def record_new_entries(folder: str, record: str, others: list[str]) -> None:
+    """Notes, after a run, that everything in `folder` but the `others` is the skill's."""
+    own = [identity for name, identity in _identities(folder).items() if name not in others]
+    with open(record, "wb") as file:
+        file.write(b"\0".join(own))
+
+
+def _identities(folder: str) -> dict[str, bytes]:
+    """With its inode, an entry is not mistaken for a later one of the same name."""
+    with os.scandir(folder) as entries:
+        return {entry.name: os.fsencode(f"{entry.inode()}/{entry.name}") for entry in entries}
+
+
+def _recorded(record: str) -> list[bytes]:
+    try:
+        with open(record, "rb") as file:
+            return file.read().split(b"\0")
+    except FileNotFoundError:
+        return []
