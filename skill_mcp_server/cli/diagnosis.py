@@ -1,23 +1,25 @@
 """What `doctor` looks at."""
 
 import os
-import shutil
 import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import aclosing, closing
 from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
 
+from skill_mcp_server.cli.findings import Finding
 from skill_mcp_server.cli.options import run
+from skill_mcp_server.cli.self_test import self_test
 from skill_mcp_server.core import config
 from skill_mcp_server.core.commands import shell_line
 from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.programs import find_program
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.text import count
 from skill_mcp_server.hosts.entries import ENTRY_NAME
 from skill_mcp_server.hosts.installations import installations
+from skill_mcp_server.runtime.sandbox.selection import choose
 
 _PROGRAMS = {
     "bash": "shell scripts",
@@ -30,14 +32,8 @@ _PROGRAMS = {
 }
 
 
-class Finding(NamedTuple):
-    subject: str
-    level: Literal["ok", "note", "error"]
-    message: str
-
-
 def diagnose(settings: Settings) -> list[Finding]:
-    local = [*_skills(settings), *_sandbox(settings), *_programs(), *_folders(settings), *_hosts()]
+    local = [*_skills(settings), *_main_job(settings), *_programs(), *_folders(settings), *_hosts()]
     return [*local, *_upstreams(settings), *_model(settings), *_embeddings(settings)]
 
 
@@ -64,22 +60,19 @@ def _skills(settings: Settings) -> Iterator[Finding]:
             )
 
 
-def _sandbox(settings: Settings) -> Iterator[Finding]:
-    from skill_mcp_server.runtime.sandbox.selection import choose
-
+def _main_job(settings: Settings) -> Iterator[Finding]:
+    name = None
     if settings.read_only:
         yield Finding("sandbox", "ok", "Not needed: --read-only runs nothing.")
-        return
-    choice = choose(settings.sandbox)
-    try:
-        sandbox = choice.require()
-    except Error as error:
-        yield Finding("sandbox", "error", str(error).replace("Nothing was run", "No code will run"))
-        return
-    yield Finding("sandbox", "note" if sandbox.name == "none" else "ok", sandbox.name)
-    yield Finding("sandbox", "note", sandbox.gaps)
-    for name, cause in choice.failures.items():
-        yield Finding("sandbox", "note", f"{name} would be stronger, but does not work: {cause}.")
+    elif (choice := choose(settings.sandbox)).sandbox:
+        name = choice.sandbox.name
+        yield Finding("sandbox", "note" if name == "none" else "ok", name)
+        yield Finding("sandbox", "note", choice.sandbox.gaps)
+        for stronger, cause in choice.failures.items():
+            yield Finding("sandbox", "note", f"{stronger} would be stronger, but does not work: {cause}.")
+    else:
+        yield Finding("sandbox", "error", f"No code will run, because {choice.why_none()}")
+    yield from run(partial(self_test, settings, sandbox=name))
 
 
 def _programs() -> Iterator[Finding]:
@@ -93,7 +86,7 @@ def _programs() -> Iterator[Finding]:
     except FileNotFoundError:
         yield Finding("uv", "error", "Missing, so no code can run. Install this package again, with its dependencies.")
     for name, purpose in _PROGRAMS.items():
-        path = shutil.which(name, path=search_path())
+        path = find_program(name, search_path())
         yield Finding(name, "ok", path) if path else Finding(name, "note", f"Not found. Install it for {purpose}.")
 
 

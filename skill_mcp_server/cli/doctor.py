@@ -3,7 +3,6 @@ from functools import partial
 
 import click
 
-from skill_mcp_server.cli.diagnosis import diagnose
 from skill_mcp_server.cli.options import SettingsCommand, json_option, print_json, sources_argument, with_settings
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.text import printable
@@ -14,7 +13,9 @@ from skill_mcp_server.core.text import printable
 @json_option
 @partial(with_settings, sees_hosts=True)
 def command(settings: Settings, as_json: bool) -> None:
-    """Say what works on this machine, and how to mend the rest. Exits 1 if something is broken."""
+    """Run a skill as a test, say what works on this machine, and how to mend the rest. Exits 1 on a fault."""
+    from skill_mcp_server.cli.diagnosis import diagnose
+
     findings = diagnose(settings)
     if as_json:
         print_json({"checks": [finding._asdict() for finding in findings]})

@@ -1,11 +1,12 @@
 """Lets a command that was given no source see the skills that the user's hosts serve."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import click
 
 from skill_mcp_server.core.commands import shell_line
-from skill_mcp_server.core.settings import Settings, flag_of
+from skill_mcp_server.core.settings import OPTIONS, Settings, flag_of
 from skill_mcp_server.core.text import printable
 from skill_mcp_server.hosts.installations import installations
 
@@ -21,6 +22,12 @@ def with_host_sources(settings: Settings) -> Settings:
         if new := [source for source in installation.usable_sources() if source not in sources]:
             sources += new
             _say(f"Including the skills that {title} serves: {', '.join(new)}")
+        # `doctor` should try the sandbox that the host's server uses.
+        if settings.sandbox == "auto" and installation.entry.is_ours and not installation.in_project:
+            for value in installation.entry.values_of("--sandbox"):
+                settings = replace(
+                    settings, sandbox=OPTIONS["sandbox"].convert(value, where=str(installation.path), base=Path())
+                )
         for name in _PLACES:
             for value in installation.entry.values_of(flag_of(name)):
                 if installation.entry.is_ours and value != str(getattr(settings, name)):
