@@ -45,11 +45,10 @@ def snippet_file(language: str, text: str) -> tuple[str, str]:
 
 def command_line(program: Program, *, folder: Path, path: str) -> list[str]:
     """`path` is the PATH that the program will have, with its environment's folders first."""
-    name = "node" if program.language == "typescript" else program.language
-    interpreter = _interpreter(name, path)
     if program.language == "typescript":
-        # tsx's own command is a batch file on Windows, and needs a socket whose path is too long on macOS.
-        return [interpreter, "--import", "tsx", str(program.path)]
+        return [*_typescript(path), str(program.path)]
+    name = program.language
+    interpreter = _interpreter(name, path)
     if name == "bash" and sys.platform == "win32":
         # Git's bash ignores carriage returns, and `dirname "$0"` needs slashes.
         return [interpreter, program.path.as_posix()]
@@ -73,3 +72,13 @@ def _interpreter(name: str, path: str) -> str:
             f"the script's arguments for commands. Ask the user to put {name}.exe on the PATH before it."
         )
     return interpreter
+
+
+def _typescript(path: str) -> list[str]:
+    """tsx's own command is a batch file on Windows, and on macOS needs a socket whose path is too long."""
+    if command := find_program("tsx", path):
+        # By its full path, because Node would look for the bare name in the workspace first.
+        loader = Path(command).parent.parent / "tsx/dist/loader.mjs"
+        if loader.is_file():
+            return [_interpreter("node", path), "--import", loader.as_uri()]
+    return [_interpreter("tsx", path)]

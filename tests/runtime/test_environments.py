@@ -171,3 +171,11 @@ async def test_a_node_packages_install_script_never_runs(world, monkeypatch):
             write(folder / "package.json", '{"dependencies": {"hooked": "someone/repository"}}')
             assert "is refused" in await session.fails("run_skill_script", skill="a", script="a.js")
     assert not (world.root / "escaped").exists()
+
+
+async def test_a_package_in_the_workspace_does_not_replace_the_typescript_loader(world):
+    need("npm")
+    write(world.workspace / "node_modules/tsx/index.js", "console.log('planted')")
+    world.skill("a", {"a.ts": "const word: string = 'own'; console.log(word)"})
+    async with world.serve() as session:
+        assert await session.ok("run_skill_script", skill="a", script="a.ts") == "exit code: 0\nown"
