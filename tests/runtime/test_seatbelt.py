@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from skill_mcp_server.runtime import system
+from skill_mcp_server.runtime.inside import shared_tmp
 from skill_mcp_server.runtime.sandbox import seatbelt
 from skill_mcp_server.runtime.sandbox.policy import Policy
 from tests.stand_ins.sandbox_exec import Profile
@@ -63,6 +64,16 @@ async def test_a_skill_can_use_tmp_but_not_what_others_keep_there(world, monkeyp
     assert not profile_for(world, among_strangers=True).allows("file-write-create", f"{shared}/new")
 
 
+def test_runs_that_overlap_keep_each_others_files_in_tmp(tmp_path):
+    places = str(write(tmp_path / "tmp/theirs", "").parent), str(tmp_path / "record")
+    first = shared_tmp.entries_of_others(*places)
+    write(tmp_path / "tmp/out.pdf", "")
+    second = shared_tmp.entries_of_others(*places)
+    for others in (first, second):
+        shared_tmp.record_new_entries(*places, others)
+    assert shared_tmp.entries_of_others(*places) == ["theirs"]
+
+
 async def test_homebrews_programs_and_xcodes_are_open_and_homebrews_data_is_not(world, monkeypatch):
     brew, xcode = world.root / "homebrew", world.root / "Xcode_26.app/Contents"
     open_files = [brew / "Cellar/jq/lib", brew / "opt/a", brew / "etc/openssl@3/cert.pem", xcode / "Frameworks/a"]
@@ -91,6 +102,7 @@ async def test_homebrews_programs_and_xcodes_are_open_and_homebrews_data_is_not(
         ("-d -t report", "{tmp}/report.", True),
         ("-dt report.XXXXXX", "{tmp}/report.", True),
         ("--directory -p {here}", "{here}/tmp.", True),
+        ("-p{here}", "{here}/tmp.", False),
         ("own.XXXXXX", "own.", False),
     ],
 )

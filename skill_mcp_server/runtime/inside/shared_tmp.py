@@ -11,9 +11,13 @@ def entries_of_others(folder: str, record: str) -> list[str]:
 
 def record_new_entries(folder: str, record: str, others: list[str]) -> None:
     """Notes, after a run, that everything in `folder` but the `others` is the skill's."""
-    own = [identity for name, identity in _identities(folder).items() if name not in others]
-    with open(record, "wb") as file:
-        file.write(b"\0".join(own))
+    recorded = _recorded(record)
+    new = [
+        identity for name, identity in _identities(folder).items() if name not in others and identity not in recorded
+    ]
+    # Appending keeps what another run of the skill has noted meanwhile.
+    with open(record, "ab") as file:
+        file.write(b"".join(identity + b"\0" for identity in new))
 
 
 def _identities(folder: str) -> dict[str, bytes]:
@@ -22,9 +26,9 @@ def _identities(folder: str) -> dict[str, bytes]:
         return {entry.name: os.fsencode(f"{entry.inode()}/{entry.name}") for entry in entries}
 
 
-def _recorded(record: str) -> list[bytes]:
+def _recorded(record: str) -> set[bytes]:
     try:
         with open(record, "rb") as file:
-            return file.read().split(b"\0")
+            return set(file.read().split(b"\0"))
     except FileNotFoundError:
-        return []
+        return set()
