@@ -103,7 +103,7 @@ def test_long_skills_and_long_output_arrive_whole(host):
     def read_on(request):
         """Follows the last result's directions, as a model would."""
         last = results(request)[-1][0]
-        if more := re.search(r"call load_skill for (\w+) with the same arguments and offset=(\d+)", last):
+        if more := re.search(r"call load_skill with skill=(\w+) and offset=(\d+)", last):
             return host.call("load_skill", skill=more[1], offset=int(more[2]))
         return None
 

@@ -21,6 +21,8 @@ class Page(NamedTuple):
     tool: str
     offset: int = 0
     reaches_end: bool = True
+    arguments: str = "the same arguments"
+    """What to give the tool, in words."""
 
 
 @dataclass(frozen=True)

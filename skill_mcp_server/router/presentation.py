@@ -96,7 +96,7 @@ def _fitted_page(text: str, page: Page, room: PageSize) -> str:
     if len(shown) == len(text) and page.reaches_end:
         return text
     offset = page.offset + len(shown)
-    return f"{shown}\n[There is more. To read on, call {page.tool} with the same arguments and offset={offset}.]"
+    return f"{shown}\n[There is more. To read on, call {page.tool} with {page.arguments} and offset={offset}.]"
 
 
 def _fitted_notes(notes: str, room: PageSize, workspace: Workspace) -> str:

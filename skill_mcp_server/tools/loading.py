@@ -14,7 +14,7 @@ from skill_mcp_server.core.files import is_tool_folder
 from skill_mcp_server.core.offload import Offload
 from skill_mcp_server.core.page_size import PageSize
 from skill_mcp_server.core.private import is_private
-from skill_mcp_server.core.result import Result
+from skill_mcp_server.core.result import Page, Result
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.formats import placeholders
 from skill_mcp_server.router.arguments import describe, validated
@@ -24,6 +24,8 @@ from skill_mcp_server.tools.guidance import guidance
 from skill_mcp_server.tools.reading import page_of, read_path
 from skill_mcp_server.tools.schemas import OFFSET, SKILL, field, offset_of, takes
 from skill_mcp_server.tools.services import Services
+
+_LONGEST_REPEATED_ARGUMENTS = 150
 
 
 class Loading:
@@ -71,8 +73,8 @@ class Loading:
         # Short notes come with the first page. Long ones, such as a list of many functions, are paged after the text.
         if not self._room_for_notes.holds("\n\n".join(notes)):
             text, notes = "\n\n".join([text, *notes]), []
-        page = page_of(text, f"load_skill for {skill.id}", offset, notes=() if offset else tuple(notes))
-        return replace(page, instructions=True)
+        page = Page("load_skill", offset, arguments=_arguments_in_words(skill, values))
+        return replace(page_of(text, page), notes=() if offset else tuple(notes), instructions=True)
 
     async def _load_skill(self, call: Call) -> Result:
         skill = call.skill()
@@ -136,3 +138,13 @@ class Loading:
             offset=offset_of(call),
             listed=lambda name: not (is_private(name) or is_tool_folder(name)),
         )
+
+
+def _arguments_in_words(skill: Skill, values: Json) -> str:
+    """A skill's own tool takes its values directly, and `load_skill` takes them as `arguments`."""
+    if not values:
+        return f"skill={skill.id}"
+    arguments = json.dumps(values, ensure_ascii=False)
+    if len(arguments) > _LONGEST_REPEATED_ARGUMENTS:
+        arguments = "(an object with exactly the same values as now, or the offset will not fit)"
+    return f"skill={skill.id}, arguments={arguments}"

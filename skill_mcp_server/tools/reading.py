@@ -27,10 +27,11 @@ _STRETCH_CHARS = limits.MIB
 _LONGEST_SECRET = 8192
 
 
-def page_of(text: str, tool: str, offset: int, *, notes: tuple[str, ...] = ()) -> Result:
+def page_of(text: str, page: Page) -> Result:
+    offset = page.offset
     if offset and offset >= len(text):
         raise Error(f"offset {offset} is past the end: the text has {len(text)} characters.")
-    return Result(text[offset:], page=Page(tool, offset), notes=notes)
+    return Result(text[offset:], page=page)
 
 
 def read_path(
@@ -38,7 +39,7 @@ def read_path(
 ) -> Result:
     if os.path.isdir(target.path):
         lines = [_entry(name, status) for name, status in target.entries() if listed(name)]
-        return page_of("\n".join([f"{target.path}{':' if lines else ' is empty.'}", *lines]), tool, offset)
+        return page_of("\n".join([f"{target.path}{':' if lines else ' is empty.'}", *lines]), Page(tool, offset))
     with target.open() as file:
         size = limits.size(os.fstat(file.fileno()).st_size)
         if image := image_in(file):

@@ -127,3 +127,12 @@ def test_a_head_and_a_tail_are_parts_that_fit(text, size, lines):
     assert room.holds(head)
     assert room.holds(tail)
     assert bool(head) == bool(text)
+
+
+async def test_the_way_on_from_a_skills_own_tool_spells_out_the_call(world):
+    world.skill("long", body="".join(f"{number} $ARGUMENTS\n" for number in range(3000)))
+    async with world.serve() as session:
+        first = await session.ok("skill_long", task="rain")
+        way_on = re.search(r"\n\[.* call (\w+) with skill=(\w+), arguments=(.*) and offset=(\d+)", first)
+        rest = await read_on(session, way_on[1], int(way_on[4]), skill=way_on[2], arguments=json.loads(way_on[3]))
+    assert first[: way_on.start()] + rest == "\n".join(f"{number} rain" for number in range(3000))
