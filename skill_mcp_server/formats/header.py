@@ -52,7 +52,7 @@ class Header:
 
     def metadata(self, kind: Kind, *, default_name: str, body: str, parameters: Json | None) -> Metadata:
         name = encodable(" ".join(as_text(self.fields.get("name")).split()))
-        description = self._description()
+        description = encodable(as_text(self.fields.get("description")))
         self._warn_of_missing(name, description)
         name = name or encodable(default_name)
         requires = [self.fields, self._metadata, *(_section(self._metadata, host) for host in _HOST_SECTIONS)]
@@ -61,7 +61,7 @@ class Header:
         return Metadata(
             kind=kind,
             name=name,
-            description=description or _first_paragraph(body) or name,
+            description=self._with_when_to_use(description or _first_paragraph(body) or name),
             version=encodable(as_text(self._get("version"))) or None,
             parameters=parameters,
             updated=as_text(self._get("updated") or self._get("last-updated"))[:10],
@@ -76,14 +76,13 @@ class Header:
             variables=tuple(name for section in requires for name in as_list(section.get("env"))),
         )
 
-    def _description(self) -> str:
+    def _with_when_to_use(self, description: str) -> str:
         """Claude Code shows `when_to_use` after the description, so authors often say only there when a skill fits."""
-        description = as_text(self.fields.get("description"))
         when = self._get("when-to-use")
         when_to_use = "; ".join(as_list(when)) if isinstance(when, list) else as_text(when)
-        if when_to_use not in description:
-            description = f"{description} {when_to_use}".strip()
-        return encodable(description)
+        if when_to_use in description:
+            return description
+        return f"{description} {encodable(when_to_use)}"
 
     def _warn_of_missing(self, name: str, description: str) -> None:
         stand_ins = {"name": "its file or folder names it", "description": "its first paragraph describes it"}
