@@ -1,11 +1,11 @@
-"""Usage: build.py [OUTPUT]. Packs the server as an extension that Claude Desktop installs with one click.
+"""Packs the server as an extension that Claude Desktop installs with one click.
 
 The host brings uv, which fetches a Python and the locked versions of the dependencies at the first start.
 """
 
+import argparse
 import json
 import re
-import sys
 import zipfile
 from pathlib import Path
 
@@ -43,6 +43,12 @@ def build(output: Path) -> None:
 
 
 if __name__ == "__main__":
-    output = Path(sys.argv[1]) if len(sys.argv) > 1 else ROOT / "dist/skill-mcp-server.mcpb"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "output", nargs="?", type=Path, default=ROOT / "dist", help="a .mcpb file, or its folder (dist)"
+    )
+    output = parser.parse_args().output
+    if output.suffix != ".mcpb":
+        output /= "skill-mcp-server.mcpb"
     build(output)
     print(f"Made {output}. Open it with Claude Desktop.")
