@@ -58,9 +58,9 @@ def authoring_place(settings: Settings) -> Source:
 
 
 def _all_places(settings: Settings, *, must_exist: bool) -> list[Place]:
-    served = [_place(text, settings) for text in settings.host_sources]
+    served = [place_of(text, settings) for text in settings.host_sources]
     if settings.skills:
-        return [_place(text, settings, must_exist=must_exist) for text in settings.skills] + served
+        return [place_of(text, settings, must_exist=must_exist) for text in settings.skills] + served
     defaults = _defaults()
     project = [place for place in defaults if place.source.from_working_directory]
     personal = [place for place in defaults if not place.source.from_working_directory]
@@ -84,7 +84,7 @@ def _defaults() -> list[Place]:
     return list(places.values())
 
 
-def _place(text: str, settings: Settings, *, must_exist: bool = True) -> Place:
+def place_of(text: str, settings: Settings, *, must_exist: bool = True) -> Place:
     prefix = ""
     if (match := _PREFIXED.fullmatch(text)) and not os.path.exists(settings.source_base / text):
         prefix, text = slug(match[1]), match[2]

@@ -39,7 +39,10 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(__version__, prog_name="skill-mcp-server")
 def cli() -> None:
-    """Serve folders of skills to any MCP host, and run their code in a sandbox."""
+    """Serve folders of skills to any MCP host, and run their code in a sandbox.
+
+    Every command also takes the settings, which `COMMAND --help-all` shows.
+    """
 
 
 def main() -> None:

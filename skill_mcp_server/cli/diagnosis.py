@@ -18,7 +18,7 @@ from skill_mcp_server.core.programs import find_program
 from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.text import count
 from skill_mcp_server.hosts.entries import ENTRY_NAME
-from skill_mcp_server.hosts.installations import installations
+from skill_mcp_server.hosts.installations import Installation, installations
 from skill_mcp_server.runtime.sandbox.selection import choose
 
 _PROGRAMS = {
@@ -62,6 +62,9 @@ def _skills(settings: Settings) -> Iterator[Finding]:
 
 def _main_job(settings: Settings) -> Iterator[Finding]:
     name = None
+    unsandboxed = [each.host.title for each in installations() if "none" in each.entry.values_of("--sandbox")]
+    for title in unsandboxed:
+        yield Finding("sandbox", "note", f"{title} starts the server with --sandbox none: code has all of your rights.")
     if settings.read_only:
         yield Finding("sandbox", "ok", "Not needed: --read-only runs nothing.")
     elif (choice := choose(settings.sandbox)).sandbox:
@@ -70,6 +73,9 @@ def _main_job(settings: Settings) -> Iterator[Finding]:
         yield Finding("sandbox", "note", choice.sandbox.gaps)
         for stronger, cause in choice.failures.items():
             yield Finding("sandbox", "note", f"{stronger} would be stronger, but does not work: {cause}.")
+    elif unsandboxed:
+        name = "none"
+        yield Finding("sandbox", "note", "No sandbox works here, so code is tried without one.")
     else:
         yield Finding("sandbox", "error", f"No code will run, because {choice.why_none()}")
     yield from run(partial(self_test, settings, sandbox=name))
@@ -97,15 +103,18 @@ def _folders(settings: Settings) -> Iterator[Finding]:
         ("state-dir", settings.state_dir),
         ("cache-dir", settings.cache_dir),
     ):
-        if _can_write(folder):
-            yield Finding(flag, "ok", str(folder))
-        else:
-            yield Finding(flag, "error", f"{folder} cannot be written. Choose another with --{flag}.")
+        yield _folder_finding(flag, folder)
     for folder in settings.allow_read + settings.allow_write:
         if not folder.exists():
             yield Finding(
                 "grants", "error", f"The granted folder {folder} does not exist. Create it, or correct the path."
             )
+
+
+def _folder_finding(flag: str, folder: Path, *, owner: str = "") -> Finding:
+    if _can_write(folder):
+        return Finding(flag, "ok", f"{folder}{owner}")
+    return Finding(flag, "error", f"{folder}{owner} cannot be written. Choose another with --{flag}.")
 
 
 def _can_write(folder: Path) -> bool:
@@ -123,13 +132,23 @@ def _hosts() -> Iterator[Finding]:
         elif entry.is_foreign:
             yield Finding(name, "note", f'In {path}, the entry "{ENTRY_NAME}" starts another program.')
         elif missing := entry.missing_paths():
-            yield Finding(name, "error", f"{path} names {missing[0]}, which is not there. Run `install`.")
+            again = shell_line(["install", name, *_install_arguments(installation)])
+            advice = f"Put it back, or run this with the paths as they are now: {again}"
+            yield Finding(name, "error", f"{path} names {missing[0]}, which is not there. {advice}")
         elif entry.is_ours:
             yield Finding(name, "ok", f"{path} runs: {shell_line(entry.arguments)}")
+            for workspace in entry.values_of("--workspace"):
+                yield _folder_finding("workspace", Path(workspace), owner=f" ({installation.host.title}'s)")
         else:
             yield Finding(name, "ok", str(path))
     if not found:
         yield Finding("hosts", "note", "No host has this server yet. Run `install HOST`.")
+
+
+def _install_arguments(installation: Installation) -> list[str]:
+    arguments = installation.entry.arguments
+    given = arguments[arguments.index("serve") + 1 :] if "serve" in arguments else []
+    return [*given, "--project"] if installation.in_project else given
 
 
 def _upstreams(settings: Settings) -> Iterator[Finding]:

@@ -52,6 +52,11 @@ def command(settings: Settings, name: str, project: bool, url: str | None, only_
     if remove and (url or only_print):
         raise click.UsageError("--remove goes with neither --url nor --print.")
     if project and settings.workspace == Settings().workspace:
+        if real(Path.cwd()) == real(Path.home()) and not (remove or url):
+            raise click.UsageError(
+                "--project makes this folder the workspace, which would open all of your home to skills. "
+                "Run it in a project's folder, or leave it out."
+            )
         settings = replace(settings, workspace=real(Path.cwd()))
 
     file = HostFile(file_to_edit(host, project=project), host.key, data=b"" if only_print else None)

@@ -1,6 +1,5 @@
 """Finds this server's entries in the files of every host, and the skills that they serve."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.hosts import HOSTS, Host
 from skill_mcp_server.hosts.host_file import HostFile
-from skill_mcp_server.hosts.stored_entry import StoredEntry, location_of
+from skill_mcp_server.hosts.stored_entry import StoredEntry
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,19 +20,6 @@ class Installation:
     in_project: bool
     fault: str | None = None
     """Why the file cannot be read."""
-
-    def usable_sources(self) -> list[str]:
-        """Returns the sources that another command can read too."""
-        usable = []
-        for source in self.entry.sources:
-            location = os.path.expanduser(location_of(source))
-            if location.startswith("git+"):
-                # A project's file comes with the project, and must not make a plain `list` fetch anything.
-                if not self.in_project:
-                    usable.append(source)
-            elif os.path.isabs(location) and os.path.exists(location):
-                usable.append(source)
-        return usable
 
 
 def installations() -> Iterator[Installation]:

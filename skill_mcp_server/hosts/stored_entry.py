@@ -2,13 +2,15 @@
 
 import os
 import re
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
+from skill_mcp_server.core.settings import OPTIONS, flag_of
 from skill_mcp_server.core.skill import Json
 
 BRIDGE = "mcp-remote"
 BRIDGE_HEADER = "SKILL_MCP_AUTHORIZATION"
 
+_FLAGS_WITH_A_VALUE = {flag_of(name) for name, option in OPTIONS.items() if option.metavar}
 _SOURCE_PREFIX = re.compile(r"^[\w-]+=")
 
 
@@ -53,8 +55,14 @@ class StoredEntry:
         """The sources that it gives to `serve`, as they are written."""
         if not self.is_ours or "serve" not in self.arguments:
             return []
-        given = self.arguments[self.arguments.index("serve") + 1 :]
-        return [*takewhile(lambda word: not word.startswith("-"), given), *self.values_of("--skills")]
+        words = iter(self.arguments[self.arguments.index("serve") + 1 :])
+        sources = []
+        for word in words:
+            if not word.startswith("-"):
+                sources.append(word)
+            elif word in _FLAGS_WITH_A_VALUE:
+                next(words, None)
+        return sources + self.values_of("--skills")
 
     def values_of(self, flag: str) -> list[str]:
         return [value for word, value in pairwise(self.arguments) if word == flag]

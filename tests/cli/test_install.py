@@ -214,12 +214,30 @@ def test_plain_commands_see_the_installed_skills_and_say_so_but_serve_does_not(w
     assert f"skills from {EXAMPLES}." in world.run("serve").stderr
 
 
-def test_a_projects_entry_cannot_make_a_plain_command_fetch(world):
-    arguments = ["serve", f"git+{world.root.as_uri()}/nothing", str(world.skills), "--state-dir", "/elsewhere"]
+def test_a_projects_entry_cannot_lead_a_plain_command_out_of_the_project(world):
+    sources = [f"git+{world.root.as_uri()}/nothing", str(EXAMPLES), str(world.skills)]
+    arguments = ["serve", "--state-dir", "/elsewhere", *sources]
     write(world.root / ".mcp.json", json.dumps({"mcpServers": {"skills": {"command": COMMAND, "args": arguments}}}))
     done = world.run("list")
     assert f"from {world.skills}\n" in done.stdout
+    assert f"also names {EXAMPLES}. To include it" in done.stderr
     assert "starts the server with --state-dir /elsewhere" in done.stderr
+
+
+def test_a_source_that_has_gone_is_named_and_stops_no_command(world):
+    world.run("install", "cursor", "library", "--sandbox", "none", "--workspace", "work")
+    report = world.run("doctor").stdout
+    assert all(
+        part in report for part in ("with --sandbox none", "It could not reach", f"{world.root}/work (Cursor's)")
+    )
+    world.skills.rmdir()
+    assert f"The source {world.skills} does not exist" in world.run("list").stderr
+    assert f"install cursor {world.skills} --workspace" in world.run("doctor", status=1).stdout
+
+
+def test_the_home_folder_is_no_project(world, monkeypatch):
+    monkeypatch.chdir(world.home)
+    assert "all of your home" in world.run("install", "cursor", "--project", status=2).stderr
 
 
 def test_help_shows_a_commands_own_options_and_the_settings_on_request(world):
