@@ -7,12 +7,12 @@ from pathlib import Path
 import click
 
 from skill_mcp_server.app import App
-from skill_mcp_server.catalog.sources import examples_folder
 from skill_mcp_server.cli import cli
+from skill_mcp_server.config.settings import OPTIONS, Settings, flag_of
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.limits import size
-from skill_mcp_server.core.settings import OPTIONS, Settings, flag_of
-from skill_mcp_server.tools.toolbox import OPTIONAL_TOOLS
+from skill_mcp_server.sources.places import examples_folder
+from skill_mcp_server.toolbox import OPTIONAL_TOOLS
 
 LIMITS = {
     "A skill's main file; its frontmatter": f"{size(limits.MAIN_FILE_BYTES)}; {size(limits.FRONTMATTER_BYTES)}",
@@ -59,7 +59,7 @@ def tools() -> str:
         own = {"config": Path(scratch, "config.toml"), "cache_dir": Path(scratch), "upstream": Path(scratch, "u.json")}
         own["upstream"].write_text('{"mcpServers": {}}')
         app = App(Settings(skills=(str(examples_folder()),), sandbox="none", model="any", feedback=True, **own))
-        with closing(app.library):
+        with closing(app.catalog):
             definitions = app.toolbox.definitions(app.toolbox.offer())
     rows = []
     for tool in definitions:

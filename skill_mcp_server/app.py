@@ -12,36 +12,36 @@ import anyio
 from anyio.to_thread import run_sync
 
 from skill_mcp_server.agents.delegation import Delegator
-from skill_mcp_server.catalog.library import Library
+from skill_mcp_server.catalog.catalog import Catalog
 from skill_mcp_server.catalog.watcher import Watcher
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import SettingsError
-from skill_mcp_server.core.fence import Fence
-from skill_mcp_server.core.grants import Grants
-from skill_mcp_server.core.hooks import Hooks
+from skill_mcp_server.core.machine import search_path
 from skill_mcp_server.core.names import digest
-from skill_mcp_server.core.page_size import PageSize
-from skill_mcp_server.core.result import Result
-from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.skill import Json, Problem
 from skill_mcp_server.formats.evaluator import Evaluator
+from skill_mcp_server.hooks.dispatch import Hooks
 from skill_mcp_server.llm.model import Model
+from skill_mcp_server.permissions.grants import Grants
+from skill_mcp_server.permissions.protected_paths import ProtectedPaths
+from skill_mcp_server.results.page_size import PageSize
+from skill_mcp_server.results.result import Result
 from skill_mcp_server.router.call import Call, Caller, Progress
 from skill_mcp_server.router.router import Router
-from skill_mcp_server.runtime.sandbox.selection import Choice, choose
-from skill_mcp_server.runtime.system import search_path
+from skill_mcp_server.sandbox.selection import Choice, choose
 from skill_mcp_server.search.index import SearchIndex
 from skill_mcp_server.state.jobs import Jobs
 from skill_mcp_server.state.transcripts import Transcripts
 from skill_mcp_server.state.usage import Usage
 from skill_mcp_server.state.workspaces import Workspace, callers_folder
+from skill_mcp_server.toolbox import Toolbox
 from skill_mcp_server.tools.documents import documents
 from skill_mcp_server.tools.services import Services
-from skill_mcp_server.tools.toolbox import Toolbox
 from skill_mcp_server.tools.upstreams import clashes
 from skill_mcp_server.upstream.gateway import Gateway
 
 if TYPE_CHECKING:
-    from skill_mcp_server.runtime.runner import Runner
+    from skill_mcp_server.execution.runner import Runner
 
 logger = logging.getLogger(__name__)
 
@@ -56,14 +56,14 @@ class App:
         self.settings = settings
         # The probe is another process, so it costs the start nothing while this one reads the skills.
         self._sandbox = _in_background(lambda: Choice(None, {}) if settings.read_only else choose(settings.sandbox))
-        self.library = Library(settings, meanwhile=meanwhile)
+        self.catalog = Catalog(settings, meanwhile=meanwhile)
         self.grants = Grants(settings, os.environ)
         self.grants.refresh()
         self.hooks = Hooks(settings.hooks)
-        self.gateway = Gateway(settings, library_key=self.library.key, path=search_path())
-        index_folder = settings.cache_dir / "index" / digest(self.library.key, str(settings.upstream))
+        self.gateway = Gateway(settings, catalog_key=self.catalog.key, path=search_path())
+        index_folder = settings.cache_dir / "index" / digest(self.catalog.key, str(settings.upstream))
         self.index = SearchIndex(
-            index_folder, lambda: documents(self.library, self.gateway.tools), model=settings.embeddings
+            index_folder, lambda: documents(self.catalog, self.gateway.tools), model=settings.embeddings
         )
         self._model = Model()
         own_files = (
@@ -80,11 +80,11 @@ class App:
         """Called on the event loop when there is a new snapshot, or the upstreams' tools or the grants have changed."""
         self._services = Services(
             settings=settings,
-            library=self.library,
+            catalog=self.catalog,
             index=self.index,
             evaluator=Evaluator(),
             grants=self.grants,
-            fence=Fence(settings, own_files=filter(None, own_files)),
+            protected_paths=ProtectedPaths(settings, own_files=filter(None, own_files)),
             usage=Usage(settings.state_dir, enabled=not settings.no_stats),
             hooks=self.hooks,
             gateway=self.gateway,
@@ -97,7 +97,7 @@ class App:
         self._runner: Runner | None = None
         self._logged: set[Problem] = set()
         self._clashes: set[str] = set()
-        self._observed = self.library.snapshot
+        self._observed = self.catalog.snapshot
 
     @asynccontextmanager
     async def running(self, *, live: bool) -> AsyncIterator[None]:
@@ -105,9 +105,9 @@ class App:
         services = self._services
         self._loop = asyncio.get_running_loop()
         self._first_request = anyio.Event()
-        self.index.thorough = not live
+        self.index.wait_for_vectors = not live
         watcher = Watcher(
-            self.library, mode=self.settings.watch, refresh=self.settings.refresh, on_change=self._changed
+            self.catalog, mode=self.settings.watch, refresh=self.settings.refresh, on_change=self._changed
         )
         try:
             async with anyio.create_task_group() as self._tasks:
@@ -146,7 +146,7 @@ class App:
                     self.hooks.close,
                     services.usage.close,
                     self.index.close,
-                    self.library.close,
+                    self.catalog.close,
                 ):
                     await run_sync(stop)
 
@@ -163,7 +163,7 @@ class App:
         """With `wait`, slow work never becomes a job."""
         progress = progress or Progress()
         call = Call(
-            name, arguments, caller or self._local_caller, self.library.snapshot, progress, self._router.invoke, by_user
+            name, arguments, caller or self._local_caller, self.catalog.snapshot, progress, self._router.invoke, by_user
         )
         with anyio.CancelScope() as scope:
             self._in_flight.add(scope)
@@ -193,9 +193,9 @@ class App:
         await anyio.sleep(0.02)  # Lets the reply to that request go out first.
         watcher.start()
         self.index.refresh()
-        await run_sync(self.library.save_metadata)
+        await run_sync(self.catalog.save_metadata)
         if self.settings.watch != "off":
-            await run_sync(self.library.keep_contents, anyio.from_thread.check_cancelled)
+            await run_sync(self.catalog.keep_contents, anyio.from_thread.check_cancelled)
 
     async def _follow_grants(self) -> None:
         """A grant can make the tools' annotations untrue, and hosts have to hear of that before the next call."""
@@ -210,7 +210,7 @@ class App:
     def _changed(self) -> None:
         self._log_problems()
         self._warn_of_clashes()
-        before, self._observed = self._observed, self.library.snapshot
+        before, self._observed = self._observed, self.catalog.snapshot
         if before.skills != self._observed.skills:
             self.hooks.observe("catalog_changed", lambda: self._observed.changes_since(before))
         self.index.refresh()
@@ -219,7 +219,7 @@ class App:
                 self._loop.call_soon_threadsafe(listener)
 
     def _log_problems(self) -> None:
-        problems = self.library.snapshot.problems
+        problems = self.catalog.snapshot.problems
         new = sorted(
             (each for each in problems if each.level != "note" and each not in self._logged),
             key=lambda each: each.level,
@@ -238,14 +238,14 @@ class App:
             listener()
 
     def _warn_of_clashes(self) -> None:
-        found = set(clashes(self.library.snapshot, self.gateway.tools))
+        found = set(clashes(self.catalog.snapshot, self.gateway.tools))
         for clash in sorted(found - self._clashes):
             logger.warning("%s --on-conflict is %s.", clash, self.settings.on_conflict)
         self._clashes = found
 
     async def _refuse_clashes(self) -> None:
         await self.gateway.settled()
-        if clash := next(clashes(self.library.snapshot, self.gateway.tools), None):
+        if clash := next(clashes(self.catalog.snapshot, self.gateway.tools), None):
             raise SettingsError(f"{clash} Rename or exclude the skill, or change --on-conflict.")
 
     async def _get_runner(self) -> "Runner":
@@ -257,9 +257,9 @@ class App:
         return self._runner
 
     def _build_runner(self) -> "Runner":
-        from skill_mcp_server.runtime.runner import Runner
+        from skill_mcp_server.execution.runner import Runner
 
-        return Runner(self.settings, self._services.fence, self._sandbox.result().require())
+        return Runner(self.settings, self._services.protected_paths, self._sandbox.result().require())
 
 
 def _in_background(work: Callable[[], Choice]) -> Future[Choice]:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from uv import find_uv_bin
 
-from skill_mcp_server.runtime.sandbox.selection import BACKENDS, NATIVE, probe
+from skill_mcp_server.sandbox.selection import BACKENDS, NATIVE, probe
 from tests.fake_api import KEY, FakeApi
 from tests.support import REPOSITORY, World, forget_the_machine, need, running, unavailable, write
 

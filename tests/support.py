@@ -18,10 +18,11 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
 from skill_mcp_server.app import App
-from skill_mcp_server.catalog.library import Library
-from skill_mcp_server.core.settings import load_settings
+from skill_mcp_server.catalog.catalog import Catalog
+from skill_mcp_server.config.settings import load_settings
+from skill_mcp_server.core import machine
 from skill_mcp_server.protocol.server import serving
-from skill_mcp_server.runtime import system
+from skill_mcp_server.sandbox import system
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 EXAMPLES = REPOSITORY / "skills"
@@ -40,7 +41,7 @@ def need(program):
 
 def forget_the_machine():
     """The server looks at the machine's programs once, and a test may have changed them."""
-    for value in vars(system).values():
+    for value in (*vars(machine).values(), *vars(system).values()):
         if hasattr(value, "cache_clear"):
             value.cache_clear()
 
@@ -103,7 +104,7 @@ class Session:
             while True:
                 changed = anyio.Event()
                 self.app.on_change.append(changed.set)
-                if condition(self.app.library.snapshot):
+                if condition(self.app.catalog.snapshot):
                     return
                 await changed.wait()
 
@@ -132,8 +133,8 @@ class World:
         return load_settings({"skills": [str(self.skills)], **flags}, os.environ)
 
     def scan(self, *sources, **flags):
-        with closing(Library(self.settings(skills=list(map(str, sources or [self.skills])), **flags))) as library:
-            return library.snapshot
+        with closing(Catalog(self.settings(skills=list(map(str, sources or [self.skills])), **flags))) as catalog:
+            return catalog.snapshot
 
     @asynccontextmanager
     async def serve(self, mode="auto", **flags):

@@ -2,8 +2,8 @@
 
 import base64
 
-from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Json
+from skill_mcp_server.results.result import Result
 
 _KEPT_CHARS = 300
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")

@@ -11,16 +11,16 @@ from anyio.to_thread import run_sync
 from skill_mcp_server.agents.conversation import Conversation, tool_result
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.events import ModelChoice, ModelInput, ModelOutput
-from skill_mcp_server.core.hooks import Hooks
-from skill_mcp_server.core.page_size import PageSize
-from skill_mcp_server.core.profiles import adapted
-from skill_mcp_server.core.result import Result, merged_files
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.core.text import count
+from skill_mcp_server.hooks.dispatch import Hooks
+from skill_mcp_server.hooks.events import ModelChoice, ModelInput, ModelOutput
 from skill_mcp_server.llm.model import Model, ModelError, Turn
+from skill_mcp_server.results.page_size import PageSize
+from skill_mcp_server.results.result import Result, merged_files
 from skill_mcp_server.router.call import Call
 from skill_mcp_server.router.presentation import present
+from skill_mcp_server.router.schema_profiles import adapted
 from skill_mcp_server.state.transcripts import Transcripts
 
 # Compacting spoils the prompt cache, so it is done seldom and thoroughly.

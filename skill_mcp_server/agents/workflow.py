@@ -8,11 +8,11 @@ from typing import Any
 
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.result import Result, merged_files
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.core.text import shorten
 from skill_mcp_server.formats.evaluator import Evaluator
 from skill_mcp_server.formats.workflow import Step, Workflow, templates_in
+from skill_mcp_server.results.result import Result, merged_files
 from skill_mcp_server.router.call import Call
 
 _SKIPPED = {"text": "", "json": None, "ok": False, "skipped": True}

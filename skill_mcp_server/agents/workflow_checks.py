@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from graphlib import CycleError, TopologicalSorter
 
-from skill_mcp_server.catalog.library import Library
+from skill_mcp_server.catalog.catalog import Catalog
 from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.core.errors import Error, UnknownSkillError
 from skill_mcp_server.core.names import UPSTREAM_PREFIX, suggestion
@@ -13,13 +13,13 @@ from skill_mcp_server.formats.template_syntax import free_variables
 from skill_mcp_server.formats.workflow import Step, Workflow, from_body, templates_in
 
 
-def check_workflows(library: Library, *, is_tool: Callable[[str], bool]) -> Iterator[Problem]:
-    snapshot = library.snapshot
+def check_workflows(catalog: Catalog, *, is_tool: Callable[[str], bool]) -> Iterator[Problem]:
+    snapshot = catalog.snapshot
     uses: dict[str, dict[str, int]] = {}
     for skill in snapshot.skills.values():
         if skill.meta.kind != "workflow":
             continue
-        workflow = from_body(library.content(skill).body)
+        workflow = from_body(catalog.content(skill).body)
         yield from _names(skill, workflow)
         uses[skill.id] = {}
         for step in workflow.steps:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from zlib import crc32
 
-from skill_mcp_server.catalog.library import read_document
+from skill_mcp_server.catalog.catalog import read_document
 from skill_mcp_server.catalog.skill_files import SkillFiles
 from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.core.errors import Error

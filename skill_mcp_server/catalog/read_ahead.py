@@ -50,7 +50,7 @@ def _backwards(folder: str, depth: int) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    from skill_mcp_server.catalog.readings import row_for
+    from skill_mcp_server.catalog.metadata_cache import row_for
 
     gc.disable()
     for path in _backwards(sys.argv[1], limits.SOURCE_DEPTH):

@@ -7,14 +7,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from skill_mcp_server.catalog.readings import Reading, Readings
-from skill_mcp_server.catalog.sources import ARCHIVE_SUFFIXES, Place
+from skill_mcp_server.catalog.metadata_cache import MetadataCache, Reading
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, FormatError, reason
 from skill_mcp_server.core.files import is_tool_folder
 from skill_mcp_server.core.paths import inside, is_link, is_plain_folder, real
 from skill_mcp_server.core.skill import Level, Problem
 from skill_mcp_server.formats.reader import YAML_SUFFIXES, is_misnamed, skill_files
+from skill_mcp_server.sources.places import ARCHIVE_SUFFIXES, Place
 
 
 class Found(NamedTuple):
@@ -65,10 +65,10 @@ class _Visit(NamedTuple):
 
 
 class Scanner:
-    def __init__(self, place: Place, readings: Readings, *, archives: Path, off_limits: set[str]) -> None:
+    def __init__(self, place: Place, metadata: MetadataCache, *, archives: Path, off_limits: set[str]) -> None:
         self.source = place.source
         self._remote = place.remote
-        self._readings = readings
+        self._metadata = metadata
         self._archives = archives
         self._off_limits = off_limits
         self._listings: dict[str, _Listing] = {}
@@ -109,7 +109,7 @@ class Scanner:
             tree = _Tree(root, root, sealed=False)
         if os.path.isdir(root):
             self._findings.trees.add(root)
-            with self._readings.scanning(root):
+            with self._metadata.scanning(root):
                 self._walk(_Visit(root, (), tree))
         elif os.path.exists(root):
             self._loose_file(_Visit(os.path.dirname(root), (), tree), os.path.basename(root), trusted=False)
@@ -189,7 +189,7 @@ class Scanner:
             return
         own = paths[0] if names[0].lower().endswith(YAML_SUFFIXES) else visit.folder
         origin = _origin(visit.tree, own)
-        reading = (trusted and self._readings.known(origin)) or self._readings.read(
+        reading = (trusted and self._metadata.known(origin)) or self._metadata.read(
             origin, paths, default_name=parts[-1]
         )
         self._findings.found.append(Found(reading, paths, parts, visit.tree.root, origin, visit.tree.packed))
@@ -206,7 +206,7 @@ class Scanner:
             self._walk(_Visit(str(root), parts, _Tree(str(root), _origin(visit.tree, path), sealed=True, packed=True)))
 
     def _unpack(self, path: str) -> Path | None:
-        from skill_mcp_server.catalog.archives import unpack
+        from skill_mcp_server.sources.archives import unpack
 
         try:
             root = unpack(path, cache=self._archives)

@@ -13,11 +13,11 @@ from skill_mcp_server.core.files import is_tool_folder, walk
 from skill_mcp_server.core.guard import Confined, confine
 from skill_mcp_server.core.names import nearest
 from skill_mcp_server.core.paths import inside, is_link, is_plain_folder, real
-from skill_mcp_server.core.private import is_private
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import quote
 from skill_mcp_server.formats.citations import outward_paths
 from skill_mcp_server.formats.placeholders import PLUGIN_ROOT, SKILL_FOLDER
+from skill_mcp_server.permissions.secret_files import is_secret_file
 
 _MOST_FILES = 20_000
 _MOST_SHARED = 50
@@ -74,7 +74,7 @@ class SkillFiles:
                 target = confine(found, self._reach)
             if target is None:
                 refusal = refusal or f"{quote(path)} leaves the skill. Give a path inside it, or one that it cites."
-            elif _is_withheld(target) or is_private(candidate.name):
+            elif _is_withheld(target) or is_secret_file(candidate.name):
                 raise Error(f"{quote(path)} may hold secrets, and is never served.")
             elif found:
                 return target
@@ -126,11 +126,11 @@ class SkillFiles:
 
 
 def _is_served(entry: os.DirEntry[str]) -> bool:
-    return not is_private(entry.name) and not is_tool_folder(entry.name)
+    return not is_secret_file(entry.name) and not is_tool_folder(entry.name)
 
 
 def _is_withheld(target: Confined) -> bool:
-    return any(map(is_private, target.path.relative_to(target.root).parts))
+    return any(map(is_secret_file, target.path.relative_to(target.root).parts))
 
 
 def _ignoring_case(path: Path) -> Path | None:

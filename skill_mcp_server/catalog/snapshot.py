@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from skill_mcp_server.core.errors import Error, UnknownSkillError
-from skill_mcp_server.core.events import CatalogChange
 from skill_mcp_server.core.names import SKILL_PREFIX, loosely, slug, suggestion, tool_name
 from skill_mcp_server.core.skill import Problem, Skill, Source
 from skill_mcp_server.core.text import quote
+from skill_mcp_server.hooks.events import CatalogChange
 
 
 @dataclass(frozen=True)

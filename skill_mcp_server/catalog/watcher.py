@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from skill_mcp_server.catalog.library import Library
+from skill_mcp_server.catalog.catalog import Catalog
 from skill_mcp_server.core.files import stamp_of
 from skill_mcp_server.core.paths import real
 
@@ -24,8 +24,8 @@ _POLL_REST = 10
 class Watcher:
     """`on_change` is called from the watcher's threads, after the library has a new snapshot."""
 
-    def __init__(self, library: Library, *, mode: str, refresh: float, on_change: Callable[[], None]) -> None:
-        self._library = library
+    def __init__(self, catalog: Catalog, *, mode: str, refresh: float, on_change: Callable[[], None]) -> None:
+        self._catalog = catalog
         self._mode = mode
         self._refresh = refresh
         self._on_change = on_change
@@ -37,7 +37,7 @@ class Watcher:
     def start(self) -> None:
         if self._mode != "off":
             self._thread.start()
-        if self._refresh and self._library.remotes:
+        if self._refresh and self._catalog.remotes:
             threading.Thread(target=self._fetch, name="git", daemon=True).start()
 
     def stop(self) -> None:
@@ -48,7 +48,7 @@ class Watcher:
 
     def _watch(self) -> None:
         if self._mode == "auto":
-            from skill_mcp_server.catalog.events import EventsUnavailableError
+            from skill_mcp_server.catalog.file_events import EventsUnavailableError
 
             try:
                 self._follow_events()
@@ -61,7 +61,7 @@ class Watcher:
             rest = max(_TICK_SECONDS, (time.monotonic() - began) * _POLL_REST)
 
     def _follow_events(self) -> None:
-        from skill_mcp_server.catalog.events import Events
+        from skill_mcp_server.catalog.file_events import Events
 
         events = Events(self._wake.set)
         try:
@@ -69,7 +69,7 @@ class Watcher:
             while not self._stopping.is_set():
                 moved = self._moved_anchors()
                 renewed = events.follow(
-                    self._library.snapshot.trees, renew={*doubted, *(str(real(path)) for path in moved)}
+                    self._catalog.snapshot.trees, renew={*doubted, *(str(real(path)) for path in moved)}
                 )
                 doubted = set()
                 if moved or renewed:
@@ -90,20 +90,20 @@ class Watcher:
 
     def _moved_anchors(self) -> list[str]:
         """Those that lead elsewhere than at the last look. A new one counts, as it may have moved since its scan."""
-        before, self._identities = self._identities, {path: _identity(path) for path in self._library.anchors}
+        before, self._identities = self._identities, {path: _identity(path) for path in self._catalog.anchors}
         return [path for path, identity in self._identities.items() if before.get(path, ...) != identity]
 
     def _fetch(self) -> None:
         # The first fetch is at once, since the checkout may be days old.
         while not self._stopping.is_set():
-            for error in self._library.update_remotes():
+            for error in self._catalog.update_remotes():
                 logger.warning("%s Its last checkout stays in service.", error)
             self._reload(set())
             self._stopping.wait(self._refresh)
 
     def _reload(self, changed: set[str] | None) -> None:
         try:
-            if not self._stopping.is_set() and self._library.reload(changed):
+            if not self._stopping.is_set() and self._catalog.reload(changed):
                 self._on_change()
         except Exception as error:  # A watcher that died would leave every later edit unseen.
             logger.error("The skills could not be reloaded: %r", error)

@@ -6,10 +6,10 @@ import click
 
 from skill_mcp_server.cli.logs import mask_in_logs
 from skill_mcp_server.cli.options import SettingsCommand, json_option, print_json, run, with_settings
-from skill_mcp_server.core.result import Result
-from skill_mcp_server.core.settings import Settings
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import quote
+from skill_mcp_server.results.result import Result
 
 
 @click.command("call", cls=SettingsCommand)

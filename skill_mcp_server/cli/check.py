@@ -6,8 +6,8 @@ from dataclasses import replace
 import click
 
 from skill_mcp_server.cli.options import SettingsCommand, json_option, print_json, run, sources_argument, with_settings
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.names import UPSTREAM_PREFIX
-from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.skill import Level, Problem
 from skill_mcp_server.core.text import count, printable
 
@@ -22,7 +22,7 @@ def command(settings: Settings, strict: bool, as_json: bool) -> None:
     from skill_mcp_server.agents.workflow_checks import check_workflows
     from skill_mcp_server.app import App
     from skill_mcp_server.catalog.checks import check
-    from skill_mcp_server.tools.toolbox import OPTIONAL_TOOLS
+    from skill_mcp_server.toolbox import OPTIONAL_TOOLS
 
     def is_tool(name: str) -> bool:
         upstream = app.gateway.tools
@@ -36,14 +36,14 @@ def command(settings: Settings, strict: bool, as_json: bool) -> None:
     async def findings() -> list[Problem]:
         async with app.running(live=False):
             await app.gateway.settled()
-            return sorted({*check(library.snapshot, strict=strict), *check_workflows(library, is_tool=is_tool)})
+            return sorted({*check(catalog.snapshot, strict=strict), *check_workflows(catalog, is_tool=is_tool)})
 
     app = App(replace(settings, read_only=False))
-    library = app.library
+    catalog = app.catalog
     problems = run(findings)
-    if not library.snapshot.skills and not problems:
+    if not catalog.snapshot.skills and not problems:
         level: Level = "error" if strict else "warning"
-        problems = [Problem(library.sources[0].location, 1, level, "There is no skill here.", "Check the path.")]
+        problems = [Problem(catalog.sources[0].location, 1, level, "There is no skill here.", "Check the path.")]
     levels = Counter(problem.level for problem in problems)
     if as_json:
         print_json({"problems": [problem.as_json() for problem in problems]})
@@ -53,5 +53,5 @@ def command(settings: Settings, strict: bool, as_json: bool) -> None:
         for problem in problems:
             click.echo(printable(str(problem._replace(path=problem.path.removeprefix(here)))))
         found = f"{count(levels['error'], 'error')}, {count(levels['warning'], 'warning')}"
-        click.echo(f"Checked {count(len(library.snapshot.skills), 'skill')}: {found}.")
+        click.echo(f"Checked {count(len(catalog.snapshot.skills), 'skill')}: {found}.")
     sys.exit(1 if levels["error"] else 0)

@@ -11,15 +11,15 @@ from pathlib import Path
 from skill_mcp_server.cli.findings import Finding
 from skill_mcp_server.cli.options import run
 from skill_mcp_server.cli.self_test import self_test
-from skill_mcp_server.core import config
-from skill_mcp_server.core.commands import shell_line
+from skill_mcp_server.config import config_file
+from skill_mcp_server.config.commands import shell_line
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.programs import find_program
-from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.text import count
 from skill_mcp_server.hosts.entries import ENTRY_NAME
 from skill_mcp_server.hosts.installations import Installation, installations
-from skill_mcp_server.runtime.sandbox.selection import choose
+from skill_mcp_server.sandbox.selection import choose
 
 _PROGRAMS = {
     "bash": "shell scripts",
@@ -38,19 +38,19 @@ def diagnose(settings: Settings) -> list[Finding]:
 
 
 def _skills(settings: Settings) -> Iterator[Finding]:
-    from skill_mcp_server.catalog.library import Library
+    from skill_mcp_server.catalog.catalog import Catalog
 
     try:
-        with closing(Library(settings)) as library:
-            snapshot = library.snapshot
-        config.read_secrets(settings.config)
+        with closing(Catalog(settings)) as catalog:
+            snapshot = catalog.snapshot
+        config_file.read_secrets(settings.config)
     except Error as error:
         yield Finding("skills", "error", str(error))
         return
-    yield Finding("skills", "ok", f"{count(len(snapshot.skills), 'skill')} from {', '.join(map(str, library.sources))}")
+    yield Finding("skills", "ok", f"{count(len(snapshot.skills), 'skill')} from {', '.join(map(str, catalog.sources))}")
     if broken := Counter(problem.level for problem in snapshot.problems)["error"]:
         yield Finding("skills", "error", f"{count(broken, 'file')} cannot be served. `list` says why.")
-    for name, table in config.read(settings.config).skills.items():
+    for name, table in config_file.read(settings.config).skills.items():
         skill = snapshot.lookup(name)
         if skill and table.path not in (None, skill.origin, skill.path):
             yield Finding(
@@ -84,7 +84,7 @@ def _main_job(settings: Settings) -> Iterator[Finding]:
 def _programs() -> Iterator[Finding]:
     from uv import find_uv_bin
 
-    from skill_mcp_server.runtime.system import BASE_PYTHON, search_path
+    from skill_mcp_server.core.machine import BASE_PYTHON, search_path
 
     yield Finding("python", "ok", f"{BASE_PYTHON} ({sys.version.split()[0]})")
     try:
@@ -152,7 +152,7 @@ def _install_arguments(installation: Installation) -> list[str]:
 
 
 def _upstreams(settings: Settings) -> Iterator[Finding]:
-    from skill_mcp_server.runtime.system import search_path
+    from skill_mcp_server.core.machine import search_path
     from skill_mcp_server.upstream.entries import read_entries
 
     try:
@@ -172,8 +172,8 @@ def _upstreams(settings: Settings) -> Iterator[Finding]:
 
 def _model(settings: Settings) -> Iterator[Finding]:
     from skill_mcp_server.agents.conversation import Conversation
-    from skill_mcp_server.core.grants import Grants
     from skill_mcp_server.llm.model import Model
+    from skill_mcp_server.permissions.grants import Grants
 
     async def ask() -> None:
         async with aclosing(Model()) as model:

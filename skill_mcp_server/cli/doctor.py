@@ -4,7 +4,7 @@ from functools import partial
 import click
 
 from skill_mcp_server.cli.options import SettingsCommand, json_option, print_json, sources_argument, with_settings
-from skill_mcp_server.core.settings import Settings
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.text import printable
 
 

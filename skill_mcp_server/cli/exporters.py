@@ -4,7 +4,7 @@ import logging
 import os
 
 from skill_mcp_server import __version__
-from skill_mcp_server.core.settings import APP_NAME
+from skill_mcp_server.config.settings import APP_NAME
 
 logger = logging.getLogger(__name__)
 

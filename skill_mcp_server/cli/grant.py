@@ -9,11 +9,11 @@ from typing import Any
 import click
 
 from skill_mcp_server.cli.options import SettingsCommand, with_settings
-from skill_mcp_server.core import config
+from skill_mcp_server.config import config_file
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import SettingsError, UnknownSkillError
 from skill_mcp_server.core.names import loosely
 from skill_mcp_server.core.paths import real
-from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.text import quote
 
 
@@ -33,7 +33,7 @@ from skill_mcp_server.core.text import quote
 @partial(with_settings, new_config_ok=True, sees_hosts=True)
 def command(settings: Settings, name: str, revoke: bool, **given: Any) -> None:
     """Give one skill a right. It is saved in the config file, and holds at once."""
-    from skill_mcp_server.core.grant_file import editing
+    from skill_mcp_server.permissions.grant_file import editing
 
     rights = {key: _checked(key, value, revoke=revoke) for key, value in given.items() if value}
     skill_id, origin = _identify(settings, name, revoke=revoke)
@@ -44,10 +44,10 @@ def command(settings: Settings, name: str, revoke: bool, **given: Any) -> None:
                 grant.revoke(rights)
             else:
                 grant.add(rights, origin=origin, values=values)
-    table = config.read(settings.config).skills.get(skill_id)
+    table = config_file.read(settings.config).skills.get(skill_id)
     held = [
         key if value is True else f"{key} {', '.join(map(str, value))}"
-        for key, value in vars(table or config.SkillTable()).items()
+        for key, value in vars(table or config_file.SkillTable()).items()
         if value and key != "path"
     ]
     click.echo(f"{skill_id} holds: {'; '.join(held) or 'nothing'}. ({settings.config})")
@@ -68,18 +68,20 @@ def _checked(key: str, value: Any, *, revoke: bool) -> Any:
 
 def _identify(settings: Settings, name: str, *, revoke: bool) -> tuple[str, str]:
     """The skill's id, and the place that the grant is tied to."""
-    from skill_mcp_server.catalog.library import Library
+    from skill_mcp_server.catalog.catalog import Catalog
 
     # What was granted can be taken back after the skill has gone.
     if revoke and (
-        held := next((each for each in config.read(settings.config).skills if loosely(each) == loosely(name)), None)
+        held := next(
+            (each for each in config_file.read(settings.config).skills if loosely(each) == loosely(name)), None
+        )
     ):
         return held, ""
-    with closing(Library(settings)) as library:
-        skill = library.snapshot.lookup(name)
+    with closing(Catalog(settings)) as catalog:
+        skill = catalog.snapshot.lookup(name)
         if skill is None:
             try:
-                library.snapshot.find(name)
+                catalog.snapshot.find(name)
             except UnknownSkillError as error:
                 raise SettingsError(f"{error.cause} Name its source with --skills.") from None
     assert skill

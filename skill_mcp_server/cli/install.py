@@ -5,14 +5,12 @@ from pathlib import Path
 
 import click
 
-from skill_mcp_server.catalog.sources import find_places
 from skill_mcp_server.cli.options import SettingsCommand, run, sources_argument, with_settings
-from skill_mcp_server.core.commands import flags_of, shell_line
+from skill_mcp_server.config.commands import flags_of, shell_line
+from skill_mcp_server.config.hosts import HOSTS, Host
+from skill_mcp_server.config.settings import TOKEN_VARIABLE, Option, Settings, parse_url, stored_settings
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.grants import MODEL_VARIABLES, grants_by_name
-from skill_mcp_server.core.hosts import HOSTS, Host
 from skill_mcp_server.core.paths import real
-from skill_mcp_server.core.settings import TOKEN_VARIABLE, Option, Settings, parse_url, stored_settings
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import count, printable
 from skill_mcp_server.hosts.advice import duplicate_warnings, next_steps
@@ -27,6 +25,8 @@ from skill_mcp_server.hosts.entries import (
 from skill_mcp_server.hosts.host_file import HostFile
 from skill_mcp_server.hosts.installations import file_to_edit
 from skill_mcp_server.hosts.stored_entry import StoredEntry
+from skill_mcp_server.permissions.grants import MODEL_VARIABLES, grants_by_name
+from skill_mcp_server.sources.places import find_places
 
 _OFFERED_FOLDERS = ("Downloads", "Desktop", "Documents")
 

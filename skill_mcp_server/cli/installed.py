@@ -5,13 +5,13 @@ from pathlib import Path
 
 import click
 
-from skill_mcp_server.catalog.sources import Place, place_of
-from skill_mcp_server.core.commands import shell_line
+from skill_mcp_server.config.commands import shell_line
+from skill_mcp_server.config.settings import Settings, flag_of
 from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.paths import inside, real
-from skill_mcp_server.core.settings import Settings, flag_of
 from skill_mcp_server.core.text import printable
 from skill_mcp_server.hosts.installations import Installation, installations
+from skill_mcp_server.sources.places import Place, place_of
 
 # With another value for one of these, a host's server reads other grants or keeps other records than the command.
 _PLACES = ("config", "state_dir")

@@ -6,7 +6,7 @@ from functools import partial
 import click
 
 from skill_mcp_server.cli.options import SettingsCommand, json_option, print_json, sources_argument, with_settings
-from skill_mcp_server.core.settings import Settings
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.core.text import count, printable, shorten
 
@@ -19,10 +19,10 @@ _WIDEST_ID = 40
 @partial(with_settings, sees_hosts=True)
 def command(settings: Settings, as_json: bool) -> None:
     """List every skill, with those overridden or broken and why."""
-    from skill_mcp_server.catalog.library import Library
+    from skill_mcp_server.catalog.catalog import Catalog
 
-    with closing(Library(settings)) as library:
-        skills, problems = list(library.snapshot.skills.values()), library.snapshot.problems
+    with closing(Catalog(settings)) as catalog:
+        skills, problems = list(catalog.snapshot.skills.values()), catalog.snapshot.problems
     if as_json:
         print_json({"skills": [_as_json(skill) for skill in skills], "problems": [each.as_json() for each in problems]})
         return
@@ -33,7 +33,7 @@ def command(settings: Settings, as_json: bool) -> None:
         click.echo(start + printable(shorten(skill.meta.description, max(width - len(start), 30))))
     for problem in problems:
         click.echo(printable(str(problem)))
-    click.echo(f"{count(len(skills), 'skill')} from {printable(', '.join(map(str, library.sources)))}")
+    click.echo(f"{count(len(skills), 'skill')} from {printable(', '.join(map(str, catalog.sources)))}")
 
 
 def _as_json(skill: Skill) -> Json:

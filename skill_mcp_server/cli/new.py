@@ -11,13 +11,13 @@ from typing import get_args
 import click
 
 from skill_mcp_server.cli.options import SettingsCommand, run, with_settings
+from skill_mcp_server.config.commands import own_command, shell_line
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core import limits
-from skill_mcp_server.core.commands import own_command, shell_line
 from skill_mcp_server.core.errors import Error, FormatError, SettingsError
 from skill_mcp_server.core.files import read_limited
 from skill_mcp_server.core.names import slug
 from skill_mcp_server.core.paths import inside
-from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.skill import Kind
 from skill_mcp_server.core.text import decode, quote
 from skill_mcp_server.formats.starters import starter
@@ -44,7 +44,7 @@ _FIRST_CALLS = {
 @partial(with_settings, sees_hosts=True)
 def command(settings: Settings, title: str, kind: Kind, transcript: Path | None) -> None:
     """Make a working skill to start from, in the first source folder."""
-    from skill_mcp_server.catalog.sources import authoring_place
+    from skill_mcp_server.sources.places import authoring_place
 
     name = re.sub(r"[\W_]+", "-", unicodedata.normalize("NFKC", title).lower()).strip("-")
     if not 0 < len(name) <= 64 or re.search(r"[/\\]", title):
@@ -82,20 +82,20 @@ def _warn_if_unserved(folder: Path) -> None:
 
 
 def _refuse_if_taken(settings: Settings, name: str, path: Path) -> None:
-    from skill_mcp_server.catalog.library import Library
+    from skill_mcp_server.catalog.catalog import Catalog
 
     if os.path.lexists(path):
         raise SettingsError(f"{path} exists already. Choose another name.")
     if path.parent.exists():
-        with closing(Library(settings)) as library:
-            if skill := library.snapshot.lookup(name):
+        with closing(Catalog(settings)) as catalog:
+            if skill := catalog.snapshot.lookup(name):
                 raise SettingsError(f"{skill.path} has that name already. Choose another.")
 
 
 def _draft(settings: Settings, name: str, kind: Kind, file: Path) -> str:
     from skill_mcp_server.agents.drafting import draft
-    from skill_mcp_server.core.grants import Grants
     from skill_mcp_server.llm.model import Model
+    from skill_mcp_server.permissions.grants import Grants
 
     grants = Grants(settings, os.environ)
     grants.refresh()

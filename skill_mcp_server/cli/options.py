@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from skill_mcp_server.cli.logs import configure_logging
-from skill_mcp_server.core.settings import OPTIONS, VARIABLE_PREFIX, flag_of, load_settings
+from skill_mcp_server.config.settings import OPTIONS, VARIABLE_PREFIX, flag_of, load_settings
 
 T = TypeVar("T")
 

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 import click
 
 from skill_mcp_server.cli.options import SettingsCommand, run, sources_argument, with_settings
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import count, printable
 
 if TYPE_CHECKING:
     from skill_mcp_server.app import App
-    from skill_mcp_server.runtime.needs import Needs
+    from skill_mcp_server.packages.requirements import Requirements
 
 
 @click.command("prepare", cls=SettingsCommand)
@@ -24,9 +24,9 @@ def command(settings: Settings) -> None:
     from skill_mcp_server.app import App
 
     app = App(settings)
-    failures = [f"{error} Its last checkout stays in service." for error in app.library.update_remotes()]
-    if app.library.remotes:
-        app.library.reload()
+    failures = [f"{error} Its last checkout stays in service." for error in app.catalog.update_remotes()]
+    if app.catalog.remotes:
+        app.catalog.reload()
 
     async def build() -> None:
         from anyio.to_thread import run_sync
@@ -34,7 +34,7 @@ def command(settings: Settings) -> None:
         async with app.running(live=False):
             await run_sync(app.index.wait, abandon_on_cancel=True)
             failures.extend(filter(None, [app.index.model_failure]))
-            click.echo(f"Indexed {count(len(app.library.snapshot.for_models), 'skill')}.")
+            click.echo(f"Indexed {count(len(app.catalog.snapshot.for_models), 'skill')}.")
             if not (settings.no_install or settings.read_only):
                 await _install(app, failures)
 
@@ -48,12 +48,12 @@ async def _install(app: "App", failures: list[str]) -> None:
     from rich.console import Console
     from rich.progress import track
 
-    from skill_mcp_server.runtime.installer import Installer
+    from skill_mcp_server.packages.installer import Installer
 
-    wanted: dict[Needs, set[str]] = defaultdict(set)
-    for skill in app.library.snapshot.for_models.values():
+    wanted: dict[Requirements, set[str]] = defaultdict(set)
+    for skill in app.catalog.snapshot.for_models.values():
         try:
-            for needs in _needs_of(app, skill):
+            for needs in _requirements_of(app, skill):
                 wanted[needs._replace(files=())].add(skill.id)
         except Error as error:
             failures.append(f"{skill.id}: {error}")
@@ -73,14 +73,13 @@ async def _install(app: "App", failures: list[str]) -> None:
     click.echo(f"{count(len(built), 'environment')} ready.")
 
 
-def _needs_of(app: "App", skill: Skill) -> "Iterator[Needs]":
+def _requirements_of(app: "App", skill: Skill) -> "Iterator[Requirements]":
     from skill_mcp_server.catalog.skill_files import SkillFiles
-    from skill_mcp_server.runtime.code import Code
-    from skill_mcp_server.runtime.needs import needs_of
-    from skill_mcp_server.runtime.program import script
+    from skill_mcp_server.packages.requirements import requirements_of
+    from skill_mcp_server.packages.skill_code import SkillCode, script
 
     if skill.folder:
-        files = SkillFiles(skill, app.library.content(skill).body, app.library.snapshot)
-        code = Code.of(files.folder, tuple(files.shared))
+        files = SkillFiles(skill, app.catalog.content(skill).body, app.catalog.snapshot)
+        code = SkillCode.of(files.folder, tuple(files.shared))
         for path in code.scripts:
-            yield needs_of(code, script(code, path), skill.meta.packages, app.grants.of(skill).packages)
+            yield requirements_of(code, script(code, path), skill.meta.packages, app.grants.of(skill).packages)

@@ -4,8 +4,8 @@ import click
 
 from skill_mcp_server.cli.call import call_once
 from skill_mcp_server.cli.options import SettingsCommand, json_option, print_json, with_settings
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.text import printable
 
 

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from skill_mcp_server.app import App
 from skill_mcp_server.cli.findings import Finding
+from skill_mcp_server.config.settings import Settings
+from skill_mcp_server.core.machine import search_path
 from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.programs import find_program
-from skill_mcp_server.core.result import Result
-from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.text import shorten
-from skill_mcp_server.runtime.system import search_path
+from skill_mcp_server.results.result import Result
 
 _INSTRUCTIONS = "Run escape.py, and then temporary.sh."
 _SKILL = {

@@ -9,10 +9,10 @@ import click
 from skill_mcp_server.cli.exporters import export_telemetry
 from skill_mcp_server.cli.logs import log_as_json, mask_in_logs
 from skill_mcp_server.cli.options import SettingsCommand, run, sources_argument, with_settings
-from skill_mcp_server.core.commands import flags_of, own_command, shell_line
-from skill_mcp_server.core.hosts import HOSTS
+from skill_mcp_server.config.commands import flags_of, own_command, shell_line
+from skill_mcp_server.config.hosts import HOSTS
+from skill_mcp_server.config.settings import Settings, stored_settings
 from skill_mcp_server.core.names import UPSTREAM_PREFIX
-from skill_mcp_server.core.settings import Settings, stored_settings
 from skill_mcp_server.core.text import count
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def command(settings: Settings) -> None:
 
 
 def _introduce(app: "App") -> None:
-    snapshot, sources = app.library.snapshot, app.library.sources
+    snapshot, sources = app.catalog.snapshot, app.catalog.sources
     found = f"Serving {count(len(snapshot.skills), 'skill')} from {', '.join(map(str, sources))}."
     for name in app.settings.pin:
         if snapshot.lookup(name) is None and not name.startswith(UPSTREAM_PREFIX):

@@ -8,7 +8,7 @@ from functools import partial
 import click
 
 from skill_mcp_server.cli.options import SettingsCommand, json_option, print_json, sources_argument, with_settings
-from skill_mcp_server.core.settings import Settings
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import printable, shorten
 from skill_mcp_server.state.statistics import TREND_DAYS, Figures, figures_in
@@ -24,12 +24,12 @@ _MOST_NAMED = 30
 @partial(with_settings, sees_hosts=True)
 def command(settings: Settings, as_json: bool) -> None:
     """Show use, success, corrections and duration by skill, and which skills are unused, failing or stale."""
+    from skill_mcp_server.catalog.catalog import Catalog
     from skill_mcp_server.catalog.dates import last_changed
-    from skill_mcp_server.catalog.library import Library
 
     figures = figures_in(database_in(settings.state_dir))
-    with closing(Library(settings)) as library:
-        skills = library.snapshot.skills
+    with closing(Catalog(settings)) as catalog:
+        skills = catalog.snapshot.skills
     unused = sorted(skills.keys() - {each.skill for each in figures})
     # The failures of a version that has been replaced are over.
     current = (each for each in figures if each.skill not in skills or each.version == skills[each.skill].meta.version)

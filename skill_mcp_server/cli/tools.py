@@ -1,9 +1,9 @@
 import click
 
 from skill_mcp_server.cli.options import SettingsCommand, json_option, print_json, run, sources_argument, with_settings
-from skill_mcp_server.core.profiles import PROFILES, wrapped
-from skill_mcp_server.core.settings import Settings
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.skill import Json
+from skill_mcp_server.router.schema_profiles import PROFILES, wrapped
 
 
 @click.command("tools", cls=SettingsCommand)

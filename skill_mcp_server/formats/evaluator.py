@@ -12,8 +12,8 @@ from typing import Any
 import anyio
 
 from skill_mcp_server.core import limits
-from skill_mcp_server.core.channel import Channel, ChannelClosedError
 from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.json_pipe import JsonPipe, PipeClosedError
 from skill_mcp_server.core.skill import Json
 
 _CHILD = Path(__file__).with_name("evaluator_child.py")
@@ -25,7 +25,7 @@ _SECONDS, _SIZE = limits.TEMPLATE_SECONDS, limits.TEMPLATE_BYTES
 
 class Evaluator:
     def __init__(self) -> None:
-        self._idle: list[Channel] = []
+        self._idle: list[JsonPipe] = []
         self._slots = anyio.Semaphore(_CHILDREN)
 
     async def render(self, template: str, values: Json, *, optional: list[str]) -> str:
@@ -54,7 +54,7 @@ class Evaluator:
                     reply = await child.ask({"subject": subject, **request})
             except BaseException as error:
                 await _discard(child)
-                if isinstance(error, TimeoutError | ChannelClosedError):
+                if isinstance(error, TimeoutError | PipeClosedError):
                     raise Error(
                         f"The skill's {subject} was stopped at the limit of {_SECONDS} s. Simplify it."
                     ) from None
@@ -64,7 +64,7 @@ class Evaluator:
             raise Error(f"The skill's {subject} failed: {reply['error']}")
         return reply["value"]
 
-    async def _child(self) -> Channel:
+    async def _child(self) -> JsonPipe:
         while self._idle:
             child = self._idle.pop()
             if child.process.returncode is None:
@@ -72,7 +72,7 @@ class Evaluator:
             await _discard(child)
         # -P keeps the script's own folder, with its look-alike module names, off the import path.
         command = [sys.executable, "-P", str(_CHILD), json.dumps({"seconds": _SECONDS, "size": _SIZE})]
-        child = Channel(await anyio.open_process(command, stderr=DEVNULL))
+        child = JsonPipe(await anyio.open_process(command, stderr=DEVNULL))
         try:
             with anyio.fail_after(_START_SECONDS):
                 await child.receive()
@@ -82,7 +82,7 @@ class Evaluator:
         return child
 
 
-async def _discard(child: Channel) -> None:
+async def _discard(child: JsonPipe) -> None:
     with anyio.CancelScope() as scope:
         scope.cancel()  # A process that is closed under cancellation is killed, not waited for.
         await child.process.aclose()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from skill_mcp_server.core.hosts import Host
+from skill_mcp_server.config.hosts import Host
 from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.hosts.stored_entry import StoredEntry
 

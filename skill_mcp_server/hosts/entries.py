@@ -5,11 +5,11 @@ import json
 import os
 from urllib.parse import urlencode
 
-from skill_mcp_server.core.commands import own_command
+from skill_mcp_server.config.commands import own_command
+from skill_mcp_server.config.hosts import Host
+from skill_mcp_server.config.settings import TOKEN_VARIABLE
 from skill_mcp_server.core.errors import SettingsError
-from skill_mcp_server.core.hosts import Host
 from skill_mcp_server.core.programs import find_program
-from skill_mcp_server.core.settings import TOKEN_VARIABLE
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import without_credentials
 from skill_mcp_server.hosts.stored_entry import BRIDGE, BRIDGE_HEADER, StoredEntry

@@ -9,10 +9,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from skill_mcp_server.config.hosts import BACKUP_SUFFIX
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, FormatError
 from skill_mcp_server.core.files import read_limited, write_atomically
-from skill_mcp_server.core.hosts import BACKUP_SUFFIX
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import sniff
 from skill_mcp_server.formats.lenient_json import blanked, read_object

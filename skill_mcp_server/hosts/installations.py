@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from skill_mcp_server.config.hosts import HOSTS, Host
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.hosts import HOSTS, Host
 from skill_mcp_server.hosts.host_file import HostFile
 from skill_mcp_server.hosts.stored_entry import StoredEntry
 

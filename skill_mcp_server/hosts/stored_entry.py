@@ -4,7 +4,7 @@ import os
 import re
 from itertools import pairwise
 
-from skill_mcp_server.core.settings import OPTIONS, flag_of
+from skill_mcp_server.config.settings import OPTIONS, flag_of
 from skill_mcp_server.core.skill import Json
 
 BRIDGE = "mcp-remote"

@@ -18,7 +18,7 @@ from mcp.server.subscriptions import (
 from skill_mcp_server.app import App
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.protocol import prompts, resources
-from skill_mcp_server.tools.toolbox import Offer
+from skill_mcp_server.toolbox import Offer
 
 
 class Announcer:

@@ -44,7 +44,7 @@ class Prompts:
         self, context: ServerRequestContext[Any], params: types.PaginatedRequestParams | None
     ) -> types.ListPromptsResult:
         listed = await run_sync(
-            page, self._app.library.snapshot.for_users, params.cursor if params else None, definition, "prompts"
+            page, self._app.catalog.snapshot.for_users, params.cursor if params else None, definition, "prompts"
         )
         return types.ListPromptsResult.model_validate(listed)
 
@@ -67,7 +67,7 @@ class Prompts:
     ) -> types.CompleteResult:
         reference, typed = params.ref, params.argument.value.casefold()
         skill = (
-            self._app.library.snapshot.for_users.get(reference.name)
+            self._app.catalog.snapshot.for_users.get(reference.name)
             if isinstance(reference, types.PromptReference)
             else None
         )

@@ -17,7 +17,7 @@ from mcp.extensions.skills.server import Skills
 from mcp.server.context import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 
-from skill_mcp_server.catalog.library import Library
+from skill_mcp_server.catalog.catalog import Catalog
 from skill_mcp_server.catalog.skill_files import SkillFiles
 from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.core import limits
@@ -43,8 +43,8 @@ def definition(skill: Skill) -> Json:
 
 
 class Resources:
-    def __init__(self, library: Library) -> None:
-        self._library = library
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
         self.extension = Skills(
             list_skills=self._list_skills, get_skill=self._get_skill, read_directory=self._read_directory
         )
@@ -53,7 +53,7 @@ class Resources:
         self, context: Context, params: types.PaginatedRequestParams | None
     ) -> types.ListResourcesResult:
         listed = await run_sync(
-            page, self._library.snapshot.skills, params.cursor if params else None, definition, "resources"
+            page, self._catalog.snapshot.skills, params.cursor if params else None, definition, "resources"
         )
         return types.ListResourcesResult.model_validate(listed)
 
@@ -80,7 +80,7 @@ class Resources:
     async def _list_skills(
         self, context: Context, params: extension.ListSkillsRequestParams
     ) -> extension.ListSkillsResult:
-        snapshot = self._library.snapshot
+        snapshot = self._catalog.snapshot
         listed = await run_sync(
             page, snapshot.skills, params.cursor, lambda skill: _Folder(skill, snapshot).entry(), "skills"
         )
@@ -110,7 +110,7 @@ class Resources:
         return extension.ReadResourceDirectoryResult.model_validate({"resources": list(children.values())})
 
     def _locate(self, uri: str) -> "tuple[_Folder, str]":
-        snapshot = self._library.snapshot
+        snapshot = self._catalog.snapshot
         skill = snapshot.skills.get(uri.removeprefix("skill://").partition("/")[0])
         if skill is None or not uri.startswith("skill://"):
             raise _unknown(uri, "No skill has that id.")

@@ -15,8 +15,8 @@ from opentelemetry import trace
 
 from skill_mcp_server import __version__
 from skill_mcp_server.app import App
+from skill_mcp_server.config.settings import APP_NAME
 from skill_mcp_server.core.errors import UnknownToolError
-from skill_mcp_server.core.settings import APP_NAME
 from skill_mcp_server.protocol.notifications import Announcer
 from skill_mcp_server.protocol.prompts import CallerOf, Prompts
 from skill_mcp_server.protocol.resources import Resources
@@ -33,12 +33,12 @@ class SkillServer(Server[Any]):
     def __init__(self, app: App, announcer: Announcer, caller_of: CallerOf) -> None:
         self._app = app
         self._caller_of = caller_of
-        prompts, resources = Prompts(app, caller_of), Resources(app.library)
+        prompts, resources = Prompts(app, caller_of), Resources(app.catalog)
         super().__init__(
             APP_NAME,
             version=__version__,
             description=app.gateway.identity,
-            instructions=app.toolbox.instructions(app.library.snapshot),
+            instructions=app.toolbox.instructions(app.catalog.snapshot),
             # No tool takes an argument from a header, so there is nothing to look up.
             get_tool_input_schema=lambda _: None,
             on_list_tools=self._list_tools,
@@ -59,7 +59,7 @@ class SkillServer(Server[Any]):
 
     def _renew_instructions(self) -> None:
         """Clients that connect from now on are told of the skills that there are now."""
-        self.instructions = self._app.toolbox.instructions(self._app.library.snapshot)
+        self.instructions = self._app.toolbox.instructions(self._app.catalog.snapshot)
 
     def create_initialization_options(
         self,

@@ -7,9 +7,9 @@ from enum import Enum, auto
 from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.events import Route
-from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Json, Skill
+from skill_mcp_server.hooks.events import Route
+from skill_mcp_server.results.result import Result
 from skill_mcp_server.state.workspaces import Workspace
 
 
@@ -25,7 +25,7 @@ class Caller:
 
 
 class Progress:
-    """What a call is doing now. Setting it never waits for a client."""
+    """What a call is doing now. RunPlan it never waits for a client."""
 
     def __init__(self) -> None:
         self.status = "Working"

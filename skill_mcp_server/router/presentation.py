@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.page_size import PageSize
-from skill_mcp_server.core.result import File, Image, Page, Result
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import count, encodable, quote
+from skill_mcp_server.results.page_size import PageSize
+from skill_mcp_server.results.result import File, Image, Page, Result
 from skill_mcp_server.state.workspaces import Workspace
 
 # Stands for the lines that say what was cut, whose length is not known until the cut is made.

@@ -12,16 +12,16 @@ from anyio.to_thread import run_sync
 
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, UnknownToolError, reason
-from skill_mcp_server.core.events import ToolCall, ToolOutcome
-from skill_mcp_server.core.hooks import Hooks
-from skill_mcp_server.core.page_size import PageSize
-from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.formats.evaluator import Evaluator
+from skill_mcp_server.hooks.dispatch import Hooks
+from skill_mcp_server.hooks.events import ToolCall, ToolOutcome
+from skill_mcp_server.results.page_size import PageSize
+from skill_mcp_server.results.result import Result
 from skill_mcp_server.router import telemetry
 from skill_mcp_server.router.arguments import validated
+from skill_mcp_server.router.background_jobs import BackgroundJob
 from skill_mcp_server.router.call import Call, Tool
-from skill_mcp_server.router.handover import Handover
 from skill_mcp_server.router.presentation import may_write_files, present
 from skill_mcp_server.state.jobs import Jobs
 from skill_mcp_server.state.usage import Usage, Use
@@ -45,7 +45,9 @@ class Router:
         try:
             tool = await self._resolved(call)
             work = partial(self._presented, tool, call)
-            return await (Handover(call, self.jobs, self.tasks).run(work) if tool.slow and may_hand_over else work())
+            return await (
+                BackgroundJob(call, self.jobs, self.tasks).run(work) if tool.slow and may_hand_over else work()
+            )
         except UnknownToolError:
             raise
         except Exception as error:

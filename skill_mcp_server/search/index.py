@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.text import count, shorten
+from skill_mcp_server.search.background_sync import BackgroundSync
 from skill_mcp_server.search.document import Documents
-from skill_mcp_server.search.follower import Follower
 
 if TYPE_CHECKING:
-    from skill_mcp_server.search.meaning import Meaning
+    from skill_mcp_server.search.semantic import SemanticSearch
     from skill_mcp_server.search.store import Store
 
 logger = logging.getLogger(__name__)
@@ -34,18 +34,18 @@ class SearchIndex:
     def __init__(self, folder: Path, feed: Callable[[], Documents], *, model: str | None = None) -> None:
         if model and not all(map(find_spec, ("numpy", "tokenizers", "onnxruntime", "huggingface_hub"))):
             raise SettingsError('--embeddings needs the `semantic` extra. In the clone: uv tool install ".[semantic]"')
-        self.thorough = False
+        self.wait_for_vectors = False
         """Whether a search waits for the vectors too, as a one-off command has to."""
         self.model_failure: str | None = None
         self._folder = folder
         self._feed = feed
         self._model = model
         self._store: Store | None = None
-        self._meaning: Meaning | None = None
+        self._meaning: SemanticSearch | None = None
         self._damaged = False
         self._index_failure: str | None = None
-        self._words = Follower("index", self._index_words)
-        self._vectors = Follower("vectors", self._make_vectors)
+        self._words = BackgroundSync("index", self._index_words)
+        self._vectors = BackgroundSync("vectors", self._make_vectors)
         self._followers = [self._words, self._vectors] if model else [self._words]
 
     def refresh(self) -> None:
@@ -59,7 +59,7 @@ class SearchIndex:
             follower.wait()
 
     def search(self, text: str, *, categories: list[str], limit: int) -> Hits:
-        if self.thorough:
+        if self.wait_for_vectors:
             self.wait()
         meaning = self._meaning if self._meaning and self._meaning.ready else None
         scores, current = self._by_words(text, categories, max(limit, _BLENDED_HITS) if meaning else limit)
@@ -115,11 +115,11 @@ class SearchIndex:
         self._index_failure = failure
 
     def _make_vectors(self) -> Iterator[int]:
-        from skill_mcp_server.search.meaning import Meaning
+        from skill_mcp_server.search.semantic import SemanticSearch
 
         assert self._model
         try:
-            self._meaning = self._meaning or Meaning(self._model, self._folder.parent)
+            self._meaning = self._meaning or SemanticSearch(self._model, self._folder.parent)
             yield from self._meaning.update(self._feed())
             self.model_failure = None
         except Exception as error:  # Each library behind a model has errors of its own.

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import own_folder, write_atomically
-from skill_mcp_server.core.result import Image, Result
 from skill_mcp_server.core.text import quote
+from skill_mcp_server.results.result import Image, Result
 
 FORMAT_VERSION = 1
 STALE_SECONDS = 15.0

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import LimitError
 from skill_mcp_server.core.files import own_folder
 from skill_mcp_server.core.guard import Confined
 from skill_mcp_server.core.names import digest
 from skill_mcp_server.core.paths import inside
-from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.skill import Skill
 
 LAYOUT = "v1"

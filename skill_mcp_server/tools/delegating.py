@@ -10,12 +10,12 @@ from anyio.to_thread import run_sync
 from skill_mcp_server.agents.delegation import Delegator, Offer
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.names import UPSTREAM_PREFIX, digest
-from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Json, Skill
+from skill_mcp_server.results.result import Result
 from skill_mcp_server.router.arguments import validated
 from skill_mcp_server.router.call import Call, Effect, Tool
-from skill_mcp_server.tools.loading import Loading
-from skill_mcp_server.tools.schemas import SKILL, field, takes
+from skill_mcp_server.router.schemas import SKILL, field, takes
+from skill_mcp_server.tools.loading import LoadTools
 from skill_mcp_server.tools.services import Services
 from skill_mcp_server.upstream.gateway import UpstreamTool
 
@@ -29,12 +29,12 @@ _SUBTASK_TOOLS = ("search_skills", "delegate_skill")
 _API_TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
-class Delegating:
+class DelegationTools:
     def __init__(
         self,
         services: Services,
         delegator: Delegator,
-        loading: Loading,
+        loading: LoadTools,
         *,
         fixed: Mapping[str, Tool],
         run_workflow: Callable[[Call, Skill, Json], Awaitable[Result]],
@@ -92,7 +92,7 @@ class Delegating:
         tools: list[Tool | UpstreamTool] = [*shared, *upstream]
         for tool in tools:
             yield tool.name, Offer(tool.description, tool.schema, _passing_to(tool.name))
-        if code := self._services.library.content(skill).code:
+        if code := self._services.catalog.content(skill).code:
             from skill_mcp_server.formats.signatures import public_functions
 
             for name, description, schema in public_functions(code).values():

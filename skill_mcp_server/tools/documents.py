@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from skill_mcp_server.catalog.library import Library
+from skill_mcp_server.catalog.catalog import Catalog
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.names import digest
 from skill_mcp_server.core.skill import Skill
@@ -15,20 +15,20 @@ UPSTREAM_MARK = "@"
 """No id can hold it."""
 
 
-def documents(library: Library, upstream: dict[str, UpstreamTool]) -> Documents:
+def documents(catalog: Catalog, upstream: dict[str, UpstreamTool]) -> Documents:
     found: dict[str, Callable[[], Document]] = {
-        f"{skill.id} {skill.digest} {skill.category!a}": partial(_of_skill, library, skill)
-        for skill in library.snapshot.for_models.values()
+        f"{skill.id} {skill.digest} {skill.category!a}": partial(_of_skill, catalog, skill)
+        for skill in catalog.snapshot.for_models.values()
     }
     for tool in upstream.values():
         found[f"{UPSTREAM_MARK}{tool.name} {digest(repr(tool))}"] = partial(_of_tool, tool)
     return found
 
 
-def _of_skill(library: Library, skill: Skill) -> Document:
+def _of_skill(catalog: Catalog, skill: Skill) -> Document:
     meta, body = skill.meta, ""
     with suppress(Error):  # It has just been broken or removed, and the next snapshot will say so.
-        body = library.content(skill).body
+        body = catalog.content(skill).body
     name = skill.id if meta.name == skill.id else f"{skill.id} {meta.name}"
     return Document(f"{name}\n{meta.description}", f"{meta.keywords}\n{skill.category}", body, skill.category)
 

@@ -5,17 +5,17 @@ import json
 from anyio.to_thread import run_sync
 
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import encodable
+from skill_mcp_server.results.result import Result
 from skill_mcp_server.router.call import Call, Effect, Tool
-from skill_mcp_server.tools.schemas import SKILL, field, takes
+from skill_mcp_server.router.schemas import SKILL, field, takes
 from skill_mcp_server.tools.services import Services
 
 _NOTE_CHARS = 500
 
 
-class Feedback:
+class FeedbackTools:
     def __init__(self, services: Services) -> None:
         self._services = services
 

@@ -4,13 +4,14 @@ import json
 import re
 from collections.abc import Iterator
 
+from skill_mcp_server.catalog.file_listing import file_listing
 from skill_mcp_server.catalog.skill_files import SkillFiles
-from skill_mcp_server.core.commands import grant_command
+from skill_mcp_server.config.commands import grant_command
 from skill_mcp_server.core.skill import Content, Skill
+from skill_mcp_server.execution.hints import hints_of_skill, missing_programs
+from skill_mcp_server.formats.languages import LANGUAGES
+from skill_mcp_server.packages.skill_code import SkillCode
 from skill_mcp_server.router.call import Call
-from skill_mcp_server.runtime.code import LANGUAGES, Code
-from skill_mcp_server.runtime.wants import missing_programs, wants_of
-from skill_mcp_server.tools.file_listing import file_listing
 from skill_mcp_server.tools.services import Services
 
 _RUNNABLE_BLOCK = re.compile(r"```(?:py|bash|sh\b|shell|js\b|javascript|node)")
@@ -70,8 +71,8 @@ def _lacks(services: Services, call: Call, skill: Skill, content: Content, files
     grant = services.grants.of(skill, call.chain)
     if folders := list(dict.fromkeys(map(str, grant.read + grant.write))):
         yield f"It can also use {', '.join(folders)}."
-    code = Code.of(files.folder)
-    wants = wants_of(code, content.body)
+    code = SkillCode.of(files.folder)
+    wants = hints_of_skill(code, content.body)
     if programs := missing_programs((*wants.programs, *skill.meta.programs)):
         yield f"Not installed here: {', '.join(programs[:10])}."
     variables = sorted({*wants.secrets, *skill.meta.variables} - dict(grant.env).keys())[:6]

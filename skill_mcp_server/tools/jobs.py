@@ -4,17 +4,17 @@ import anyio
 from anyio.to_thread import run_sync
 
 from skill_mcp_server.core import limits
-from skill_mcp_server.core.result import Result
+from skill_mcp_server.results.result import Result
+from skill_mcp_server.router.background_jobs import still_running
 from skill_mcp_server.router.call import Call, Effect, Tool
-from skill_mcp_server.router.handover import still_running
-from skill_mcp_server.tools.schemas import field, takes
+from skill_mcp_server.router.schemas import field, takes
 from skill_mcp_server.tools.services import Services
 
 # The job may be running in another process, which can only be seen through its folder.
 _POLL_SECONDS = 0.1
 
 
-class Waiting:
+class JobTools:
     def __init__(self, services: Services) -> None:
         self._jobs = services.jobs
 

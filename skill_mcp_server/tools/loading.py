@@ -9,26 +9,26 @@ from anyio.to_thread import run_sync
 
 from skill_mcp_server.catalog.skill_files import SkillFiles
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.events import Prompt
 from skill_mcp_server.core.files import is_tool_folder
 from skill_mcp_server.core.offload import Offload
-from skill_mcp_server.core.page_size import PageSize
-from skill_mcp_server.core.private import is_private
-from skill_mcp_server.core.result import Page, Result
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.formats import placeholders
+from skill_mcp_server.hooks.events import Prompt
+from skill_mcp_server.permissions.secret_files import is_secret_file
+from skill_mcp_server.results.file_pages import page_of, read_path
+from skill_mcp_server.results.page_size import PageSize
+from skill_mcp_server.results.result import Page, Result
 from skill_mcp_server.router.arguments import describe, validated
 from skill_mcp_server.router.call import Call, Effect, Tool
+from skill_mcp_server.router.schemas import OFFSET, SKILL, field, offset_of, takes
 from skill_mcp_server.tools.feedback import feedback_notes
 from skill_mcp_server.tools.guidance import guidance
-from skill_mcp_server.tools.reading import page_of, read_path
-from skill_mcp_server.tools.schemas import OFFSET, SKILL, field, offset_of, takes
 from skill_mcp_server.tools.services import Services
 
 _LONGEST_REPEATED_ARGUMENTS = 150
 
 
-class Loading:
+class LoadTools:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._offload = Offload()
@@ -85,7 +85,7 @@ class Loading:
         return await self.load(call, skill, values, offset_of(call))
 
     async def _render(self, skill: Skill, values: Json) -> str:
-        template = (await run_sync(self._services.library.content, skill)).body
+        template = (await run_sync(self._services.catalog.content, skill)).body
         takes_task = skill.meta.parameters is None
         if takes_task:
             template = placeholders.ARGUMENTS.sub("{{ task }}", template)
@@ -101,7 +101,7 @@ class Loading:
     def _outline(self, skill: Skill, values: Json) -> str:
         from skill_mcp_server.formats.workflow import from_body
 
-        steps = from_body(self._services.library.content(skill).body).steps
+        steps = from_body(self._services.catalog.content(skill).body).steps
         lines = [f"{skill.meta.description}\n\nThis is a workflow. Its steps:"]
         lines += [
             f"- {step.id}: {step.uses}{f', if {step.condition[2:-2].strip()}' * bool(step.condition)}" for step in steps
@@ -114,7 +114,7 @@ class Loading:
         return "\n".join(lines)
 
     def _instructions(self, call: Call, skill: Skill, values: Json) -> tuple[str, list[str]]:
-        content = self._services.library.content(skill)
+        content = self._services.catalog.content(skill)
         text = content.body or skill.meta.description
         files = SkillFiles(skill, text, call.snapshot)
         task = values.get("task", "") if skill.meta.parameters is None else json.dumps(values, ensure_ascii=False)
@@ -130,13 +130,13 @@ class Loading:
 
     def _read_file(self, call: Call) -> Result:
         skill = call.skill()
-        files = SkillFiles(skill, self._services.library.content(skill).body, call.snapshot)
+        files = SkillFiles(skill, self._services.catalog.content(skill).body, call.snapshot)
         target = files.locate(call.arguments["path"])
         return read_path(
             target,
             tool="read_skill_file",
             offset=offset_of(call),
-            listed=lambda name: not (is_private(name) or is_tool_folder(name)),
+            listed=lambda name: not (is_secret_file(name) or is_tool_folder(name)),
         )
 
 

@@ -9,20 +9,19 @@ from typing import TYPE_CHECKING
 from anyio.to_thread import run_sync
 
 from skill_mcp_server.catalog.skill_files import SkillFiles
-from skill_mcp_server.core.commands import grant_command
+from skill_mcp_server.config.commands import grant_command
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.guard import confine
 from skill_mcp_server.core.names import suggestion
-from skill_mcp_server.core.result import Image, Result
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import quote
+from skill_mcp_server.execution.plan import RunPlan
+from skill_mcp_server.packages.skill_code import Program, SkillCode, script
+from skill_mcp_server.results.file_pages import image_in
+from skill_mcp_server.results.result import Image, Result
 from skill_mcp_server.router.arguments import validated
 from skill_mcp_server.router.call import Call, Effect, Tool
-from skill_mcp_server.runtime.code import Code
-from skill_mcp_server.runtime.program import Program, script
-from skill_mcp_server.runtime.setting import Setting
-from skill_mcp_server.tools.reading import image_in
-from skill_mcp_server.tools.schemas import SKILL, field, takes
+from skill_mcp_server.router.schemas import SKILL, field, takes
 from skill_mcp_server.tools.services import Services
 
 if TYPE_CHECKING:
@@ -33,7 +32,7 @@ _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _MOST_IMAGES = 4
 
 
-class Running:
+class RunTools:
     def __init__(self, services: Services) -> None:
         self._services = services
 
@@ -81,14 +80,14 @@ class Running:
         ]
 
     async def _run_script(self, call: Call) -> Result:
-        def locate() -> tuple[Setting, Program, Path]:
+        def locate() -> tuple[RunPlan, Program, Path]:
             skill = call.skill()
             setting, files = self._setting(call, skill)
             if files is None:
                 raise Error(f"The skill {skill.id} is a single YAML file, and has no scripts. Call load_skill for it.")
             target = files.locate(call.arguments["script"], script=True)
             if not any(root in target.path.parents for root in (files.folder, *files.shared)):
-                setting = replace(setting, code=Code.of(files.folder, (*files.shared, target.path)))
+                setting = replace(setting, code=SkillCode.of(files.folder, (*files.shared, target.path)))
             return setting, script(setting.code, target.path), self._cwd(call, setting)
 
         setting, program, cwd = await run_sync(locate)
@@ -98,7 +97,7 @@ class Running:
         return await self._finished(result, setting)
 
     async def _run_code(self, call: Call) -> Result:
-        def locate() -> tuple[Setting, Path]:
+        def locate() -> tuple[RunPlan, Path]:
             setting, _ = self._setting(call, call.skill())
             return replace(setting, grant=setting.grant.for_model_code()), self._cwd(call, setting)
 
@@ -113,11 +112,11 @@ class Running:
         )
 
     async def _call_function(self, call: Call) -> Result:
-        def locate() -> "tuple[Setting, Program, Function]":
+        def locate() -> "tuple[RunPlan, Program, Function]":
             from skill_mcp_server.formats.signatures import public_functions
 
             skill, name = call.skill(), call.arguments["function"]
-            code = self._services.library.content(skill).code
+            code = self._services.catalog.content(skill).code
             if not (functions := public_functions(code)):
                 raise Error(f"The skill {skill.id} has no functions. Load it to see what it offers.")
             if name not in functions:
@@ -134,24 +133,24 @@ class Running:
             await runner.call(setting, program, function.name, arguments, progress=call.progress), setting
         )
 
-    def _setting(self, call: Call, skill: Skill) -> tuple[Setting, SkillFiles | None]:
+    def _setting(self, call: Call, skill: Skill) -> tuple[RunPlan, SkillFiles | None]:
         workspace = call.caller.workspace
         workspace.check_room(workspace.used())
         private = workspace.private_folder(skill)
-        files = SkillFiles(skill, self._services.library.content(skill).body, call.snapshot) if skill.folder else None
+        files = SkillFiles(skill, self._services.catalog.content(skill).body, call.snapshot) if skill.folder else None
         # A YAML skill shares its folder with others, so code that is written for it gets an empty one.
-        code = Code.of(files.folder, tuple(files.shared)) if files else Code.of(private / "no-files")
+        code = SkillCode.of(files.folder, tuple(files.shared)) if files else SkillCode.of(private / "no-files")
         grant = self._services.grants.of(skill, call.chain)
         plugin_root = files.plugin_root if files else code.folder
-        return Setting(
+        return RunPlan(
             skill, code, grant, workspace.ensure(), private, plugin_root, call.snapshot.places, call.chain
         ), files
 
-    def _cwd(self, call: Call, setting: Setting) -> Path:
+    def _cwd(self, call: Call, setting: RunPlan) -> Path:
         text = call.arguments.get("cwd", "")
         wanted = setting.workspace / os.path.expanduser(text)
         target = confine(wanted, (setting.workspace, setting.code.folder, *setting.grant.write, *setting.grant.read))
-        if target is None or self._services.fence.hides(target.path, root=target.root):
+        if target is None or self._services.protected_paths.hides(target.path, root=target.root):
             command = grant_command(self._services.settings, setting.skill, "--write", os.path.normpath(wanted))
             raise Error(
                 f"cwd {quote(text)} is outside the workspace and the granted folders. The user can run: {command}"
@@ -160,14 +159,14 @@ class Running:
             raise Error(f"cwd {quote(text)} is not a folder. Leave it out to run in the workspace.")
         return target.path
 
-    async def _finished(self, result: Result, setting: Setting) -> Result:
+    async def _finished(self, result: Result, setting: RunPlan) -> Result:
         if not result.ok and (fault := self._services.grants.fault):
             result = replace(result, notes=(fault, *result.notes))
         paths = [file.path for file in result.files if file.path.lower().endswith(_IMAGE_SUFFIXES)][:_MOST_IMAGES]
         return replace(result, images=await run_sync(_images, paths, setting)) if paths else result
 
 
-def _images(paths: list[str], setting: Setting) -> tuple[Image, ...]:
+def _images(paths: list[str], setting: RunPlan) -> tuple[Image, ...]:
     """Lets the model see the charts and pages that a run made."""
     images = []
     for path in paths:

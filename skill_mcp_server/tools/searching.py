@@ -7,19 +7,19 @@ from dataclasses import replace
 
 from anyio.to_thread import run_sync
 
+from skill_mcp_server.catalog import overview
 from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.names import loosely, suggestion
-from skill_mcp_server.core.page_size import PageSize
-from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import count, fit, quote, shorten
+from skill_mcp_server.execution.hints import missing_programs
+from skill_mcp_server.results.page_size import PageSize
+from skill_mcp_server.results.result import Result
 from skill_mcp_server.router.arguments import describe
 from skill_mcp_server.router.call import Call, Effect, Tool
-from skill_mcp_server.runtime.wants import missing_programs
-from skill_mcp_server.tools import overview
+from skill_mcp_server.router.schemas import field, takes
 from skill_mcp_server.tools.documents import UPSTREAM_MARK
-from skill_mcp_server.tools.schemas import field, takes
 from skill_mcp_server.tools.services import Services
 from skill_mcp_server.upstream.gateway import UpstreamTool
 
@@ -51,7 +51,7 @@ def describe_search(skills: Collection[Skill], upstream: Collection[UpstreamTool
     return text + overview.coverage(skills, room=_DESCRIPTION_BYTES - len(text.encode()))
 
 
-class Searching:
+class SearchTools:
     def __init__(self, services: Services) -> None:
         self._index = services.index
         self._gateway = services.gateway

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from skill_mcp_server.agents.delegation import Delegator
-from skill_mcp_server.catalog.library import Library
-from skill_mcp_server.core.fence import Fence
-from skill_mcp_server.core.grants import Grants, matches
-from skill_mcp_server.core.hooks import Hooks
-from skill_mcp_server.core.settings import Settings
+from skill_mcp_server.catalog.catalog import Catalog
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.formats.evaluator import Evaluator
+from skill_mcp_server.hooks.dispatch import Hooks
+from skill_mcp_server.permissions.grants import Grants, matches
+from skill_mcp_server.permissions.protected_paths import ProtectedPaths
 from skill_mcp_server.router.call import Call
 from skill_mcp_server.search.index import SearchIndex
 from skill_mcp_server.state.jobs import Jobs
@@ -18,17 +18,17 @@ from skill_mcp_server.state.usage import Usage
 from skill_mcp_server.upstream.gateway import Gateway, UpstreamTool
 
 if TYPE_CHECKING:
-    from skill_mcp_server.runtime.runner import Runner
+    from skill_mcp_server.execution.runner import Runner
 
 
 @dataclass(frozen=True)
 class Services:
     settings: Settings
-    library: Library
+    catalog: Catalog
     index: SearchIndex
     evaluator: Evaluator
     grants: Grants
-    fence: Fence
+    protected_paths: ProtectedPaths
     jobs: Jobs
     usage: Usage
     hooks: Hooks

@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 
 from skill_mcp_server.catalog.snapshot import Snapshot
-from skill_mcp_server.core.commands import grant_commands
+from skill_mcp_server.config.commands import grant_commands
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.names import loosely, suggestion, tool_name
-from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import quote, shorten
+from skill_mcp_server.results.result import Result
 from skill_mcp_server.router.call import Call, Effect, Tool
-from skill_mcp_server.tools.schemas import field, takes
+from skill_mcp_server.router.schemas import field, takes
 from skill_mcp_server.tools.services import Services
 from skill_mcp_server.upstream.gateway import UpstreamTool
 
 
-class Upstreams:
+class UpstreamTools:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._gateway = services.gateway

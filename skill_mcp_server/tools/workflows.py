@@ -3,15 +3,15 @@
 from anyio.to_thread import run_sync
 
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.skill import Json, Skill
+from skill_mcp_server.results.result import Result
 from skill_mcp_server.router.arguments import validated
 from skill_mcp_server.router.call import Call, Effect, Tool
-from skill_mcp_server.tools.schemas import SKILL, field, takes
+from skill_mcp_server.router.schemas import SKILL, field, takes
 from skill_mcp_server.tools.services import Services
 
 
-class Workflows:
+class WorkflowTools:
     def __init__(self, services: Services) -> None:
         self._services = services
 
@@ -32,7 +32,7 @@ class Workflows:
         from skill_mcp_server.agents.workflow import WorkflowRun
         from skill_mcp_server.formats.workflow import from_body
 
-        content = await run_sync(self._services.library.content, skill)
+        content = await run_sync(self._services.catalog.content, skill)
         return await WorkflowRun(call, skill, values, self._services.evaluator).run(from_body(content.body))
 
     async def _run_workflow(self, call: Call) -> Result:

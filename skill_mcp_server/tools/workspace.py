@@ -10,20 +10,20 @@ from anyio.to_thread import run_sync
 
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.grants import Grant
 from skill_mcp_server.core.guard import Confined, confine
 from skill_mcp_server.core.names import suggestion
 from skill_mcp_server.core.paths import inside
-from skill_mcp_server.core.private import is_private
-from skill_mcp_server.core.result import Result
 from skill_mcp_server.core.text import quote, sniff
+from skill_mcp_server.permissions.grants import Grant
+from skill_mcp_server.permissions.secret_files import is_secret_file
+from skill_mcp_server.results.file_pages import read_path
+from skill_mcp_server.results.result import Result
 from skill_mcp_server.router.call import Call, Effect, Tool
-from skill_mcp_server.tools.reading import read_path
-from skill_mcp_server.tools.schemas import OFFSET, field, offset_of, takes
+from skill_mcp_server.router.schemas import OFFSET, field, offset_of, takes
 from skill_mcp_server.tools.services import Services
 
 
-class WorkspaceFiles:
+class WorkspaceTools:
     def __init__(self, services: Services) -> None:
         self._services = services
 
@@ -88,7 +88,7 @@ class WorkspaceFiles:
         )
         sources = call.snapshot.places
         in_source = target.root != call.caller.workspace.root and any(inside(target.path, each) for each in sources)
-        if in_source or self._services.fence.freezes(target.path, root=target.root, sources=sources):
+        if in_source or self._services.protected_paths.freezes(target.path, root=target.root, sources=sources):
             raise Error(
                 f"{target.path} belongs to a skill, a host's configuration or git's hooks. Ask the user to edit it."
             )
@@ -123,8 +123,8 @@ class WorkspaceFiles:
                 f"file there or to {remedy}."
             )
         sources = (each for each in call.snapshot.trees if inside(target.path, each) and not inside(root, each))
-        is_skill_secret = any(is_private(part) for each in sources for part in target.path.relative_to(each).parts)
-        if is_skill_secret or self._services.fence.hides(target.path, root=target.root):
+        is_skill_secret = any(is_secret_file(part) for each in sources for part in target.path.relative_to(each).parts)
+        if is_skill_secret or self._services.protected_paths.hides(target.path, root=target.root):
             raise Error(f"{target.path} may hold secrets or the server's own settings, and is never opened.")
         return target
 

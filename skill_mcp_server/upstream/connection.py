@@ -15,9 +15,9 @@ from mcp.client.subscriptions import ListenNotSupportedError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.result import Image, Result
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import shorten
+from skill_mcp_server.results.result import Image, Result
 from skill_mcp_server.upstream.entries import Entry
 from skill_mcp_server.upstream.transports import transport_for
 

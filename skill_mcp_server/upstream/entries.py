@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from skill_mcp_server.core import config
+from skill_mcp_server.config import config_file
 from skill_mcp_server.core.errors import Error, FormatError, SettingsError
 from skill_mcp_server.core.names import digest
 from skill_mcp_server.core.text import quote, without_credentials
@@ -46,7 +46,7 @@ def read_entries(path: Path, environ: Mapping[str, str]) -> list[Entry]:
     if not path.exists():
         raise SettingsError(f"The upstream file {path} does not exist. Correct --upstream.")
     try:
-        document = read_object(config.read_text(path))
+        document = read_object(config_file.read_text(path))
     except FormatError as error:
         raise SettingsError(f"{path}:{error.line}: {error}") from None
     servers = document.get("mcpServers", document.get("servers"))

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import anyio
 from anyio.abc import TaskGroup
 
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.files import write_atomically
 from skill_mcp_server.core.names import UPSTREAM_PREFIX, digest, fitted
-from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.upstream.entries import Entry, read_entries
 
@@ -36,10 +36,10 @@ class UpstreamTool(NamedTuple):
 
 
 class Gateway:
-    def __init__(self, settings: Settings, *, library_key: str, path: str) -> None:
+    def __init__(self, settings: Settings, *, catalog_key: str, path: str) -> None:
         ancestors = json.loads(os.environ.get(_ANCESTORS) or "{}")
         file = None if settings.read_only else settings.upstream
-        self.identity: str = ancestors.get(str(file)) or f"Skill library {library_key}"
+        self.identity: str = ancestors.get(str(file)) or f"Skill library {catalog_key}"
         """What this server says that it is. An upstream that says the same is itself."""
         self.entries = read_entries(file, os.environ) if file and str(file) not in ancestors else []
         self.connections: dict[str, Connection] = {}

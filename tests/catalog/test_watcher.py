@@ -7,7 +7,7 @@ import pytest
 from watchdog.events import EventsLostEvent
 from watchdog.observers.inotify_c import InotifyFD
 
-from skill_mcp_server.catalog import events
+from skill_mcp_server.catalog import file_events
 from tests.support import commit, git, pack, skill_text, write
 
 
@@ -97,8 +97,10 @@ async def test_a_checkout_of_a_thousand_skills_takes_a_few_reloads(world):
 
 
 async def test_lost_events_mean_a_full_scan(world, monkeypatch):
-    handle = events.Events.on_any_event
-    monkeypatch.setattr(events.Events, "on_any_event", lambda self, _: handle(self, EventsLostEvent(str(world.skills))))
+    handle = file_events.Events.on_any_event
+    monkeypatch.setattr(
+        file_events.Events, "on_any_event", lambda self, _: handle(self, EventsLostEvent(str(world.skills)))
+    )
     world.skill("deep/a")
     async with world.serve() as session:
         await watching(world, session)
@@ -123,7 +125,10 @@ async def test_it_polls_and_says_so_when_inotify_runs_dry(world, monkeypatch, ca
 
 def test_the_file_system_of_a_path_is_that_of_its_deepest_mount(tmp_path):
     table = write(tmp_path / "mounts", "a / ext4 rw\nb /mnt/my\\040share nfs4 rw\n")
-    assert [events.file_system_of(path, table=table) for path in ("/mnt/my share/x", "/mnt/my")] == ["nfs4", "ext4"]
+    assert [file_events.file_system_of(path, table=table) for path in ("/mnt/my share/x", "/mnt/my")] == [
+        "nfs4",
+        "ext4",
+    ]
 
 
 def disturb(world, chance):

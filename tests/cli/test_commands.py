@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from skill_mcp_server.core.settings import default_config
+from skill_mcp_server.config.settings import default_config
 from tests.fake_api import says
 from tests.support import COMMAND, EXAMPLES, write
 

@@ -10,10 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from skill_mcp_server.config.settings import default_config
 from skill_mcp_server.core import paths
 from skill_mcp_server.core.paths import may_be_inside, real
-from skill_mcp_server.core.private import is_private
-from skill_mcp_server.core.settings import default_config
+from skill_mcp_server.permissions.secret_files import is_secret_file
 from tests.support import PATIENCE, REPOSITORY, need, skill_text, unavailable, write
 
 
@@ -82,7 +82,7 @@ async def test_any_spelling_opens_what_is_granted(world, mac_home):
     async with world.serve(skills=["~/skills"], **local(world)) as session:
         assert await session.ok("read_workspace_file", path="~/DOCUMENTS/Letter.txt") == "Hello."
         assert "Wrote" in await session.ok("write_workspace_file", path="~/Skill-Workspace/a.txt", content="")
-        snapshot = session.app.library.snapshot
+        snapshot = session.app.catalog.snapshot
         assert session.app.grants.of(snapshot.skills["x"]).read == (mac_home / "Documents",)
         # File events name the folder as it is stored.
         assert snapshot.trees == {str(mac_home / "Skills")}
@@ -92,7 +92,7 @@ async def test_any_spelling_opens_what_is_granted(world, mac_home):
 def test_what_windows_takes_for_a_name_counts_as_that_name(name):
     assert may_be_inside(f"/project/{name}", "/project/.mcp.json")
     assert not may_be_inside(f"/project/a{name}", "/project/.mcp.json")
-    assert is_private(name.partition("/")[0].lower().replace("mcp.json", "env"))
+    assert is_secret_file(name.partition("/")[0].lower().replace("mcp.json", "env"))
 
 
 def test_a_skill_that_is_linked_by_a_junction_is_known_by_its_real_folder(world, monkeypatch):

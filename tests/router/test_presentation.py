@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skill_mcp_server.core.page_size import PageSize
+from skill_mcp_server.results.page_size import PageSize
 from tests.support import REPOSITORY, write
 
 # The strictest of the hosts: Codex and Gemini CLI for size, opencode for lines.

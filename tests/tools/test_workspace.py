@@ -1,4 +1,4 @@
-from skill_mcp_server.core.settings import default_config
+from skill_mcp_server.config.settings import default_config
 from tests.support import write
 
 

@@ -16,7 +16,7 @@ SAMPLE = str(Path(__file__).with_name("sample_server.py"))
 WAYS = [("stdio", "modern"), ("stdio", "legacy"), ("http", "modern"), ("sse", "legacy")]
 
 
-class Upstreams:
+class UpstreamTools:
     def __init__(self, world, stack):
         self.world, self.stack, self.entries = world, stack, {}
         self.notes = world.root / "notes"
@@ -49,7 +49,7 @@ class Upstreams:
 def upstreams(world, monkeypatch):
     monkeypatch.setenv("SAMPLE_TOKEN", "from-a-variable")
     with ExitStack() as stack:
-        yield Upstreams(world, stack)
+        yield UpstreamTools(world, stack)
 
 
 async def has_tool(session, name):

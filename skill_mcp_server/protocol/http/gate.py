@@ -14,8 +14,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from skill_mcp_server.config.settings import TOKEN_VARIABLE, Settings
 from skill_mcp_server.core.errors import SettingsError
-from skill_mcp_server.core.settings import TOKEN_VARIABLE, Settings
 from skill_mcp_server.protocol.http.links import Links
 from skill_mcp_server.protocol.http.oauth import Issuer
 from skill_mcp_server.protocol.http.tokens import Tokens

@@ -19,9 +19,9 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skill_mcp_server.app import App
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import SettingsError, reason
-from skill_mcp_server.core.settings import Settings
 from skill_mcp_server.protocol.http.files import transfer
 from skill_mcp_server.protocol.http.gate import CALLER, Gate
 from skill_mcp_server.protocol.server import SkillServer, serving

@@ -6,7 +6,7 @@ import logging
 import re
 from pathlib import Path
 
-from skill_mcp_server.core import config
+from skill_mcp_server.config import config_file
 from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.files import stamp
 from skill_mcp_server.core.names import digest
@@ -50,7 +50,7 @@ class Tokens:
 def _read(file: Path) -> tuple[list[tuple[bytes, str]], list[str]]:
     """The holders, and what is wrong with the other lines."""
     holders, faults = [], []
-    for number, line in enumerate(config.read_text(file).split("\n"), 1):
+    for number, line in enumerate(config_file.read_text(file).split("\n"), 1):
         match = _LINE.fullmatch(re.sub(r"(^|\s)#.*", "", line).strip())
         if match is None:
             faults.append(f"{file}:{number} is neither TOKEN nor NAME: TOKEN. Neither part may hold a space.")

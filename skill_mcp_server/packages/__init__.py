@@ -1,0 +1,1 @@
+"""Works out which packages a program needs, and installs them."""

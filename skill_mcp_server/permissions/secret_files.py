@@ -1,0 +1,19 @@
+"""Names of files that hold secrets. Inside a skill they are never listed, served or shown to its code."""
+
+import re
+
+from skill_mcp_server.core.paths import plain_name
+
+_PRIVATE = re.compile(
+    r"""
+      \.env(rc)? | \.env\.(?!(example|sample|template|dist)$).+ | .+\.env
+    | \.git | \.git-credentials | \.ssh | \.aws | \.gnupg | \.netrc | \.npmrc | \.pypirc | \.secrets?
+    | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | .+\.(pem|key|p12|pfx|jks|keystore)
+    | \.?(credentials|secrets?|token|client_secret.*|service[-_]account.*)\.(json|ya?ml|toml)
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def is_secret_file(name: str) -> bool:
+    return any(_PRIVATE.fullmatch(spelling) for spelling in {name, plain_name(name)})

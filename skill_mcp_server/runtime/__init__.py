@@ -1,1 +1,0 @@
-"""Runs the code of skills: environments, sandboxes and processes."""

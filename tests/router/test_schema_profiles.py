@@ -1,0 +1,123 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
+
+from skill_mcp_server.router.schema_profiles import PROFILES, adapted, wrapped
+
+UNION = {
+    "$defs": {"id": {"type": "string", "format": "uuid"}},
+    "oneOf": [
+        {"properties": {"action": {"const": "get"}, "id": {"$ref": "#/$defs/id"}}, "required": ["action", "id"]},
+        {
+            "properties": {"action": {"enum": ["list"]}, "tags": {"type": "array", "maxItems": 3}},
+            "required": ["action"],
+        },
+    ],
+}
+
+
+def test_a_top_level_union_is_flattened_with_its_references_inlined():
+    schema = adapted(UNION, "anthropic")
+    assert schema["properties"] == {
+        "action": {"enum": ["get", "list"]},
+        "id": {"type": "string", "format": "uuid"},
+        "tags": {"type": "array", "maxItems": 3, "items": {}},
+    }
+    assert (schema["type"], schema["required"], schema.keys() & {"oneOf", "anyOf", "$defs"}) == (
+        "object",
+        ["action"],
+        set(),
+    )
+
+
+def test_what_a_provider_rejects_moves_into_the_description():
+    assert adapted(UNION, "xai")["properties"]["tags"]["description"] == "(maxItems: 3)"
+    assert adapted(UNION, "gemini")["properties"]["id"] == {"type": "string", "description": '(format: "uuid")'}
+    optional_list = {"properties": {"a": {"type": ["array", "null"], "items": {"type": "string"}}}}
+    assert adapted(optional_list, "gemini")["properties"]["a"] == {
+        "anyOf": [{"type": "array", "items": {"type": "string"}}, {"type": "null"}]
+    }
+    named_like_a_keyword = {"properties": {"minLength": {"type": "integer"}}}
+    assert "minLength" in adapted(named_like_a_keyword, "xai")["properties"]
+
+
+def test_each_provider_gets_its_own_wrapping():
+    shapes = {profile: list(wrapped("a", "b", {}, profile)) for profile in PROFILES}
+    assert shapes["anthropic"] == ["name", "description", "input_schema"]
+    assert shapes["gemini"] == ["name", "description", "parameters"]
+    assert shapes["openai"] == shapes["xai"] == ["type", "function"]
+
+
+def test_recursive_and_explosive_references_end():
+    levels = {f"d{n}": {"properties": {side: {"$ref": f"#/$defs/d{(n + 1) % 40}"} for side in "ab"}} for n in range(40)}
+    text = json.dumps(adapted({"$defs": levels, "$ref": "#/$defs/d0"}, "openai"))
+    assert "$ref" not in text
+    assert len(text) < 100_000
+
+
+VALUES = [None, True, 0, 1, 2.5, "", "a", "abc", [], [1], ["a", "a"], {}, {"a": 1}, {"a": "a", "b": None}]
+KINDS = ["string", "integer", "number", "null", "array", "object", "boolean"]
+LEAVES = st.sampled_from(
+    [{"type": kind} for kind in KINDS]
+    + [
+        {"type": ["string", "null"]},
+        {"const": "a"},
+        {"const": 1},
+        {"enum": ["a", "abc"]},
+        {"enum": [1, "a"]},
+        {"minLength": 1},
+        {"maxItems": 1},
+    ]
+    + [
+        {"exclusiveMinimum": 0},
+        {"$ref": "#/$defs/tree"},
+        {"prefixItems": [{"type": "integer"}], "items": False},
+        {"uniqueItems": True},
+    ]
+    + [{"patternProperties": {"^a": {}}, "additionalProperties": False}]
+)
+
+
+def objects(inner, names):
+    optional = {"required": st.lists(st.sampled_from("ab"), unique=True), "additionalProperties": st.booleans()}
+    return st.fixed_dictionaries({"properties": st.fixed_dictionaries(dict.fromkeys(names, inner))}, optional=optional)
+
+
+def combined(inner):
+    return st.builds(
+        lambda key, parts: {key: parts},
+        st.sampled_from(["anyOf", "oneOf", "allOf"]),
+        st.lists(inner, min_size=1, max_size=3),
+    )
+
+
+SCHEMAS = st.recursive(
+    LEAVES,
+    lambda inner: (
+        objects(inner, "a")
+        | combined(inner)
+        | st.builds(lambda key, each: {key: each}, st.sampled_from(["items", "not"]), inner)
+    ),
+    max_leaves=4,
+)
+# A flattened union gives each property its declared type, so the branches here declare the same names.
+TOPS = objects(SCHEMAS, "ab") | combined(objects(SCHEMAS, "ab"))
+ARGUMENTS = [
+    {},
+    *({name: value} for name in "ab" for value in VALUES),
+    *({"a": a, "b": b} for a in VALUES[::2] for b in VALUES[1::2]),
+]
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+@settings(max_examples=150)
+@given(top=TOPS)
+def test_valid_arguments_stay_valid(profile, top):
+    schema = top | {"$defs": {"tree": {"type": "object", "properties": {"a": {"$ref": "#/$defs/tree"}}}}}
+    published = adapted(schema, profile)
+    Draft202012Validator.check_schema(published)
+    before, after = Draft202012Validator(schema), Draft202012Validator(published)
+    assert [arguments for arguments in ARGUMENTS if before.is_valid(arguments) and not after.is_valid(arguments)] == []
