@@ -52,11 +52,11 @@ _MOST_PROBLEMS_LOGGED = 50
 
 
 class App:
-    def __init__(self, settings: Settings, *, meanwhile: Callable[[], object] = lambda: None) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.settings = settings
         # The probe is another process, so it costs the start nothing while this one reads the skills.
         self._sandbox = _in_background(lambda: Choice(None, {}) if settings.read_only else choose(settings.sandbox))
-        self.catalog = Catalog(settings, meanwhile=meanwhile)
+        self.catalog = Catalog(settings)
         self.grants = Grants(settings, os.environ)
         self.grants.refresh()
         self.hooks = Hooks(settings.hooks)

@@ -27,8 +27,7 @@ logger = logging.getLogger(__name__)
 
 
 class Catalog:
-    def __init__(self, settings: Settings, *, meanwhile: Callable[[], object] = lambda: None) -> None:
-        """`meanwhile` is work that has to be done anyway. It is called while another process reads many new skills."""
+    def __init__(self, settings: Settings) -> None:
         places = find_places(settings)
         self.sources = [place.source for place in places]
         self.remotes = [place.remote for place in places if place.remote]
@@ -37,7 +36,7 @@ class Catalog:
         self.anchors: frozenset[str] = frozenset()
         self._exclude = settings.exclude
         self._contents = Contents(settings.cache_dir)
-        self._metadata = MetadataCache(settings.cache_dir / "metadata" / f"{self.key}.jsonl", self._contents, meanwhile)
+        self._metadata = MetadataCache(settings.cache_dir / "metadata" / f"{self.key}.jsonl", self._contents)
         # Scripts write to these, so nothing in them may become a skill.
         off_limits = {str(settings.workspace), str(settings.state_dir), str(settings.cache_dir)}
         archives = settings.cache_dir / "archives"

@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,10 +40,9 @@ def digest_of(document: Document) -> str:
 
 
 class MetadataCache:
-    def __init__(self, file: Path, contents: Contents, meanwhile: Callable[[], object]) -> None:
+    def __init__(self, file: Path, contents: Contents) -> None:
         self._file = file
         self._contents = contents
-        self._meanwhile = meanwhile
         self._known = self._load()
         self._unsaved = False
         self._root: str | None = None
@@ -117,7 +116,6 @@ class MetadataCache:
         if self._misses == _WORTH_A_HELPER and self._root and (os.cpu_count() or 1) > 1:
             with suppress(OSError):
                 self._helper = ReadAhead(self._root, lambda row: self._read_ahead.update([_from_row(*json.loads(row))]))
-            self._meanwhile()
         return self._read_ahead.pop(signature, None)
 
     def _load(self) -> dict[str, Reading]:

@@ -1,7 +1,6 @@
 import json
 import logging
 import sys
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 import click
@@ -31,7 +30,7 @@ def command(settings: Settings) -> None:
     if settings.http and not sys.stderr.isatty():
         log_as_json()
     export_telemetry()
-    app = App(settings, meanwhile=lambda: import_module("skill_mcp_server.protocol.server"))
+    app = App(settings)
     mask_in_logs(app.grants.mask)
     _introduce(app)
     if address := settings.http:
