@@ -1,3 +1,5 @@
+"""Tests git sources, with local repositories and a server on the loopback interface."""
+
 import base64
 import shutil
 
@@ -60,21 +62,25 @@ def test_credentials_are_used_but_never_shown_stored_or_asked_for(world):
     commit(world.skills)
     git(world.skills, "update-server-info")
 
+    authorization = "Basic " + base64.b64encode(b"me:s3cr3t-right").decode()
+
     def answer(request):
-        file = world.skills / ".git" / request.path.removeprefix("/repo/").partition("?")[0]
-        if request.headers.get("Authorization") != f"Basic {base64.b64encode(b'me:s3cr3t-right').decode()}":
+        if request.headers.get("Authorization") != authorization:
             return 401, b""
-        return (200, file.read_bytes()) if file.is_file() else (404, b"")
+        path, _, _query = request.path.removeprefix("/repo/").partition("?")
+        file = world.skills / ".git" / path
+        if not file.is_file():
+            return 404, b""
+        return 200, file.read_bytes()
 
     with http_server(answer) as url:
-        runs = [
-            world.run("list", f"git+{url}/repo", status=2),
-            world.run("list", f"git+{url.replace('//', '//me:s3cr3t-wrong@')}/repo", status=2),
-            world.run("list", f"git+{url.replace('//', '//me:s3cr3t-right@')}/repo"),
-        ]
-    assert "prompts disabled" in runs[0].stderr
-    assert runs[2].stdout.startswith("one ")
-    assert not any("s3cr3t" in run.stdout + run.stderr for run in runs)
+        anonymous = world.run("list", f"git+{url}/repo", status=2)
+        refused = world.run("list", f"git+{url.replace('//', '//me:s3cr3t-wrong@')}/repo", status=2)
+        accepted = world.run("list", f"git+{url.replace('//', '//me:s3cr3t-right@')}/repo")
+    assert "prompts disabled" in anonymous.stderr
+    assert accepted.stdout.startswith("one ")
+    for run in (anonymous, refused, accepted):
+        assert "s3cr3t" not in run.stdout + run.stderr
     assert not any(b"s3cr3t" in path.read_bytes() for path in world.home.rglob("*") if path.is_file())
 
 
