@@ -1,4 +1,7 @@
-"""Work that outlasts its call. A job is a folder, so any process that shares the state folder can answer for it."""
+"""Stores work that outlasts its call.
+
+A job is a folder, so any process that shares the state folder can answer for it.
+"""
 
 import base64
 import json
@@ -18,13 +21,24 @@ from skill_mcp_server.results.result import Image, Result
 
 FORMAT_VERSION = 1
 STALE_SECONDS = 15.0
+"""A job without a heartbeat for this long counts as dead."""
 
 _KEPT_DAYS = 7
+_KEPT_SECONDS = _KEPT_DAYS * 24 * 3600
+_HANDLE_BYTES = 8
 _HANDLE = re.compile(r"[0-9a-f]{16}")
+
+# The files in a job's folder.
+_OWNER_FILE = "job.json"
+_HEARTBEAT_FILE = "heartbeat"
+_CANCEL_FILE = "cancel"
+_RESULT_FILE = "result.json"
 
 
 @dataclass(frozen=True)
 class Job:
+    """Reads and writes the folder of one job."""
+
     folder: Path
 
     @property
@@ -32,69 +46,94 @@ class Job:
         return self.folder.name
 
     def beat(self, status: str) -> None:
-        write_atomically(self.folder / "heartbeat", status.encode(errors="replace"), durable=False)
+        """Records that the job is still alive, and what it is doing."""
+        write_atomically(self.folder / _HEARTBEAT_FILE, status.encode(errors="replace"), durable=False)
 
     def status(self) -> str:
-        return (self.folder / "heartbeat").read_text(encoding="utf-8")
+        return (self.folder / _HEARTBEAT_FILE).read_text(encoding="utf-8")
 
     def request_cancel(self) -> None:
-        (self.folder / "cancel").touch()
+        (self.folder / _CANCEL_FILE).touch()
 
     def cancel_requested(self) -> bool:
-        return (self.folder / "cancel").exists()
+        return (self.folder / _CANCEL_FILE).exists()
 
     def finish(self, result: Result) -> None:
-        """`result` has been presented, so its text and attachments are all there is to it."""
-        images = [[base64.b64encode(image.data).decode(), image.mime_type] for image in result.images]
-        document = {"version": FORMAT_VERSION, "ok": result.ok, "text": result.text, "images": images}
-        document |= {"blocks": result.blocks, "structured": result.structured}
-        write_atomically(self.folder / "result.json", json.dumps(document).encode())
+        """Stores a result that has been presented, so that its text and attachments are all there is to it."""
+        write_atomically(self.folder / _RESULT_FILE, _encode_result(result))
 
     def result(self) -> Result | None:
-        """None while it runs."""
+        """Returns the result, or None while the job runs."""
         # The heartbeat is read first: a job that ends between the two looks must not seem dead.
-        silent_for = time.time() - os.stat(self.folder / "heartbeat").st_mtime
+        silent_seconds = time.time() - os.stat(self.folder / _HEARTBEAT_FILE).st_mtime
         try:
-            document = json.loads((self.folder / "result.json").read_bytes())
+            stored = (self.folder / _RESULT_FILE).read_bytes()
         except FileNotFoundError:
-            if silent_for < STALE_SECONDS:
+            if silent_seconds < STALE_SECONDS:
                 return None
             text = "The job failed: its server has stopped. Check what it left in the workspace before trying again."
             return Result(text, ok=False)
-        images = tuple(Image(base64.b64decode(data), mime_type) for data, mime_type in document["images"])
-        return Result(
-            document["text"],
-            ok=document["ok"],
-            images=images,
-            blocks=tuple(document["blocks"]),
-            structured=document["structured"],
-        )
+        return _decode_result(stored)
 
 
 class Jobs:
+    """Creates and finds the jobs in one folder, and deletes the old ones."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def create(self, owner: str, status: str) -> Job:
         own_folder(self._folder, "--state-dir", mode=0o700)
-        self._forget_old()
-        job = Job(self._folder / secrets.token_hex(8))
+        self._delete_old_jobs()
+        job = Job(self._folder / secrets.token_hex(_HANDLE_BYTES))
         job.beat(status)
-        write_atomically(job.folder / "job.json", json.dumps({"version": FORMAT_VERSION, "owner": owner}).encode())
+        document = {"version": FORMAT_VERSION, "owner": owner}
+        write_atomically(job.folder / _OWNER_FILE, json.dumps(document).encode())
         return job
 
     def find(self, handle: str, owner: str) -> Job:
-        """Someone else's job is as unknown as one that never was."""
-        with suppress(OSError, ValueError, KeyError):
-            if (
-                _HANDLE.fullmatch(handle)
-                and json.loads((self._folder / handle / "job.json").read_bytes())["owner"] == owner
-            ):
-                return Job(self._folder / handle)
+        """Returns a job of `owner`'s. Someone else's job gets the same error as one that never existed."""
+        if _HANDLE.fullmatch(handle):
+            job = Job(self._folder / handle)
+            with suppress(OSError, ValueError, KeyError):
+                document = json.loads((job.folder / _OWNER_FILE).read_bytes())
+                if document["owner"] == owner:
+                    return job
         raise Error(f"No job {quote(handle)}. Give the handle from a `job:` line; jobs are kept for {_KEPT_DAYS} days.")
 
-    def _forget_old(self) -> None:
+    def _delete_old_jobs(self) -> None:
         for folder in self._folder.iterdir():
             with suppress(OSError):
-                if time.time() - folder.stat().st_mtime > _KEPT_DAYS * 24 * 3600:
+                age = time.time() - folder.stat().st_mtime
+                if age > _KEPT_SECONDS:
                     shutil.rmtree(folder)
+
+
+def _encode_result(result: Result) -> bytes:
+    images = []
+    for image in result.images:
+        encoded = base64.b64encode(image.data).decode()
+        images.append([encoded, image.mime_type])
+    document = {
+        "version": FORMAT_VERSION,
+        "ok": result.ok,
+        "text": result.text,
+        "images": images,
+        "blocks": result.blocks,
+        "structured": result.structured,
+    }
+    return json.dumps(document).encode()
+
+
+def _decode_result(stored: bytes) -> Result:
+    document = json.loads(stored)
+    images = []
+    for encoded, mime_type in document["images"]:
+        images.append(Image(base64.b64decode(encoded), mime_type))
+    return Result(
+        document["text"],
+        ok=document["ok"],
+        images=tuple(images),
+        blocks=tuple(document["blocks"]),
+        structured=document["structured"],
+    )

@@ -1,6 +1,8 @@
-"""The usage records, summed up by skill and version."""
+"""Sums up the usage records by skill and version."""
 
+import sqlite3
 import time
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,34 +10,54 @@ from typing import Any
 from skill_mcp_server.state.usage import connected
 
 TREND_DAYS = 7
-_TOO_FEW_TO_JUDGE = 3
 
+_TREND_SECONDS = TREND_DAYS * 24 * 3600
+_FEWEST_TO_JUDGE = 3
+_FAILING_SHARE = 0.5
+
+# The columns of both queries are named after the fields of `Figures`.
 # A skill that was run is judged by its runs, which its loads would dilute. A model's own code is not the skill's.
-_CALLS = """
+_CALLS_QUERY = """
     WITH uses AS (
-        SELECT *, CASE WHEN tool = 'run_skill_code' THEN 0 WHEN only_reads THEN 1 ELSE 2 END AS weight
-        FROM calls WHERE skill NOT NULL AND outcome != 'refused' AND tool != 'report_skill_outcome'
+        SELECT *,
+            CASE WHEN tool = 'run_skill_code' THEN 'model code' WHEN only_reads THEN 'load' ELSE 'run' END AS kind
+        FROM calls
+        WHERE skill NOT NULL AND outcome != 'refused' AND tool != 'report_skill_outcome'
     ), ranked AS (
-        SELECT *, cume_dist() OVER (PARTITION BY skill, version ORDER BY seconds) AS share,
-            weight AND weight = max(weight) OVER (PARTITION BY skill, version) AS judges
+        SELECT *,
+            cume_dist() OVER (PARTITION BY skill, version ORDER BY seconds) AS quantile,
+            count(*) FILTER (WHERE kind = 'run') OVER (PARTITION BY skill, version) AS runs
         FROM uses
+    ), judged AS (
+        SELECT *, kind = 'run' OR (kind = 'load' AND runs = 0) AS is_judged
+        FROM ranked
     )
-    SELECT skill, version, count(*) AS uses,
-        sum(judges AND outcome = 'ok') AS succeeded, sum(judges AND outcome = 'failed') AS failed,
-        min(seconds) FILTER (WHERE share >= 0.5) AS median_seconds,
-        min(seconds) FILTER (WHERE share >= 0.95) AS p95_seconds,
-        sum(at >= :recent) AS recent_uses, sum(at >= :earlier AND at < :recent) AS earlier_uses, max(at) AS last_used
-    FROM ranked GROUP BY skill, version
+    SELECT skill, version,
+        count(*) AS uses,
+        count(*) FILTER (WHERE is_judged AND outcome = 'ok') AS succeeded,
+        count(*) FILTER (WHERE is_judged AND outcome = 'failed') AS failed,
+        min(seconds) FILTER (WHERE quantile >= 0.5) AS median_seconds,
+        min(seconds) FILTER (WHERE quantile >= 0.95) AS p95_seconds,
+        count(*) FILTER (WHERE at >= :recent_start) AS recent_uses,
+        count(*) FILTER (WHERE at >= :earlier_start AND at < :recent_start) AS earlier_uses,
+        max(at) AS last_used
+    FROM judged
+    GROUP BY skill, version
 """
-_REPORTS = """
-    SELECT skill, version, count(*) AS reports, sum(outcome = 'corrected') AS reported_corrected,
-        sum(outcome = 'failed') AS reported_failed
-    FROM reports GROUP BY skill, version
+_REPORTS_QUERY = """
+    SELECT skill, version,
+        count(*) AS reports,
+        count(*) FILTER (WHERE outcome = 'corrected') AS reported_corrected,
+        count(*) FILTER (WHERE outcome = 'failed') AS reported_failed
+    FROM reports
+    GROUP BY skill, version
 """
 
 
 @dataclass(frozen=True)
 class Figures:
+    """Says how often one version of a skill was used, and how well that went."""
+
     skill: str
     version: str | None
     uses: int = 0
@@ -44,7 +66,9 @@ class Figures:
     median_seconds: float | None = None
     p95_seconds: float | None = None
     recent_uses: int = 0
+    """The uses in the last `TREND_DAYS` days."""
     earlier_uses: int = 0
+    """The uses in as many days before those."""
     last_used: float | None = None
     reports: int = 0
     reported_corrected: int = 0
@@ -52,31 +76,41 @@ class Figures:
 
     @property
     def success_rate(self) -> float | None:
-        """A cancelled call says nothing about its skill."""
-        return self.succeeded / (self.succeeded + self.failed) if self.succeeded or self.failed else None
+        # A cancelled call says nothing about its skill.
+        finished = self.succeeded + self.failed
+        if finished == 0:
+            return None
+        return self.succeeded / finished
 
     @property
     def correction_rate(self) -> float | None:
-        return self.reported_corrected / self.reports if self.reports else None
+        if self.reports == 0:
+            return None
+        return self.reported_corrected / self.reports
 
     @property
     def is_failing(self) -> bool:
-        counts = (self.failed, self.succeeded + self.failed), (self.reported_failed, self.reports)
-        return any(total >= _TOO_FEW_TO_JUDGE and 2 * failed >= total for failed, total in counts)
+        calls_fail = _fails_often(self.failed, total=self.succeeded + self.failed)
+        reports_fail = _fails_often(self.reported_failed, total=self.reports)
+        return calls_fail or reports_fail
 
 
 def figures_in(database: Path) -> list[Figures]:
-    """The most used first."""
+    """Returns the figures for each version of each skill, the most used first."""
     if not database.exists():
         return []
-    span = TREND_DAYS * 24 * 3600
-    bounds = {"recent": time.time() - span, "earlier": time.time() - 2 * span}
-    found: dict[object, dict[str, Any]] = {}
+    recent_start = time.time() - _TREND_SECONDS
+    periods = {"recent_start": recent_start, "earlier_start": recent_start - _TREND_SECONDS}
+
+    fields_by_version: dict[tuple[str, str | None], dict[str, Any]] = defaultdict(dict)
     with connected(database) as connection:
-        for query in (_CALLS, _REPORTS):
-            cursor = connection.execute(query, bounds)
-            names = [column[0] for column in cursor.description]
-            for row in cursor:
-                found.setdefault(row[:2], {}).update(zip(names, row, strict=True))
-    figures = (Figures(**values) for values in found.values())
+        connection.row_factory = sqlite3.Row
+        for query in (_CALLS_QUERY, _REPORTS_QUERY):
+            for row in connection.execute(query, periods):
+                fields_by_version[row["skill"], row["version"]].update(row)
+    figures = [Figures(**fields) for fields in fields_by_version.values()]
     return sorted(figures, key=lambda each: (-each.uses, each.skill, each.version or ""))
+
+
+def _fails_often(failed: int, *, total: int) -> bool:
+    return total >= _FEWEST_TO_JUDGE and failed / total >= _FAILING_SHARE

@@ -1,4 +1,4 @@
-"""What was said in each delegation, one JSON file for each."""
+"""Saves what was said in each delegation, as one JSON file for each."""
 
 import json
 import logging
@@ -14,15 +14,21 @@ logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 
+_LONGEST_ID_IN_FILE_NAME = 60
+
 
 class Transcripts:
+    """Writes transcripts to a folder, after `mask` has hidden the secrets in them."""
+
     def __init__(self, folder: Path, mask: Callable[[str], str]) -> None:
         self._folder = folder
         self._mask = mask
 
     def save(self, record: Json) -> Path | None:
-        """None if it could not be written, which must not cost the caller their result."""
-        path = self._folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{record['skill'][:60]}-{secrets.token_hex(3)}.json"
+        """Returns the new file, or None if it could not be written, which must not cost the caller their result."""
+        timestamp = time.strftime("%Y%m%d-%H%M%S")
+        skill_id = record["skill"][:_LONGEST_ID_IN_FILE_NAME]
+        path = self._folder / f"{timestamp}-{skill_id}-{secrets.token_hex(3)}.json"
         text = json.dumps({"version": FORMAT_VERSION, **record}, indent=1, ensure_ascii=False)
         try:
             write_atomically(path, self._mask(text).encode(errors="replace"))

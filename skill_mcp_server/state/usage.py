@@ -1,4 +1,7 @@
-"""Usage records and outcome reports, in SQLite. Several servers write at once, and none of it may fail a call."""
+"""Keeps usage records and outcome reports in SQLite.
+
+Several servers write at once, and none of it may fail a call.
+"""
 
 import logging
 import os
@@ -19,6 +22,9 @@ from skill_mcp_server.core.skill import Skill
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+BUSY_SECONDS = 2.0
+"""How long to wait for another server's lock on the database."""
+
 _SCHEMA = (
     "CREATE TABLE calls"
     " (at REAL, skill TEXT, version TEXT, tool TEXT, route TEXT, outcome TEXT, seconds REAL, only_reads INTEGER)",
@@ -28,13 +34,21 @@ _SCHEMA = (
     f"PRAGMA user_version = {FORMAT_VERSION}",
     "PRAGMA journal_mode = WAL",  # Readers then never wait for a writer.
 )
-_BACKLOG = 100_000
+_INSERT_CALL = "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_INSERT_REPORT = "INSERT INTO reports VALUES (:at, :skill, :version, :origin, :caller, :outcome, :note)"
+# Notes that differ only in case or in their final punctuation count as one.
+_SELECT_LESSONS = """
+    SELECT note, max(at) AS latest FROM reports WHERE caller = :caller AND origin = :origin AND note != ''
+    GROUP BY rtrim(lower(note), '.! ') ORDER BY latest DESC LIMIT :most
+"""
+_MOST_WAITING_ROWS = 100_000
 _BATCH_SECONDS = 0.5
-BUSY_SECONDS = 2.0
-_LESSONS = 5
+_MOST_LESSONS = 5
 
 
 class Use(NamedTuple):
+    """Describes one tool call for the records, which never hold its arguments."""
+
     tool: str
     route: str
     outcome: str
@@ -44,19 +58,33 @@ class Use(NamedTuple):
     skill: Skill | None
 
 
+class _CallRow(NamedTuple):
+    """A row of the table `calls`, in the order of its columns."""
+
+    at: float
+    skill: str | None
+    version: str | None
+    tool: str
+    route: str
+    outcome: str
+    seconds: float
+    only_reads: bool
+
+
 def database_in(state_dir: Path) -> Path:
     return state_dir / "usage.sqlite3"
 
 
 @contextmanager
 def connected(path: Path) -> Iterator[sqlite3.Connection]:
-    """Commits at the end. Any failure is an `Error`."""
+    """Opens the database, creating it if need be, and commits at the end. Any failure is raised as an `Error`."""
     try:
         if _is_blank(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             _create(path)
         with closing(sqlite3.connect(path, timeout=BUSY_SECONDS)) as connection, connection:
-            if (version := connection.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
+            [version] = connection.execute("PRAGMA user_version").fetchone()
+            if version != FORMAT_VERSION:
                 raise Error(f"{path} has format version {version}, but this release reads {FORMAT_VERSION}. Upgrade.")
             yield connection
     except (sqlite3.Error, OSError) as error:
@@ -64,70 +92,106 @@ def connected(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 class Usage:
+    """Records calls in batches from a thread of its own, and stores and recalls what callers report."""
+
     def __init__(self, state_dir: Path, *, enabled: bool) -> None:
         self._path = database_in(state_dir)
         self._enabled = enabled
-        self._rows: queue.Queue[tuple[object, ...] | None] = queue.Queue(_BACKLOG)
+        # None in the queue only wakes the writer, so that it sees that it is closing.
+        self._waiting: queue.Queue[_CallRow | None] = queue.Queue(_MOST_WAITING_ROWS)
         self._closing = threading.Event()
         self._writer: threading.Thread | None = None
 
     def record(self, use: Use) -> None:
-        """Returns at once. Arguments are never recorded."""
+        """Queues a call to be written, and returns at once."""
         if not self._enabled:
             return
         if self._writer is None:
-            self._writer = threading.Thread(target=self._write, name="usage", daemon=True)
+            self._writer = threading.Thread(target=self._write_batches, name="usage", daemon=True)
             self._writer.start()
-        skill = (use.skill.id, use.skill.meta.version) if use.skill else (None, None)
+        skill_id = None
+        version = None
+        if use.skill:
+            skill_id = use.skill.id
+            version = use.skill.meta.version
+        row = _CallRow(
+            at=time.time(),
+            skill=skill_id,
+            version=version,
+            tool=use.tool,
+            route=use.route,
+            outcome=use.outcome,
+            seconds=use.seconds,
+            only_reads=use.only_reads,
+        )
         with suppress(queue.Full):
-            self._rows.put_nowait((time.time(), *skill, use.tool, use.route, use.outcome, use.seconds, use.only_reads))
+            self._waiting.put_nowait(row)
 
     def report(self, skill: Skill, caller: str, outcome: str, note: str) -> None:
-        row = time.time(), skill.id, skill.meta.version, digest(skill.origin), caller, outcome, note
+        """Stores what a caller says about how a skill worked. Raises an `Error` if it cannot."""
+        row = {
+            "at": time.time(),
+            "skill": skill.id,
+            "version": skill.meta.version,
+            "origin": digest(skill.origin),
+            "caller": caller,
+            "outcome": outcome,
+            "note": note,
+        }
         with connected(self._path) as connection:
-            connection.execute("INSERT INTO reports VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+            connection.execute(_INSERT_REPORT, row)
 
     def lessons(self, skill: Skill, caller: str) -> list[str]:
-        """The caller's own latest notes on the skill, each once."""
-        query = """
-            SELECT note, max(at) AS latest FROM reports WHERE caller = ? AND origin = ? AND note != ''
-            GROUP BY rtrim(lower(note), '.! ') ORDER BY latest DESC LIMIT ?
-        """
-        with suppress(Error), connected(self._path) as connection:
-            return [note for note, _ in connection.execute(query, (caller, digest(skill.origin), _LESSONS))]
-        return []
+        """Returns the caller's own latest notes on the skill, each once."""
+        parameters = {"caller": caller, "origin": digest(skill.origin), "most": _MOST_LESSONS}
+        try:
+            with connected(self._path) as connection:
+                rows = connection.execute(_SELECT_LESSONS, parameters).fetchall()
+        except Error:
+            return []
+        return [note for note, _latest in rows]
 
     def close(self) -> None:
         self._closing.set()
         if self._writer:
             with suppress(queue.Full):
-                self._rows.put_nowait(None)
-            self._writer.join(2 * BUSY_SECONDS + 1)
+                self._waiting.put_nowait(None)
+            # The write in progress and the last one may each have to wait for a lock.
+            self._writer.join(timeout=2 * BUSY_SECONDS + 1)
 
-    def _write(self) -> None:
-        batch: list[tuple[object, ...] | None] = []
-        failure = ""
-        while batch or not self._closing.is_set() or not self._rows.empty():
-            batch = batch or [self._rows.get()]
-            last_chance = self._closing.wait(_BATCH_SECONDS)
-            batch += [self._rows.get() for _ in range(min(self._rows.qsize(), _BACKLOG - len(batch)))]
+    def _write_batches(self) -> None:
+        batch: list[_CallRow | None] = []
+        last_failure = ""
+        while batch or not self._closing.is_set() or not self._waiting.empty():
+            if not batch:
+                batch.append(self._waiting.get())
+            is_last_chance = self._closing.wait(_BATCH_SECONDS)
+            room = _MOST_WAITING_ROWS - len(batch)
+            for _ in range(min(room, self._waiting.qsize())):
+                batch.append(self._waiting.get())
+
+            rows = [row for row in batch if row is not None]
             try:
                 with connected(self._path) as connection:
-                    connection.executemany("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?)", filter(None, batch))
-                batch, failure = [], ""
+                    connection.executemany(_INSERT_CALL, rows)
             except Error as error:
-                if failure != (failure := str(error)):
+                if str(error) != last_failure:
                     logger.warning("%s They are kept in memory, and tried again.", error)
-                if last_chance:
+                last_failure = str(error)
+                if is_last_chance:
                     return
+            else:
+                batch = []
+                last_failure = ""
 
 
 def _is_blank(path: Path) -> bool:
-    return not path.exists() or not path.stat().st_size
+    return not path.exists() or path.stat().st_size == 0
 
 
 def _create(path: Path) -> None:
-    """It appears whole, and private. Servers that set up one file together fail on each other's locks."""
+    """Creates the database, which only the user can read."""
+    # It is set up under another name, because servers that set up one file together fail on each other's locks.
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     os.close(descriptor)
     try:

@@ -1,3 +1,5 @@
+"""Tests the usage records, the outcome reports and the statistics made from them."""
+
 import json
 import os
 import re
@@ -16,9 +18,10 @@ from skill_mcp_server.state import usage
 from skill_mcp_server.state.statistics import figures_in
 from skill_mcp_server.state.usage import Usage, Use, connected, database_in
 from skill_mcp_server.state.workspaces import Workspace
-from tests.support import commit, write
+from tests.support import PATIENCE, commit, write
 
 DAY = 24 * 3600
+ANY_USE = Use(tool="t", route="fixed", outcome="ok", seconds=0, only_reads=False, skill=None)
 # As the first release writes it. Every later one has to open this.
 VERSION_1 = """
     CREATE TABLE calls (at REAL, skill TEXT, version TEXT, tool TEXT, route TEXT, outcome TEXT, seconds REAL, only_reads INTEGER);
@@ -58,10 +61,10 @@ def test_servers_that_start_together_lose_no_record(tmp_path):
     def serve(_):
         with closing(Usage(tmp_path, enabled=True)) as records:
             for _ in range(500):
-                records.record(Use("t", "fixed", "ok", 0, False, None))
+                records.record(ANY_USE)
 
     with ThreadPoolExecutor(8) as servers:
-        list(servers.map(serve, range(8)))
+        list(servers.map(serve, range(8), timeout=PATIENCE))
     assert len(rows(database_in(tmp_path))) == 4000
     assert [file.stat().st_mode & 0o077 for file in tmp_path.iterdir()] == [0]
 
@@ -72,8 +75,8 @@ def test_records_that_a_lock_held_back_arrive_once_it_is_released(tmp_path, monk
     monkeypatch.setattr(usage.logger, "warning", lambda *_: held_back.set())
     with closing(Usage(tmp_path, enabled=True)) as records, connected(database_in(tmp_path)) as other:
         other.execute("BEGIN EXCLUSIVE")
-        records.record(Use("t", "fixed", "ok", 0, False, None))
-        assert held_back.wait(60)
+        records.record(ANY_USE)
+        assert held_back.wait(timeout=PATIENCE)
     assert len(rows(database_in(tmp_path))) == 1
 
 
@@ -94,7 +97,7 @@ async def test_a_skill_is_judged_by_its_own_runs_alone(world, database):
     ]
 
 
-class Full(sqlite3.Connection):
+class FullDiskConnection(sqlite3.Connection):
     """SQLite reports a file that may not grow as it does a full disk."""
 
     def __init__(self, *arguments, **options):
@@ -107,22 +110,23 @@ async def test_a_database_in_trouble_fails_no_call_and_is_left_as_it_is(world, d
     monkeypatch.setattr(usage, "BUSY_SECONDS", 0.05)
     world.skill("a")
     with closing(sqlite3.connect(database)) as other:
-        other.executescript(
-            VERSION_1 + {"locked": "BEGIN EXCLUSIVE", "Upgrade": "PRAGMA user_version = 2"}.get(trouble, "")
-        )
+        other.executescript(VERSION_1)
+        if trouble == "locked":
+            other.executescript("BEGIN EXCLUSIVE")
+        if trouble == "Upgrade":
+            other.executescript("PRAGMA user_version = 2")
         if trouble == "not a database":
             database.write_bytes(b"not a database" * 100)
         if trouble == "full":
             other.executescript(
                 "CREATE TRIGGER grows AFTER INSERT ON reports BEGIN UPDATE reports SET note = zeroblob(9999); END"
             )
-            monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Full))
+            monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=FullDiskConnection))
         size = database.stat().st_size
         async with world.serve(feedback=True) as session:
             await session.ok("skill_a")
-            assert re.match(
-                f"Not saved.*{trouble}", await session.ok("report_skill_outcome", skill="a", outcome="worked")
-            )
+            answer = await session.ok("report_skill_outcome", skill="a", outcome="worked")
+            assert re.match(f"Not saved.*{trouble}", answer)
     assert database.stat().st_size == size
 
 
@@ -161,19 +165,30 @@ def test_stats_sum_up_by_version_and_name_the_failing_unused_and_stale(world, da
     monkeypatch.delenv("GIT_COMMITTER_DATE")
     write(world.root / "repository/kept-up/scripts/a.py", "")
     commit(world.root / "repository")
-    os.utime(world.skill("saved") / "SKILL.md", (1e9 + 40_000,) * 2)
+    september_2001 = 1e9 + 40_000
+    os.utime(world.skill("saved") / "SKILL.md", (september_2001, september_2001))
+
     now = time.time()
-    calls = [(now - 9 * DAY, "mended", "1", "failed", 1)] * 3 + [(now, "broken", None, "failed", 1)] * 3
-    calls += [(now, "mended", "2", "ok", n / 10) for n in range(1, 20)] + [(now - 9 * DAY, "mended", "2", "failed", 9)]
+    last_week = now - 9 * DAY
+    calls = []
+    for _ in range(3):
+        calls.append({"at": last_week, "skill": "mended", "version": "1", "outcome": "failed", "seconds": 1})
+        calls.append({"at": now, "skill": "broken", "version": None, "outcome": "failed", "seconds": 1})
+    for tenths in range(1, 20):
+        calls.append({"at": now, "skill": "mended", "version": "2", "outcome": "ok", "seconds": tenths / 10})
+    calls.append({"at": last_week, "skill": "mended", "version": "2", "outcome": "failed", "seconds": 9})
     with closing(sqlite3.connect(database)) as connection, connection:
         connection.executescript(VERSION_1)
-        connection.executemany("INSERT INTO calls VALUES (?, ?, ?, 't', 'skill', ?, ?, 0)", calls)
+        connection.executemany(
+            "INSERT INTO calls VALUES (:at, :skill, :version, 't', 'skill', :outcome, :seconds, 0)", calls
+        )
         connection.executemany(
             "INSERT INTO reports VALUES (0, 'mended', '2', '', '', ?, '')", [("worked",), ("corrected",)]
         )
 
     stats = json.loads(world.run("stats", "library", "repository", "--json").stdout)
-    assert (stats["failing"], stats["unused"]) == (["broken"], ["committed", "kept-up", "saved"])
+    assert stats["failing"] == ["broken"]
+    assert stats["unused"] == ["committed", "kept-up", "saved"]
     assert [(each["id"], each["changed"][:7], each["by"]) for each in stats["stale"]] == [
         ("saved", "2001-09", "file"),
         ("broken", "2020-02", "updated"),
@@ -184,7 +199,5 @@ def test_stats_sum_up_by_version_and_name_the_failing_unused_and_stale(world, da
         ("broken", None),
         ("mended", "1"),
     ]
-    assert (
-        " ".join(world.run("stats", "library").stdout.splitlines()[1].split())
-        == "mended 2 20 95% 2 50% 1.0 s 1.9 s +18"
-    )
+    _heading, first_row, *_ = world.run("stats", "library").stdout.splitlines()
+    assert " ".join(first_row.split()) == "mended 2 20 95% 2 50% 1.0 s 1.9 s +18"
