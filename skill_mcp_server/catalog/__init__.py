@@ -1,1 +1,1 @@
-"""Sources to an immutable snapshot of skills, kept current."""
+"""Turns sources into an immutable snapshot of skills, and keeps it current."""

@@ -1,164 +1,142 @@
-"""Reads each skill once for each version of its files, and remembers that between starts."""
+"""Reads each skill once for each version of its files, and remembers the outcome between starts."""
 
-import json
 import logging
 import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from skill_mcp_server import formats
-from skill_mcp_server.catalog.contents import Contents
+from skill_mcp_server.catalog import cache_entry
+from skill_mcp_server.catalog.cache_entry import CacheEntry, entry_for, from_line, signature_of, to_line
+from skill_mcp_server.catalog.content_store import ContentStore
 from skill_mcp_server.catalog.read_ahead import ReadAhead
 from skill_mcp_server.core import skill
 from skill_mcp_server.core.files import stamp, write_atomically
 from skill_mcp_server.core.names import digest
-from skill_mcp_server.core.skill import Metadata, Problem
+from skill_mcp_server.core.skill import Problem
 from skill_mcp_server.formats.document import Document
 from skill_mcp_server.formats.reader import read_skill
 
 logger = logging.getLogger(__name__)
 
-# File times can be this coarse, so a younger file may change again without its stamp showing it.
-_SETTLED_NANOSECONDS = 2 * 10**9
-_WORTH_A_HELPER = 50
-
-
-class Reading(NamedTuple):
-    signature: str
-    """Of the files as they were read. Empty if they must be read again next time."""
-    meta: Metadata | None = None
-    digest: str = ""
-    problems: tuple[Problem, ...] = ()
-    stale: Problem | None = None
-
-
-def digest_of(document: Document) -> str:
-    return digest(*document.content, repr(document.meta))
+_MISSES_BEFORE_READ_AHEAD = 50
 
 
 class MetadataCache:
-    def __init__(self, file: Path, contents: Contents) -> None:
+    """Holds an entry for each skill by its origin, which stays the same from one version to the next.
+
+    The file has the reader's version on its first line, and then one entry a line.
+    """
+
+    def __init__(self, file: Path, contents: ContentStore) -> None:
         self._file = file
         self._contents = contents
-        self._known = self._load()
+        self._entries = self._load()
         self._unsaved = False
-        self._root: str | None = None
+        self._scanned_root: str | None = None
         self._misses = 0
-        self._helper: ReadAhead | None = None
-        self._read_ahead: dict[str, Reading] = {}
+        self._read_ahead: ReadAhead | None = None
 
     @contextmanager
     def scanning(self, root: str) -> Iterator[None]:
-        """If much below `root` turns out to be new, a second process helps to read it."""
-        self._root, self._misses = root, 0
+        """Marks a scan of `root`. If much in it turns out to be new, a second process helps to read it."""
+        self._scanned_root = root
+        self._misses = 0
         try:
             yield
         finally:
-            if self._helper:
-                self._helper.stop()
-            self._root, self._helper, self._read_ahead = None, None, {}
+            if self._read_ahead:
+                self._read_ahead.stop()
+            self._read_ahead = None
+            self._scanned_root = None
 
-    def read(self, key: str, paths: tuple[str, ...], *, default_name: str) -> Reading:
-        """`key` identifies the skill from one version to the next."""
-        known = self._known.get(key)
-        signature = _signature(paths, default_name)
-        if known and signature and known.signature == signature:
-            return known
+    def get(self, origin: str) -> CacheEntry | None:
+        """Returns the entry as it stands, without a look at the files."""
+        return self._entries.get(origin)
+
+    def read(self, origin: str, paths: tuple[str, ...], *, default_name: str) -> CacheEntry:
+        """Returns the entry for the files as they are now, and reads them only if they have changed."""
+        previous = self._entries.get(origin)
+        signature = signature_of(paths, default_name)
+        if previous and signature and previous.signature == signature:
+            return previous
 
         self._unsaved = True
-        # An edit is always read here, which also keeps its text as the last good version.
-        if signature and not known and (ready := self._from_helper(signature)):
-            self._known[key] = ready
-            return ready
+        entry = None
+        # An edit is always read in this process, which also keeps its text as the last good version.
+        if signature and previous is None:
+            entry = self._take_from_read_ahead(signature)
+        if entry is None:
+            entry = self._read_files(paths, default_name=default_name, signature=signature, previous=previous)
+        self._entries[origin] = entry
+        return entry
 
-        outcome = read_skill(paths, default_name=default_name)
-        if isinstance(outcome, Document):
-            reading = _reading_of(outcome, signature)
-            self._contents.put(reading.digest, outcome.content)
-        elif known and known.meta and known.digest in self._contents:
-            problem = outcome or Problem(
-                paths[0], 1, "error", "The file no longer holds a skill.", "Finish or delete it."
-            )
-            reading = Reading(signature, known.meta, known.digest, (problem,), stale=problem)
-        else:
-            reading = Reading(signature, problems=(outcome,) if outcome else ())
-        self._known[key] = reading
-        return reading
-
-    def known(self, key: str) -> Reading | None:
-        return self._known.get(key)
-
-    def keep_only(self, keys: set[str]) -> None:
-        for key in self._known.keys() - keys:
-            del self._known[key]
+    def keep_only(self, origins: set[str]) -> None:
+        for origin in self._entries.keys() - origins:
+            del self._entries[origin]
             self._unsaved = True
 
     def save(self) -> None:
         if not self._unsaved:
             return
         self._unsaved = False
-        # An error is never saved: it may lie in the surroundings, and a fresh start has no last good version.
-        rows = (
-            _to_row(key, reading)
-            for key, reading in self._known.items()
-            if reading.signature and not any(problem.level == "error" for problem in reading.problems)
-        )
+        lines = [_reader_version()]
+        for origin, entry in self._entries.items():
+            # An error is never saved: it may lie in the surroundings, and a fresh start has no last good version.
+            has_error = any(problem.level == "error" for problem in entry.problems)
+            if entry.signature and not has_error:
+                lines.append(to_line(origin, entry))
         try:
-            write_atomically(self._file, "\n".join([_reader_version(), *rows]).encode(), durable=False)
+            write_atomically(self._file, "\n".join(lines).encode(), durable=False)
         except OSError as error:
             logger.debug("The metadata cache was not saved: %s", error)
 
-    def _from_helper(self, signature: str) -> Reading | None:
-        self._misses += 1
-        if self._misses == _WORTH_A_HELPER and self._root and (os.cpu_count() or 1) > 1:
-            with suppress(OSError):
-                self._helper = ReadAhead(self._root, lambda row: self._read_ahead.update([_from_row(*json.loads(row))]))
-        return self._read_ahead.pop(signature, None)
-
-    def _load(self) -> dict[str, Reading]:
+    def _load(self) -> dict[str, CacheEntry]:
         with suppress(OSError, ValueError, TypeError), open(self._file, encoding="ascii") as lines:
             if lines.readline().strip() == _reader_version():
-                return dict(_from_row(*json.loads(line)) for line in lines)
+                return dict(map(from_line, lines))
         return {}
 
+    def _read_files(
+        self, paths: tuple[str, ...], *, default_name: str, signature: str, previous: CacheEntry | None
+    ) -> CacheEntry:
+        outcome = read_skill(paths, default_name=default_name)
+        if isinstance(outcome, Document):
+            entry = entry_for(outcome, signature)
+            self._contents.put(entry.digest, outcome.content)
+            return entry
+        if previous and previous.meta and previous.digest in self._contents:
+            # The last good version stays in service.
+            problem = outcome or _no_longer_a_skill(paths[0])
+            return previous._replace(signature=signature, problems=(problem,), stale=problem)
+        if outcome is None:
+            return CacheEntry(signature)
+        return CacheEntry(signature, problems=(outcome,))
 
-def row_for(main: str) -> str | None:
-    """For the helper process: the reading of a sound SKILL.md, with its signature as the key."""
-    name = os.path.basename(os.path.dirname(main))
-    signature = _signature((main,), name)
-    outcome = read_skill((main,), default_name=name)
-    return _to_row(signature, _reading_of(outcome, signature)) if isinstance(outcome, Document) else None
+    def _take_from_read_ahead(self, signature: str) -> CacheEntry | None:
+        self._misses += 1
+        if self._misses == _MISSES_BEFORE_READ_AHEAD:
+            self._start_read_ahead()
+        if self._read_ahead is None:
+            return None
+        return self._read_ahead.take(signature)
+
+    def _start_read_ahead(self) -> None:
+        cores = os.cpu_count() or 1
+        if self._scanned_root and cores > 1:
+            with suppress(OSError):
+                self._read_ahead = ReadAhead(self._scanned_root)
 
 
-def _reading_of(document: Document, signature: str) -> Reading:
-    return Reading(signature, document.meta, digest_of(document), document.warnings)
-
-
-def _to_row(key: str, reading: Reading) -> str:
-    return json.dumps([key, *reading[:-1]])
-
-
-def _from_row(
-    key: str, signature: str, meta: list[Any] | None, digest: str, problems: list[Any]
-) -> tuple[str, Reading]:
-    fields = meta and [tuple(value) if type(value) is list else value for value in meta]
-    return key, Reading(signature, Metadata(*fields) if fields else None, digest, tuple(map(Problem._make, problems)))
-
-
-def _signature(paths: tuple[str, ...], default_name: str) -> str:
-    parts = [default_name]
-    for path in paths:
-        found = stamp(path)
-        if found is None or abs(time.time_ns() - found[0]) < _SETTLED_NANOSECONDS:
-            return ""
-        parts += path, str(found)
-    return digest(*parts)
+def _no_longer_a_skill(path: str) -> Problem:
+    return Problem(path, line=1, level="error", message="The file no longer holds a skill.", fix="Finish or delete it.")
 
 
 def _reader_version() -> str:
-    """Changes with the code that reads skills, so that an upgrade never trusts the results of an older reader."""
-    modules = sorted(entry.path for entry in os.scandir(formats.__path__[0]) if entry.name.endswith(".py"))
-    return digest(*(str(stamp(path)) for path in [*modules, skill.__file__, __file__]))
+    """Returns a digest of the code that reads skills, so that an upgrade never trusts an older reader's results."""
+    [formats_folder] = formats.__path__
+    modules = sorted(entry.path for entry in os.scandir(formats_folder) if entry.name.endswith(".py"))
+    modules += [skill.__file__, cache_entry.__file__, __file__]
+    stamps = [str(stamp(path)) for path in modules]
+    return digest(*stamps)

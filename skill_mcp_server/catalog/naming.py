@@ -6,102 +6,162 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import count
+from typing import NamedTuple
 from zlib import crc32
 
-from skill_mcp_server.catalog.scanner import Found
+from skill_mcp_server.catalog.findings import FoundSkill
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import Stamp, open_regular, stamp_of, walk
 from skill_mcp_server.core.names import digest, slug
 from skill_mcp_server.core.skill import Problem, Skill, Source
 from skill_mcp_server.formats.reader import YAML_SUFFIXES
 
+# This much is all of any script.
 _COMPARED_BYTES = 256 * 1024
-_CONTAINERS = frozenset(
+# Folders with these names say nothing about the skills in them.
+_GENERIC_FOLDERS = frozenset(
     {"skills", "skill", "plugins", ".claude", ".agents", ".agent", ".cursor", ".codex", ".gemini", ".github"}
 )
 
 
-def name_skills(source: Source, found: Iterable[Found]) -> tuple[list[Skill], list[Problem]]:
-    groups: dict[str, list[Found]] = defaultdict(list)
-    for each in found:
-        assert each.reading.meta
-        groups[plain_id(each.reading.meta.name, each.parts[-1])].append(each)
+class NamedSkills(NamedTuple):
+    """Holds the skills of a source with their ids, and the problems of those that share a name."""
 
-    skills, problems = [], []
-    taken = set(groups)
-    for plain, group in groups.items():
-        if len(group) > 1:
-            group.sort(key=partial(_precedence, plain))
-        first = group[0]
-        skills.append(_skill(source, plain, first))
-        originals = {_fingerprint(first): first} if len(group) > 1 else {}
-        for each in group[1:]:
-            if (twin := originals.setdefault(_fingerprint(each), each)) is not each:
-                message = f"This is a copy of {_place(twin)}, and counts once."
-                problems.append(Problem(_place(each), 1, "note", message, "Nothing needs to be done."))
+    skills: list[Skill]
+    problems: list[Problem]
+
+
+def name_skills(source: Source, found_skills: Iterable[FoundSkill]) -> NamedSkills:
+    """Gives each skill an id. Of those that share a name, one keeps the plain id, and exact copies count once."""
+    by_plain_id: dict[str, list[FoundSkill]] = defaultdict(list)
+    for found in found_skills:
+        meta = found.entry.meta
+        assert meta
+        by_plain_id[plain_id(meta.name, found.default_name)].append(found)
+
+    named = NamedSkills(skills=[], problems=[])
+    taken_ids = set(by_plain_id)
+    for shared_id, namesakes in by_plain_id.items():
+        if len(namesakes) == 1:
+            named.skills.append(_skill(source, shared_id, namesakes[0]))
+            continue
+
+        first, *others = sorted(namesakes, key=partial(_precedence, shared_id))
+        named.skills.append(_skill(source, shared_id, first))
+        by_fingerprint = {_fingerprint(first): first}
+        for found in others:
+            original = by_fingerprint.setdefault(_fingerprint(found), found)
+            if original is not found:
+                named.problems.append(_copy_problem(found, original))
                 continue
-            skill_id = next(option for option in _other_ids(plain, each, first) if option not in taken)
-            taken.add(skill_id)
-            skills.append(_skill(source, skill_id, each))
-            message = f"{_place(first)} has the same name, so this skill is served as {skills[-1].id}."
-            if each.packed and not first.packed:
-                problems.append(Problem(_place(each), 1, "note", message, "Pack the archive again, or delete it."))
-            else:
-                problems.append(Problem(_place(each), 1, "warning", message, "Give one of them another name."))
-    return skills, problems
+            skill_id = _free_id(_alternative_ids(shared_id, found, first), taken_ids)
+            taken_ids.add(skill_id)
+            skill = _skill(source, skill_id, found)
+            named.skills.append(skill)
+            named.problems.append(_namesake_problem(found, first, served_as=skill.id))
+    return named
 
 
-def plain_id(name: str, folder: str) -> str:
-    return slug(name) or slug(folder) or digest(name, length=8)
+def plain_id(name: str, default_name: str) -> str:
+    """Returns the id that a skill gets if its source has no prefix and no other skill has its name."""
+    return slug(name) or slug(default_name) or digest(name, length=8)
 
 
 def prefixed(source: Source, skill_id: str) -> str:
-    return f"{source.prefix}-{skill_id}" if source.prefix else skill_id
+    if source.prefix:
+        return f"{source.prefix}-{skill_id}"
+    return skill_id
 
 
-def _skill(source: Source, skill_id: str, found: Found) -> Skill:
-    reading = found.reading
-    assert reading.meta
-    category = _category(found.parts[:-1])
-    place = found.paths[0], reading.digest, source, found.boundary, found.origin
-    return Skill(prefixed(source, skill_id), category, reading.meta, *place, reading.stale)
+def _skill(source: Source, skill_id: str, found: FoundSkill) -> Skill:
+    entry = found.entry
+    assert entry.meta
+    return Skill(
+        id=prefixed(source, skill_id),
+        category=_category(found.parents),
+        meta=entry.meta,
+        path=found.main_file,
+        digest=entry.digest,
+        source=source,
+        boundary=found.boundary,
+        origin=found.origin,
+        stale=entry.stale,
+    )
 
 
 @lru_cache(maxsize=4096)
 def _category(folders: tuple[str, ...]) -> str:
-    return "/".join(name for name in folders if name.lower() not in _CONTAINERS)
+    return "/".join(name for name in folders if not _is_generic(name))
 
 
-def _other_ids(plain: str, found: Found, first: Found) -> Iterator[str]:
-    differing = [name for name in reversed(found.parts) if name not in first.parts]
-    differing.sort(key=lambda name: name.lower() in _CONTAINERS)
-    yield from (f"{slug(name)}-{plain}" for name in differing if slug(name) not in ("", plain))
-    yield from (f"{digest(*found.parts, str(attempt), length=6)}-{plain}" for attempt in count())
+def _is_generic(folder_name: str) -> bool:
+    return folder_name.lower() in _GENERIC_FOLDERS
 
 
-def _precedence(plain: str, found: Found) -> tuple[object, ...]:
-    """An archive that lies beside the folder it was packed from must not hide the edits made since."""
-    return found.packed, slug(found.parts[-1]) != plain, len(found.parts), found.parts, found.paths
+def _precedence(shared_id: str, found: FoundSkill) -> tuple[object, ...]:
+    """Returns a sort key that puts first the skill that should keep `shared_id`."""
+    folder_has_another_name = slug(found.default_name) != shared_id
+    depth = len(found.parents)
+    # An archive that lies beside the folder it was packed from must not hide the edits made since.
+    return found.in_archive, folder_has_another_name, depth, found.parts, found.paths
 
 
-def _place(found: Found) -> str:
-    return found.origin if found.packed else found.paths[0]
+def _alternative_ids(shared_id: str, found: FoundSkill, first: FoundSkill) -> Iterator[str]:
+    """Yields ids without end: first with a folder name that tells `found` from `first`, then with a hash."""
+    distinct_names = [name for name in reversed(found.parts) if name not in first.parts]
+    for name in sorted(distinct_names, key=_is_generic):
+        qualifier = slug(name)
+        if qualifier and qualifier != shared_id:
+            yield f"{qualifier}-{shared_id}"
+    for attempt in count():
+        qualifier = digest(*found.parts, str(attempt), length=6)
+        yield f"{qualifier}-{shared_id}"
 
 
-def _fingerprint(found: Found) -> str:
-    """Two skills may share their instructions and still differ in their scripts."""
-    parts = [found.reading.digest]
-    if not found.paths[0].lower().endswith(YAML_SUFFIXES):
-        folder = os.path.dirname(found.paths[0])
-        for entry in walk(folder, enter=lambda _: True):
-            with suppress(OSError, Error):
-                if entry.is_file(follow_symlinks=False) and entry.path not in found.paths:
-                    parts += entry.path[len(folder) :], _file_digest(entry.path, stamp_of(entry.stat()))
+def _free_id(candidates: Iterator[str], taken_ids: set[str]) -> str:
+    skill_id = next(candidates)
+    while skill_id in taken_ids:
+        skill_id = next(candidates)
+    return skill_id
+
+
+def _copy_problem(copy: FoundSkill, original: FoundSkill) -> Problem:
+    message = f"This is a copy of {_shown_path(original)}, and counts once."
+    return Problem(_shown_path(copy), line=1, level="note", message=message, fix="Nothing needs to be done.")
+
+
+def _namesake_problem(found: FoundSkill, first: FoundSkill, *, served_as: str) -> Problem:
+    path = _shown_path(found)
+    message = f"{_shown_path(first)} has the same name, so this skill is served as {served_as}."
+    if found.in_archive and not first.in_archive:
+        return Problem(path, line=1, level="note", message=message, fix="Pack the archive again, or delete it.")
+    return Problem(path, line=1, level="warning", message=message, fix="Give one of them another name.")
+
+
+def _shown_path(found: FoundSkill) -> str:
+    if found.in_archive:
+        return found.origin
+    return found.main_file
+
+
+def _fingerprint(found: FoundSkill) -> str:
+    """Returns a digest of all of a skill's files. Two skills may share their instructions and differ in a script."""
+    parts = [found.entry.digest]
+    if found.main_file.lower().endswith(YAML_SUFFIXES):
+        return digest(*parts)
+    folder = os.path.dirname(found.main_file)
+    for entry in walk(folder, enter=lambda _: True):
+        with suppress(OSError, Error):
+            if entry.is_file(follow_symlinks=False) and entry.path not in found.paths:
+                relative_path = entry.path[len(folder) :]
+                checksum = _file_checksum(entry.path, stamp_of(entry.stat()))
+                parts += [relative_path, checksum]
     return digest(*parts)
 
 
 @lru_cache(maxsize=50_000)
-def _file_digest(path: str, stamp: Stamp) -> str:
-    """Of its size and its start, which is all of any script."""
+def _file_checksum(path: str, stamp: Stamp) -> str:
+    """Returns a file's size and a checksum of its start. `stamp` keeps the cache current."""
+    _mtime_ns, _ctime_ns, size = stamp
     with open_regular(path) as file:
-        return f"{stamp[2]} {crc32(file.read(_COMPARED_BYTES))}"
+        return f"{size} {crc32(file.read(_COMPARED_BYTES))}"

@@ -1,62 +1,90 @@
-"""What a library covers, in few words: its categories, its common topics and its languages."""
+"""Says in few words what a set of skills covers: its categories, its common topics and its languages."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from skill_mcp_server.core.skill import Skill
 
-_SCRIPTS = {
+_LETTERS_BY_LANGUAGE = {
     "Japanese": re.compile(r"[\u3040-\u30ff]"),
     "Korean": re.compile(r"[\uac00-\ud7af]"),
     "Chinese": re.compile(r"[\u4e00-\u9fff]"),
     "a Cyrillic script": re.compile(r"[\u0400-\u04ff]"),
 }
-_ANY_SCRIPT = re.compile("|".join(script.pattern for script in _SCRIPTS.values()))
-_FILLER = {"and", "for", "the", "with", "from", "skill", "skills"}
+_ANY_OF_THOSE_LETTERS = re.compile("|".join(letters.pattern for letters in _LETTERS_BY_LANGUAGE.values()))
+_FEWEST_LETTERS_OF_A_LANGUAGE = 4
+_SHORTEST_TOPIC = 3
+_STOP_WORDS = {"and", "for", "the", "with", "from", "skill", "skills"}
 
 
 def coverage(skills: Collection[Skill], *, room: int) -> str:
-    """The ids while they fit in `room` bytes, else a map."""
-    if len(skills) < room and len((ids := f"Skills: {', '.join(skill.id for skill in skills)}.").encode()) <= room:
-        return ids
+    """Returns the ids of the skills if they fit in `room` bytes, and otherwise their number, categories and topics."""
+    ids = [skill.id for skill in skills]
+    all_ids = f"Skills: {', '.join(ids)}."
+    if len(all_ids.encode()) <= room:
+        return all_ids
+
     text = f"{len(skills):,} skills."
-    if (categories := subcategories(skills, "")).total() > 1:
-        text += _listed(" Categories: ", (f"{name} ({number})" for name, number in categories.most_common()), room // 2)
-    words = Counter(word for skill in skills for word in skill.id.split("-") if len(word) > 2 and word.isalpha())
-    topics = (word for word, _ in words.most_common() if word not in _FILLER)
-    return text + _listed(" Topics: ", topics, room - len(text.encode()))
+    categories = subcategories(skills, parent="")
+    if categories.total() > 1:
+        labels = [f"{name} ({number})" for name, number in categories.most_common()]
+        text += _fitted_list(" Categories: ", labels, room=room // 2)
+    text += _fitted_list(" Topics: ", _topics(ids), room=room - len(text.encode()))
+    return text
 
 
 def subcategories(skills: Iterable[Skill], parent: str) -> Counter[str]:
-    """The categories one level below `parent`, with the number of skills in each."""
-    depth = parent.count("/") + 1 if parent else 0
+    """Returns the categories one level below `parent`, with the number of skills in each."""
+    prefix = f"{parent}/" if parent else ""
+    sizes = Counter(skill.category for skill in skills)
     below: Counter[str] = Counter()
-    for category, number in Counter(skill.category for skill in skills).items():
-        if category != parent and (not parent or category.startswith(f"{parent}/")):
-            below["/".join(category.split("/")[: depth + 1])] += number
+    for category, number in sizes.items():
+        if category != parent and category.startswith(prefix):
+            child, _, _deeper = category.removeprefix(prefix).partition("/")
+            below[prefix + child] += number
     return below
 
 
 def languages(skills: Collection[Skill]) -> list[str]:
-    """By script, commonest first. Latin script is taken for English."""
+    """Returns the languages of the skills' descriptions, commonest first."""
     found = Counter(language_of(skill.meta.description) for skill in skills)
-    return [language for language, _ in found.most_common()]
+    return [language for language, _number in found.most_common()]
 
 
 def language_of(text: str) -> str:
-    if text.isascii() or not _ANY_SCRIPT.search(text):
+    """Guesses a language from the script alone. Latin script is taken for English."""
+    if text.isascii() or not _ANY_OF_THOSE_LETTERS.search(text):
         return "English"
-    return next((name for name, script in _SCRIPTS.items() if len(script.findall(text)) > 3), "English")
+    for language, letters in _LETTERS_BY_LANGUAGE.items():
+        if len(letters.findall(text)) >= _FEWEST_LETTERS_OF_A_LANGUAGE:
+            return language
+    return "English"
 
 
-def _listed(heading: str, items: Iterable[str], room: int) -> str:
-    room -= len(heading) + len(", ….".encode())
+def _topics(ids: list[str]) -> Iterator[str]:
+    """Yields the meaningful words in the ids, commonest first."""
+    words: list[str] = []
+    for skill_id in ids:
+        words += skill_id.split("-")
+    for word, _number in Counter(words).most_common():
+        if len(word) >= _SHORTEST_TOPIC and word.isalpha() and word not in _STOP_WORDS:
+            yield word
+
+
+def _fitted_list(heading: str, items: Iterable[str], *, room: int) -> str:
+    """Returns the heading and as many items as fit in `room` bytes, or an empty text if none does."""
+    separator = ", "
+    cut_ending = ", …."
+    room -= len(heading) + len(cut_ending.encode())
     fitting = []
+    ending = "."
     for item in items:
-        room -= len(item.encode(errors="replace")) + 2
+        room -= len(item.encode(errors="replace")) + len(separator)
         if room < 0:
-            fitting.append("…")
+            ending = cut_ending
             break
         fitting.append(item)
-    return f"{heading}{', '.join(fitting)}." if len(fitting) > (room < 0) else ""
+    if not fitting:
+        return ""
+    return heading + separator.join(fitting) + ending

@@ -2,268 +2,308 @@
 
 import os
 from collections import deque
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
-from skill_mcp_server.catalog.metadata_cache import MetadataCache, Reading
+from skill_mcp_server.catalog.findings import Findings, FoundSkill
+from skill_mcp_server.catalog.folder_entries import FolderEntries, list_folder
+from skill_mcp_server.catalog.metadata_cache import MetadataCache
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, FormatError, reason
-from skill_mcp_server.core.files import is_tool_folder
-from skill_mcp_server.core.paths import inside, is_link, is_plain_folder, real
+from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.skill import Level, Problem
-from skill_mcp_server.formats.reader import YAML_SUFFIXES, is_misnamed, skill_files
+from skill_mcp_server.formats.reader import YAML_SUFFIXES
+from skill_mcp_server.sources.archives import unpack
 from skill_mcp_server.sources.places import ARCHIVE_SUFFIXES, Place
 
 
-class Found(NamedTuple):
-    reading: Reading
-    paths: tuple[str, ...]
-    parts: tuple[str, ...]
-    """The folders above it inside the source, then its own name."""
-    boundary: str
-    origin: str
-    packed: bool
-    """It comes from an archive."""
+@dataclass(frozen=True)
+class _Tree:
+    """A real folder that is walked: the source's own, one that is linked in, a git checkout or an unpacked archive."""
 
-
-@dataclass
-class Findings:
-    found: list[Found] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-    trees: set[str] = field(default_factory=set)
-    """Real folders in which a change matters."""
-    anchors: set[str] = field(default_factory=set)
-    """Paths that matter but send no events: roots, links, and what links lead to."""
-
-
-class _Listing(NamedTuple):
-    skill: tuple[str, ...] = ()
-    loose: tuple[str, ...] = ()
-    """YAML files and archives."""
-    folders: tuple[str, ...] = ()
-    links: tuple[str, ...] = ()
-    misnamed: tuple[str, ...] = ()
-    readable: bool = True
-
-
-class _Tree(NamedTuple):
     root: str
     origin: str
-    sealed: bool
-    """A git checkout or an archive, which links may not leave."""
-    packed: bool = False
+    """A name for the root that survives updates."""
+    sealed: bool = False
+    """True for a git checkout or an archive, which links may not leave."""
+    is_archive: bool = False
+
+    def origin_of(self, path: str) -> str:
+        if self.sealed:
+            return self.origin + path[len(self.root) :]
+        return path
 
 
-class _Visit(NamedTuple):
+# Not frozen, because one is made for each folder, and a frozen one takes several times as long to make.
+@dataclass(slots=True)
+class _Visit:
+    """A folder to be walked, and how the walk got there."""
+
     folder: str
     parts: tuple[str, ...]
+    """The names that lead to it from the top of the source."""
     tree: _Tree
     in_skill: bool = False
-    changed: bool = False
+    """Whether a folder above it is a skill."""
+    replaced: bool = False
+    """Whether an event named it or a folder above it, so that anything in it may be new."""
 
 
 class Scanner:
+    """Finds the skills of one source, and remembers each folder's entries from one scan to the next."""
+
     def __init__(self, place: Place, metadata: MetadataCache, *, archives: Path, off_limits: set[str]) -> None:
-        self.source = place.source
+        self._source = place.source
         self._remote = place.remote
         self._metadata = metadata
         self._archives = archives
         self._off_limits = off_limits
-        self._listings: dict[str, _Listing] = {}
-        self._unpacked: dict[str, Path] = {}
-        self._begin(None)
+        self._entries: dict[str, FolderEntries] = {}
+        self._last_unpacked: dict[str, Path] = {}
+        self._begin_scan(None)
 
     def scan(self, changed: set[str] | None) -> Findings:
-        """`changed` holds the paths of the events since the last scan. With None, nothing is taken on trust."""
-        self._begin(changed)
+        """Returns all that the source holds now.
+
+        `changed` holds the paths of the events since the last scan. With None, every folder is listed again.
+        """
+        self._begin_scan(changed)
         try:
             self._scan_root()
         except Error as error:
-            self._report(self.source.location, "error", str(error), "Its skills return when it does.")
+            self._report(self._source.location, "error", str(error), fix="Its skills return when it does.")
         # Links go last, so that a folder with both a real place and a link is known by the real one.
-        while self._links:
-            self._walk(self._links.popleft())
-        self._previous.clear()
+        while self._linked_folders:
+            self._walk(self._linked_folders.popleft())
+        self._previous_entries.clear()
         return self._findings
 
-    def _begin(self, changed: set[str] | None) -> None:
-        self._previous = {} if changed is None else self._listings
-        self._listings = {}
-        self._changed = changed or set()
-        self._changed_folders = {os.path.dirname(path) for path in self._changed}
-        self._findings = Findings()
-        self._links: deque[_Visit] = deque()
+    def _begin_scan(self, changed: set[str] | None) -> None:
+        self._previous_entries: dict[str, FolderEntries] = {}
+        if changed is not None:
+            self._previous_entries = self._entries
+        self._entries = {}
+        self._changed_paths = changed or set()
+        self._folders_with_changes = {os.path.dirname(path) for path in self._changed_paths}
+        self._findings = Findings(self._source)
+        self._linked_folders: deque[_Visit] = deque()
 
     def _scan_root(self) -> None:
-        location = self.source.location
+        location = self._source.location
         if self._remote:
             checkout = self._remote.checkout()
             self._findings.anchors.add(str(self._remote.pointer))
-            tree = _Tree(str(checkout), location.partition("#")[0] + "#", sealed=True)
+            repository, _, _subdirectory = location.partition("#")
+            tree = _Tree(str(checkout), origin=f"{repository}#", sealed=True)
             root = str(self._remote.root_in(checkout))
         else:
             self._findings.anchors.add(location)
             root = str(real(location))
-            tree = _Tree(root, root, sealed=False)
+            tree = _Tree(root, origin=root)
+
         if os.path.isdir(root):
             self._findings.trees.add(root)
             with self._metadata.scanning(root):
-                self._walk(_Visit(root, (), tree))
+                self._walk(_Visit(root, parts=(), tree=tree))
         elif os.path.exists(root):
-            self._loose_file(_Visit(os.path.dirname(root), (), tree), os.path.basename(root), trusted=False)
+            folder, name = os.path.split(root)
+            self._add_standalone_file(_Visit(folder, parts=(), tree=tree), name, links=(), unchanged=False)
         else:
             raise Error("The source no longer exists.")
 
     def _walk(self, visit: _Visit) -> None:
-        folder, parts, tree, in_skill, changed = visit
-        if folder in self._listings:
+        folder = visit.folder
+        if folder in self._entries:  # It was reached by another way already.
             return
-        changed = changed or folder in self._changed
-        listing = None if changed or folder in self._changed_folders else self._previous.get(folder)
-        trusted = listing is not None and listing.readable and not listing.links
-        listing = self._listings[folder] = listing if listing and trusted else self._list(folder)
+        if folder in self._changed_paths:
+            visit.replaced = True
 
-        self._read_folder(visit, listing, trusted=trusted)
-        in_skill = in_skill or bool(listing.skill)
-        if len(parts) >= limits.SOURCE_DEPTH and listing.folders:
+        entries = self._reusable_entries(visit)
+        unchanged = entries is not None
+        if entries is None:
+            entries = self._list(folder)
+        self._entries[folder] = entries
+
+        if entries.skill_files:
+            self._add_skill_folder(visit, entries, unchanged=unchanged)
+        elif not visit.in_skill:
+            self._add_other_files(visit, entries, unchanged=unchanged)
+        if entries.folders or entries.links:
+            self._descend(visit, entries)
+
+    def _descend(self, visit: _Visit, entries: FolderEntries) -> None:
+        in_skill = visit.in_skill or bool(entries.skill_files)
+        if entries.folders and len(visit.parts) >= limits.SOURCE_DEPTH:
             if not in_skill:
                 message = f"Folders below this one are past the depth limit of {limits.SOURCE_DEPTH}."
-                self._report(folder, "warning", message, "Move their skills up, or name them as a source.")
+                self._report(visit.folder, "warning", message, fix="Move their skills up, or name them as a source.")
             return
-        for name in listing.folders:
-            if (path := folder.rstrip(os.sep) + os.sep + name) not in self._off_limits:
-                self._walk(_Visit(path, (*parts, name), tree, in_skill, changed))
-        for name in listing.links:
-            if name not in listing.skill and name not in listing.loose:
-                self._link(_Visit(folder, parts, tree, in_skill, changed), name)
 
-    def _read_folder(self, visit: _Visit, listing: _Listing, *, trusted: bool) -> None:
-        if listing.skill:
-            name = visit.parts[-1] if visit.parts else self._root_name(visit.folder)
-            self._skill(visit, listing.skill, (*visit.parts[:-1], name), trusted=trusted, links=listing.links)
-        elif not visit.in_skill:
-            for name in listing.loose:
-                self._loose_file(visit, name, trusted=trusted, links=listing.links)
-            for name in listing.misnamed:
-                message = "This looks like a skill, but is not served under this name."
-                self._report(
-                    os.path.join(visit.folder, name), "warning", message, "Name it SKILL.md, in a folder of its own."
-                )
+        prefix = _with_separator(visit.folder)
+        for name in entries.folders:
+            path = prefix + name
+            if path not in self._off_limits:
+                parts = (*visit.parts, name)
+                self._walk(_Visit(path, parts, visit.tree, in_skill=in_skill, replaced=visit.replaced))
+        for name in entries.links:
+            if name not in entries.skill_files and name not in entries.standalone_files:
+                self._follow_link(replace(visit, in_skill=in_skill), name)
 
-    def _list(self, folder: str) -> _Listing:
-        files, folders, links = [], [], []
+    def _reusable_entries(self, visit: _Visit) -> FolderEntries | None:
+        """Returns the folder's entries from the last scan, if nothing in it can have changed since."""
+        if visit.replaced or visit.folder in self._folders_with_changes:
+            return None
+        entries = self._previous_entries.get(visit.folder)
+        # What a link leads to can change without an event in this folder.
+        if entries is None or entries.links or not entries.readable:
+            return None
+        return entries
+
+    def _list(self, folder: str) -> FolderEntries:
         try:
-            with os.scandir(folder) as entries:
-                for entry in entries:
-                    if is_link(entry):
-                        links.append(entry.name)
-                    if is_plain_folder(entry):
-                        folders.append(entry.name)
-                    elif not entry.name.startswith(("._", ".#")):  # macOS metadata; an editor's lock.
-                        files.append(entry.name)
+            return list_folder(folder, at_root=folder in self._findings.trees)
         except (FileNotFoundError, NotADirectoryError):
-            return _Listing()
+            return FolderEntries()
         except OSError as error:
-            self._report(folder, "error", f"The folder cannot be read: {reason(error)}.", "Check its permissions.")
-            return _Listing(readable=False)
-        listing = _sorted_out(tuple(files), tuple(folders), tuple(links))
-        if listing.skill:
-            return listing
-        if "pyvenv.cfg" in files:
-            return _Listing()
-        at_root = folder in self._findings.trees
-        misnamed = sorted(name for name in files if is_misnamed(folder, name, at_root=at_root))
-        return listing._replace(misnamed=tuple(misnamed))
+            self._report(folder, "error", f"The folder cannot be read: {reason(error)}.", fix="Check its permissions.")
+            return FolderEntries(readable=False)
 
-    def _root_name(self, folder: str) -> str:
-        named = (self._remote.subdirectory or self._remote.url.removesuffix(".git")) if self._remote else folder
-        return os.path.basename(named.rstrip("/"))
+    def _add_skill_folder(self, visit: _Visit, entries: FolderEntries, *, unchanged: bool) -> None:
+        prefix = _with_separator(visit.folder)
+        paths = []
+        for name in entries.skill_files:
+            path = prefix + name
+            if name in entries.links and not self._may_read_link(path, visit.tree):
+                return
+            paths.append(path)
+        if visit.parts:
+            folder_name = visit.parts[-1]
+        else:
+            folder_name = self._root_name(visit.folder)
+        self._add_skill(visit, tuple(paths), parents=visit.parts[:-1], default_name=folder_name, unchanged=unchanged)
 
-    def _skill(
-        self, visit: _Visit, names: tuple[str, ...], parts: tuple[str, ...], *, trusted: bool, links: tuple[str, ...]
-    ) -> None:
-        paths = tuple([visit.folder.rstrip(os.sep) + os.sep + name for name in names])
-        if links and not all(self._may_read(visit.tree, p) for n, p in zip(names, paths, strict=True) if n in links):
-            return
-        own = paths[0] if names[0].lower().endswith(YAML_SUFFIXES) else visit.folder
-        origin = _origin(visit.tree, own)
-        reading = (trusted and self._metadata.known(origin)) or self._metadata.read(
-            origin, paths, default_name=parts[-1]
-        )
-        self._findings.found.append(Found(reading, paths, parts, visit.tree.root, origin, visit.tree.packed))
+    def _root_name(self, root: str) -> str:
+        """Returns the default name of a skill that is a whole source."""
+        path = root
+        if self._remote:
+            path = self._remote.subdirectory or self._remote.url.removesuffix(".git")
+        return os.path.basename(path.rstrip("/"))
 
-    def _loose_file(self, visit: _Visit, name: str, *, trusted: bool, links: tuple[str, ...] = ()) -> None:
-        parts = (*visit.parts, os.path.splitext(name)[0])
-        if not name.lower().endswith(ARCHIVE_SUFFIXES):
-            self._skill(visit, (name,), parts, trusted=trusted, links=links)
-            return
+    def _add_other_files(self, visit: _Visit, entries: FolderEntries, *, unchanged: bool) -> None:
+        for name in entries.standalone_files:
+            self._add_standalone_file(visit, name, links=entries.links, unchanged=unchanged)
+        for name in entries.misnamed_files:
+            path = os.path.join(visit.folder, name)
+            message = "This looks like a skill, but is not served under this name."
+            self._report(path, "warning", message, fix="Name it SKILL.md, in a folder of its own.")
+
+    def _add_standalone_file(self, visit: _Visit, name: str, *, links: tuple[str, ...], unchanged: bool) -> None:
+        """Adds a YAML skill, or the skills in an archive."""
         path = os.path.join(visit.folder, name)
-        if visit.tree.packed:
-            self._report(path, "note", "An archive inside an archive is not opened.", "Unpack it if it holds skills.")
-        elif (name not in links or self._may_read(visit.tree, path)) and (root := self._unpack(path)):
-            self._walk(_Visit(str(root), parts, _Tree(str(root), _origin(visit.tree, path), sealed=True, packed=True)))
+        is_archive = name.lower().endswith(ARCHIVE_SUFFIXES)
+        if is_archive and visit.tree.is_archive:
+            message = "An archive inside an archive is not opened."
+            self._report(path, "note", message, fix="Unpack it if it holds skills.")
+            return
+        if name in links and not self._may_read_link(path, visit.tree):
+            return
 
-    def _unpack(self, path: str) -> Path | None:
-        from skill_mcp_server.sources.archives import unpack
+        stem, _suffix = os.path.splitext(name)
+        if not is_archive:
+            self._add_skill(visit, (path,), parents=visit.parts, default_name=stem, unchanged=unchanged)
+        elif unpacked := self._unpack(path):
+            tree = _Tree(str(unpacked), origin=visit.tree.origin_of(path), sealed=True, is_archive=True)
+            self._walk(_Visit(tree.root, parts=(*visit.parts, stem), tree=tree))
 
+    def _add_skill(
+        self, visit: _Visit, paths: tuple[str, ...], *, parents: tuple[str, ...], default_name: str, unchanged: bool
+    ) -> None:
+        tree = visit.tree
+        main_file = paths[0]
+        if main_file.lower().endswith(YAML_SUFFIXES):
+            origin = tree.origin_of(main_file)
+        else:
+            origin = tree.origin_of(visit.folder)
+
+        entry = None
+        if unchanged:
+            entry = self._metadata.get(origin)
+        if entry is None:
+            entry = self._metadata.read(origin, paths, default_name=default_name)
+        found = FoundSkill(
+            entry=entry,
+            paths=paths,
+            parents=parents,
+            default_name=default_name,
+            boundary=tree.root,
+            origin=origin,
+            in_archive=tree.is_archive,
+        )
+        self._findings.skills.append(found)
+
+    def _unpack(self, archive: str) -> Path | None:
+        """Returns the folder with the archive's contents, or with its last good version if it is damaged."""
         try:
-            root = unpack(path, cache=self._archives)
+            unpacked = unpack(archive, cache=self._archives)
         except FormatError as error:
-            root = self._unpacked.get(path)
-            kept = " Its last good version is still served." if root else ""
-            self._report(path, "error", error.message + kept, error.fix)
-        if root:
-            self._unpacked[path] = root
-            self._findings.anchors.add(str(root))
-        elif path == str(real(self.source.location)) and not self._findings.problems:
-            self._report(path, "error", "The archive holds no skill.", "Pack a folder that has a SKILL.md.")
-        return root
+            unpacked = self._last_unpacked.get(archive)
+            message = error.message
+            if unpacked:
+                message += " Its last good version is still served."
+            self._report(archive, "error", message, fix=error.fix)
 
-    def _may_read(self, tree: _Tree, link: str) -> bool:
-        """Dotfile managers link files in by their own name. Any other link out could pass off a private file."""
+        if unpacked:
+            self._last_unpacked[archive] = unpacked
+            self._findings.anchors.add(str(unpacked))
+            return unpacked
+        is_whole_source = archive == str(real(self._source.location))
+        if is_whole_source and not self._findings.problems:
+            self._report(archive, "error", "The archive holds no skill.", fix="Pack a folder that has a SKILL.md.")
+        return None
+
+    def _may_read_link(self, link: str, tree: _Tree) -> bool:
+        """Says whether a link to a file may be read, and reports it if not."""
         target = str(real(link))
         self._findings.anchors.add(link)
-        if inside(target, tree.root) or (not tree.sealed and target.lower().endswith(os.path.basename(link).lower())):
+        if inside(target, tree.root):
             return True
-        self._report(link, "error", "This links to another file, outside the source.", "Copy that file here.")
+        # Dotfile managers link files in by their own name. Any other link out could pass off a private file.
+        keeps_its_name = target.lower().endswith(os.path.basename(link).lower())
+        if keeps_its_name and not tree.sealed:
+            return True
+        self._report(link, "error", "This links to another file, outside the source.", fix="Copy that file here.")
         return False
 
-    def _link(self, visit: _Visit, name: str) -> None:
-        link, tree = os.path.join(visit.folder, name), visit.tree
+    def _follow_link(self, visit: _Visit, name: str) -> None:
+        """Queues the folder that a link leads to, if it may be walked."""
+        link = os.path.join(visit.folder, name)
         target = str(real(link))
-        within = inside(target, tree.root)
-        if visit.in_skill and not within:
+        leaves_tree = not inside(target, visit.tree.root)
+        if visit.in_skill and leaves_tree:
             return
         self._findings.anchors.add(link)
+
         if not os.path.exists(link):
             if not visit.in_skill:
-                self._report(link, "warning", "The link leads nowhere, or round in a loop.", "Mend or delete it.")
-        elif not os.path.isdir(target) or inside(visit.folder, target) or target in self._off_limits:
+                self._report(link, "warning", "The link leads nowhere, or round in a loop.", fix="Mend or delete it.")
             return
-        elif not within and tree.sealed:
-            self._report(link, "warning", "The link leaves the source, and is not followed.", "Copy the folder in.")
-        else:
-            if not within:
-                self._findings.trees.add(target)
-                tree = _Tree(target, target, sealed=False)
-            self._links.append(_Visit(target, (*visit.parts, name), tree, visit.in_skill, visit.changed))
+        leads_back_up = inside(visit.folder, target)
+        if not os.path.isdir(target) or leads_back_up or target in self._off_limits:
+            return
+        if leaves_tree and visit.tree.sealed:
+            self._report(link, "warning", "The link leaves the source, and is not followed.", fix="Copy the folder in.")
+            return
 
-    def _report(self, path: str, level: Level, message: str, fix: str) -> None:
-        self._findings.problems.append(Problem(path, 1, level, message, fix))
+        tree = visit.tree
+        if leaves_tree:
+            self._findings.trees.add(target)
+            tree = _Tree(target, origin=target)
+        self._linked_folders.append(replace(visit, folder=target, parts=(*visit.parts, name), tree=tree))
 
-
-@lru_cache(maxsize=64)
-def _sorted_out(files: tuple[str, ...], folders: tuple[str, ...], links: tuple[str, ...]) -> _Listing:
-    """Cached, because most skills' folders hold the same few names."""
-    return _Listing(
-        skill_files(files),
-        tuple(sorted(name for name in files if name.lower().endswith(YAML_SUFFIXES + ARCHIVE_SUFFIXES))),
-        tuple(sorted(name for name in folders if not is_tool_folder(name))),
-        tuple(sorted(name for name in links if not is_tool_folder(name) and not name.startswith(".#"))),
-    )
+    def _report(self, path: str, level: Level, message: str, *, fix: str) -> None:
+        self._findings.problems.append(Problem(path, line=1, level=level, message=message, fix=fix))
 
 
-def _origin(tree: _Tree, path: str) -> str:
-    return tree.origin + path[len(tree.root) :] if tree.sealed else path
+def _with_separator(folder: str) -> str:
+    """Returns `folder` ready for a name to be added, which is much quicker than `os.path.join`."""
+    return folder.rstrip(os.sep) + os.sep

@@ -1,4 +1,4 @@
-"""A skill's own files and the shared ones that it cites: which there are, and which one a path means."""
+"""Lists a skill's own files and the shared ones that it cites, and finds the one that a path means."""
 
 import os
 import re
@@ -21,9 +21,15 @@ from skill_mcp_server.permissions.secret_files import is_secret_file
 
 _MOST_FILES = 20_000
 _MOST_SHARED = 50
+_MOST_CITATIONS = 1_000
+_LONGEST_PATH = 4096
+_SKILL_DIR_VARIABLE = re.compile(r"^\$\{?SKILL_DIR\}?")
+_USUAL_FOLDERS = ("scripts", "references", "assets")
 
 
 class SkillFiles:
+    """Decides which files a skill may show or run. `body` holds its instructions, which may cite shared files."""
+
     def __init__(self, skill: Skill, body: str, snapshot: Snapshot) -> None:
         if skill.folder is None:
             raise Error(f"The skill {skill.id} is a single YAML file, and has no other files. Call load_skill for it.")
@@ -34,122 +40,196 @@ class SkillFiles:
 
     @cached_property
     def names(self) -> list[str]:
-        """Every file but the main one, relative to the folder."""
-        start = len(str(self.folder)) + 1
-        return [
-            entry.path[start:].replace(os.sep, "/")
-            for entry in islice(walk(self.folder, enter=_is_served), _MOST_FILES)
-            if entry.path != self._skill.path and not is_plain_folder(entry) and self._is_listed(entry)
-        ]
+        """The paths of all files but the main one, relative to the folder."""
+        prefix_length = len(str(self.folder) + os.sep)
+        names = []
+        for entry in islice(walk(self.folder, enter=_is_served), _MOST_FILES):
+            if self._is_listed(entry):
+                relative_path = entry.path[prefix_length:]
+                names.append(relative_path.replace(os.sep, "/"))
+        return names
 
     @cached_property
     def plugin_root(self) -> Path:
         """The folder of the Claude plugin that the skill belongs to, or its own if it belongs to none."""
-        above = [folder for folder in (self.folder, *self.folder.parents) if inside(folder, self._skill.boundary)]
-        marked = (folder for folder in above if (folder / ".claude-plugin").is_dir())
-        holding = (folder for folder in above[1:] if inside(self.folder, folder / "skills"))
-        return next(marked, None) or next(holding, self.folder)
+        upwards = [folder for folder in (self.folder, *self.folder.parents) if inside(folder, self._skill.boundary)]
+        for folder in upwards:
+            if (folder / ".claude-plugin").is_dir():
+                return folder
+        # A plugin without that marker still keeps its skills in `skills`.
+        for folder in upwards:
+            if inside(self.folder, folder / "skills"):
+                return folder
+        return self.folder
 
     @cached_property
     def shared(self) -> list[Path]:
-        """What the instructions cite outside the skill's folder and inside its source."""
-        found: dict[Path, None] = {}
-        for path, from_plugin in islice(outward_paths(self._body), 20 * _MOST_SHARED):
-            target = confine((self.plugin_root if from_plugin else self.folder) / path, self._reach)
-            if target is None or inside(target.path, self.folder) or inside(self.folder, target.path):
-                continue
-            if os.path.exists(target.path) and not _is_withheld(target):
-                # A shared script needs the modules beside it, but citing one file must not open the whole source.
-                beside = target.path.parent
-                found[target.path if target.path.is_dir() or inside(self.folder, beside) else beside] = None
-        return list(found)[:_MOST_SHARED]
+        """The files and folders that the instructions cite outside the skill's folder and inside its source."""
+        shared = []
+        for path, from_plugin_root in islice(outward_paths(self._body), _MOST_CITATIONS):
+            base = self.plugin_root if from_plugin_root else self.folder
+            opened = self._opened_by_citing(base / path)
+            if opened is not None and opened not in shared:
+                shared.append(opened)
+            if len(shared) == _MOST_SHARED:
+                break
+        return shared
 
     def locate(self, path: str, *, script: bool = False) -> Confined:
-        """Forgives what instructions get wrong: case, slashes, the folder in front, a script's extension."""
-        refusal = None
+        """Returns the file or folder that `path` means, or raises an error that says why there is none.
+
+        It forgives what instructions get wrong: case, slashes, the folder in front, and a script's extension.
+        """
+        leaves_the_skill = False
         for candidate in self._candidates(path):
-            found = _ignoring_case(candidate) or (_with_extension(candidate) if script else None)
-            target = confine(found or candidate, [self.folder]) or confine(found or candidate, self.shared)
-            if target is None and found and self._is_own_link(found):
-                target = confine(found, self._reach)
+            existing = _find_ignoring_case(candidate)
+            if existing is None and script:
+                existing = _find_with_any_extension(candidate)
+            target = self._confine(existing or candidate, exists=existing is not None)
             if target is None:
-                refusal = refusal or f"{quote(path)} leaves the skill. Give a path inside it, or one that it cites."
-            elif _is_withheld(target) or is_secret_file(candidate.name):
+                leaves_the_skill = True
+            elif _may_hold_secrets(target) or is_secret_file(candidate.name):
                 raise Error(f"{quote(path)} may hold secrets, and is never served.")
-            elif found:
+            elif existing:
                 return target
-        raise Error(refusal or self._missing(path))
+        if leaves_the_skill:
+            raise Error(f"{quote(path)} leaves the skill. Give a path inside it, or one that it cites.")
+        raise self._no_such_file(path)
+
+    def _opened_by_citing(self, cited: Path) -> Path | None:
+        """Returns the shared file or folder that a citation gives access to, if any."""
+        target = confine(cited, self._source_folders)
+        if target is None:
+            return None
+        if inside(target.path, self.folder) or inside(self.folder, target.path):
+            return None
+        if not os.path.exists(target.path) or _may_hold_secrets(target):
+            return None
+        if target.path.is_dir():
+            return target.path
+        # A shared script needs the modules beside it, but citing one file must not open the whole source.
+        if inside(self.folder, target.path.parent):
+            return target.path
+        return target.path.parent
 
     def _candidates(self, path: str) -> Iterator[Path]:
-        text = PLUGIN_ROOT.sub(lambda _: str(self.plugin_root), SKILL_FOLDER.sub(".", path.strip().replace("\\", "/")))
-        text = re.sub(r"^\$\{?SKILL_DIR\}?", ".", text)
-        if "\0" in text or len(text) > 4096:
+        """Yields what `path` may mean, the most literal reading first."""
+        text = path.strip().replace("\\", "/")
+        text = SKILL_FOLDER.sub(".", text)
+        text = PLUGIN_ROOT.sub(lambda _: str(self.plugin_root), text)
+        text = _SKILL_DIR_VARIABLE.sub(".", text)
+        if "\0" in text or len(text) > _LONGEST_PATH:
             return
         yield self.folder / text
+
         parts = text.split("/")
-        own_names = {self.folder.name.lower(), self._skill.id, self._skill.meta.name.lower()}
         if ".." not in parts:
-            yield from (
-                self.folder.joinpath(*parts[at + 1 :]) for at, part in enumerate(parts) if part.lower() in own_names
-            )
+            # The path may start above the skill, as in skills/pdf/scripts/fill.py.
+            own_names = {self.folder.name.lower(), self._skill.id, self._skill.meta.name.lower()}
+            for index, part in enumerate(parts):
+                if part.lower() in own_names:
+                    yield self.folder.joinpath(*parts[index + 1 :])
         if len(parts) == 1:
-            yield from (self.folder / folder / text for folder in ("scripts", "references", "assets"))
+            for folder in _USUAL_FOLDERS:
+                yield self.folder / folder / text
+
+    def _confine(self, path: Path, *, exists: bool) -> Confined | None:
+        """Returns where `path` leads, if that is the skill's own, or cited by it, or linked from it."""
+        target = confine(path, [self.folder]) or confine(path, self.shared)
+        if target is None and exists and self._is_through_own_link(path):
+            return confine(path, self._source_folders)
+        return target
 
     @cached_property
-    def _reach(self) -> list[Path]:
+    def _source_folders(self) -> list[Path]:
         """The source, and those of its skills that were linked in from beside this one."""
         boundary = Path(self._skill.boundary)
+        folders = [boundary]
         if boundary != self.folder:
-            return [boundary]
-        skills = (each for each in self._snapshot.skills.values() if each.source == self._skill.source)
-        linked = (each.folder for each in skills if each.folder and str(each.folder) == each.boundary)
-        return [boundary, *(folder for folder in linked if folder.parent == boundary.parent)]
+            return folders
+        for other in self._snapshot.skills.values():
+            if other.source != self._skill.source:
+                continue
+            folder = other.folder
+            # A skill that was linked in is its own boundary.
+            if folder and str(folder) == other.boundary and folder.parent == boundary.parent:
+                folders.append(folder)
+        return folders
 
-    def _is_own_link(self, path: Path) -> bool:
-        """A link in the skill to a shared place is as good as a citation, unless it leads back above the skill."""
+    def _is_through_own_link(self, path: Path) -> bool:
+        """Says whether `path` gets out through a link in the skill, which is as good as a citation.
+
+        A link that leads back above the skill does not count.
+        """
         path = Path(os.path.abspath(path))
-        steps = [step for step in (path, *path.parents) if inside(step, self.folder) and step != self.folder]
-        return bool(steps) and not any(inside(self.folder, real(step)) for step in steps)
+        starts_in_the_skill = False
+        for step in (path, *path.parents):
+            if inside(step, self.folder) and step != self.folder:
+                if inside(self.folder, real(step)):
+                    return False
+                starts_in_the_skill = True
+        return starts_in_the_skill
 
     def _is_listed(self, entry: os.DirEntry[str]) -> bool:
-        if not _is_served(entry) or entry.name == ".DS_Store" or entry.name.startswith("._"):
+        if entry.path == self._skill.path or is_plain_folder(entry) or not _is_served(entry):
+            return False
+        if entry.name == ".DS_Store" or entry.name.startswith("._"):  # These hold macOS's metadata.
             return False
         if not is_link(entry):
             return entry.is_file()
-        target = confine(entry.path, self._reach)
-        return target is not None and target.path.exists() and not _is_withheld(target)
+        target = confine(entry.path, self._source_folders)
+        return target is not None and target.path.exists() and not _may_hold_secrets(target)
 
-    def _missing(self, path: str) -> str:
-        close = nearest(path, self.names)
-        hint = f"Nearest: {', '.join(close)}." if close else 'List its files with read_skill_file and the path ".".'
-        return f"The skill {self._skill.id} has no file {quote(path)}. {hint}"
+    def _no_such_file(self, path: str) -> Error:
+        similar = nearest(path, self.names)
+        if similar:
+            hint = f"Nearest: {', '.join(similar)}."
+        else:
+            hint = 'List its files with read_skill_file and the path ".".'
+        return Error(f"The skill {self._skill.id} has no file {quote(path)}. {hint}")
 
 
 def _is_served(entry: os.DirEntry[str]) -> bool:
     return not is_secret_file(entry.name) and not is_tool_folder(entry.name)
 
 
-def _is_withheld(target: Confined) -> bool:
-    return any(map(is_secret_file, target.path.relative_to(target.root).parts))
+def _may_hold_secrets(target: Confined) -> bool:
+    names = target.path.relative_to(target.root).parts
+    return any(map(is_secret_file, names))
 
 
-def _ignoring_case(path: Path) -> Path | None:
+def _find_ignoring_case(path: Path) -> Path | None:
     if os.path.exists(path):
         return path
-    current = Path(path.anchor)
-    for part in path.parts[1:]:
-        if not os.path.exists(current / part):
-            part = next((name for name in _names_in(current) if name.lower() == part.lower()), "")
-        if not part:
+    anchor, *names = path.parts
+    current = Path(anchor)
+    for name in names:
+        child = _child_ignoring_case(current, name)
+        if child is None:
             return None
-        current /= part
-    return current if os.path.exists(current) else None
+        current = child
+    if not os.path.exists(current):
+        return None
+    return current
 
 
-def _with_extension(path: Path) -> Path | None:
-    folder = _ignoring_case(path.parent)
-    names = _names_in(folder) if folder else []
-    return next((folder / name for name in names if folder and Path(name).stem.lower() == path.name.lower()), None)
+def _child_ignoring_case(folder: Path, wanted: str) -> Path | None:
+    if os.path.exists(folder / wanted):
+        return folder / wanted
+    for name in _names_in(folder):
+        if name.lower() == wanted.lower():
+            return folder / name
+    return None
+
+
+def _find_with_any_extension(path: Path) -> Path | None:
+    folder = _find_ignoring_case(path.parent)
+    if folder is None:
+        return None
+    for name in _names_in(folder):
+        if Path(name).stem.lower() == path.name.lower():
+            return folder / name
+    return None
 
 
 def _names_in(folder: Path) -> list[str]:

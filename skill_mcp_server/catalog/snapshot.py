@@ -1,4 +1,4 @@
-"""The catalog at one moment. A call uses one snapshot throughout, and takes no lock."""
+"""Defines the catalog at one moment, and finds in it the skill that a name means."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,11 +10,15 @@ from skill_mcp_server.core.skill import Problem, Skill, Source
 from skill_mcp_server.core.text import quote
 from skill_mcp_server.hooks.events import CatalogChange
 
+_LOOSE_PREFIX = loosely(SKILL_PREFIX)
+
 
 @dataclass(frozen=True)
 class Snapshot:
+    """Holds the skills and problems of one moment. A call uses one snapshot throughout, and takes no lock."""
+
     skills: Mapping[str, Skill] = field(default_factory=dict)
-    """By id, in the order of the ids."""
+    """The skills by id, in the order of the ids."""
     problems: tuple[Problem, ...] = ()
     unserved: Mapping[str, Problem] = field(default_factory=dict)
     """Why a skill that someone may ask for is missing, by the loose form of its likely id."""
@@ -23,11 +27,11 @@ class Snapshot:
     links: frozenset[str] = frozenset()
     """Sources that are single files, and the links that lead to skills."""
     overridden: Mapping[tuple[Source, str], Skill] = field(default_factory=dict)
-    """Still what the other skills of their own source mean by that name."""
+    """Skills that an earlier source hides, by source and loose id. Skills of their own source still reach them."""
 
     @cached_property
     def places(self) -> frozenset[str]:
-        """Whatever decides which skills there are, and so must be kept from their code."""
+        """The paths that decide which skills there are, and so must be kept from their code."""
         return self.trees | self.links
 
     @cached_property
@@ -39,48 +43,77 @@ class Snapshot:
         return {skill_id: skill for skill_id, skill in self.skills.items() if skill.meta.user_invocable}
 
     def find(self, name: str, *, by_user: bool = False, near: Skill | None = None) -> Skill:
-        """The skill that `name` means. One that is named by the skill `near` is looked for in its source first."""
+        """Returns the skill that `lookup` finds, or raises an error that says why it cannot be started."""
         skill = self.lookup(name, near=near)
-        offered = self.for_users if by_user else self.for_models
         if skill is None:
-            wanted = loosely(name).removeprefix(loosely(SKILL_PREFIX))
-            if problem := self.unserved.get(wanted) or self.unserved.get(loosely(slug(name))):
-                raise Error(f"The skill {quote(name)} is not served. {problem}")
-            nearest = suggestion(wanted, offered)
-            advice = "" if nearest else " Find one with search_skills."
-            raise UnknownSkillError(f"No skill {quote(name)}.{nearest}", advice)
-        if not (skill.meta.user_invocable if by_user else skill.meta.model_invocable):
-            if by_user:
-                raise Error(f"The skill {skill.id} is not offered as a prompt: it sets user-invocable to false.")
+            raise self._not_found(name, by_user=by_user)
+        if by_user and not skill.meta.user_invocable:
+            raise Error(f"The skill {skill.id} is not offered as a prompt: it sets user-invocable to false.")
+        if not by_user and not skill.meta.model_invocable:
             raise Error(f"Only the user can start {skill.id}, as a prompt: it sets disable-model-invocation.")
         return skill
 
-    def changes_since(self, before: "Snapshot") -> CatalogChange:
-        old, new = before.skills, self.skills
-        changed = tuple(skill_id for skill_id, skill in new.items() if old.get(skill_id, skill).digest != skill.digest)
-        return CatalogChange(tuple(sorted(new.keys() - old.keys())), tuple(sorted(old.keys() - new.keys())), changed)
-
     def lookup(self, name: str, *, near: Skill | None = None) -> Skill | None:
-        if near and near.source.prefix:
-            sibling = self.lookup(f"{near.source.prefix}-{name.removeprefix(SKILL_PREFIX)}")
-            if sibling and sibling.source == near.source:
+        """Returns the skill that `name` means, which may be its id, its tool name or its name, loosely spelled.
+
+        If the skill `near` is the one that names it, its own source is tried first.
+        """
+        bare_name = name.removeprefix(SKILL_PREFIX)
+        if near:
+            sibling = self._lookup_in_source(bare_name, near.source)
+            if sibling:
                 return sibling
-        if near and (sibling := self.overridden.get((near.source, loosely(name.removeprefix(SKILL_PREFIX))))):
-            return sibling
-        if skill := self.skills.get(name) or self.skills.get(name.removeprefix(SKILL_PREFIX)):
-            return skill
-        loose = loosely(name)
-        spellings = (loose, loose.removeprefix(loosely(SKILL_PREFIX)), loosely(slug(name)))
+        return self.skills.get(name) or self.skills.get(bare_name) or self._lookup_loosely(name)
+
+    def changes_since(self, before: "Snapshot") -> CatalogChange:
+        added = sorted(self.skills.keys() - before.skills.keys())
+        removed = sorted(before.skills.keys() - self.skills.keys())
+        changed = []
+        for skill_id, skill in self.skills.items():
+            earlier = before.skills.get(skill_id)
+            if earlier and earlier.digest != skill.digest:
+                changed.append(skill_id)
+        return CatalogChange(added=tuple(added), removed=tuple(removed), changed=tuple(changed))
+
+    def _lookup_in_source(self, name: str, source: Source) -> Skill | None:
+        """Returns a skill of `source` that has lost its plain id, to the source's prefix or to an earlier source."""
+        if source.prefix:
+            skill = self.lookup(f"{source.prefix}-{name}")
+            if skill and skill.source == source:
+                return skill
+        return self.overridden.get((source, loosely(name)))
+
+    def _lookup_loosely(self, name: str) -> Skill | None:
+        loose_name = loosely(name)
+        spellings = (loose_name, loose_name.removeprefix(_LOOSE_PREFIX), loosely(slug(name)))
+        # The name of a skill that is not served must not lead to another skill through an alias.
+        known: Mapping[str, Skill]
         if any(spelling in self.unserved for spelling in spellings):
-            return next((self.skills[each] for each in spellings if each in self.skills), None)
-        return next((self._aliases[spelling] for spelling in spellings if spelling in self._aliases), None)
+            known = self.skills
+        else:
+            known = self._aliases
+        for spelling in spellings:
+            if spelling in known:
+                return known[spelling]
+        return None
+
+    def _not_found(self, name: str, *, by_user: bool) -> Error:
+        wanted = loosely(name).removeprefix(_LOOSE_PREFIX)
+        problem = self.unserved.get(wanted) or self.unserved.get(loosely(slug(name)))
+        if problem:
+            return Error(f"The skill {quote(name)} is not served. {problem}")
+        offered = self.for_users if by_user else self.for_models
+        nearest = suggestion(wanted, offered)
+        advice = "" if nearest else " Find one with search_skills."
+        return UnknownSkillError(f"No skill {quote(name)}.{nearest}", advice)
 
     @cached_property
     def _aliases(self) -> dict[str, Skill]:
+        """The skills by the loose forms of their ids, tool names and names."""
         aliases: dict[str, Skill] = {}
         for skill in self.skills.values():
             aliases.setdefault(loosely(skill.id), skill)
-        # Of skills that share a name, it means the one that kept its plain id.
+        # A name that several skills share means the one that kept its plain id, which is the shortest.
         for skill in sorted(self.skills.values(), key=lambda skill: len(skill.id)):
             aliases.setdefault(loosely(tool_name(skill.id)), skill)
             aliases.setdefault(loosely(skill.meta.name), skill)

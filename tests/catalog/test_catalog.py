@@ -1,14 +1,22 @@
+"""Tests which skills a scan finds, what it calls them, and what it reports."""
+
 import os
+import stat
 import zipfile
+from contextlib import closing
 
 import pytest
 
 from skill_mcp_server.catalog import metadata_cache
 from skill_mcp_server.catalog.catalog import Catalog
+from skill_mcp_server.catalog.read_ahead import ReadAhead
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.formats.reader import read_skill
-from tests.support import pack, skill_text, write
+from tests.support import PATIENCE, pack, skill_text, write
+
+# The metadata cache trusts only files that have not changed for a while.
+LONG_AGO = (1e9, 1e9)
 
 
 def messages(snapshot):
@@ -46,7 +54,8 @@ def test_a_name_that_leaves_no_id_falls_back_on_the_folder_then_a_hash(world):
 
 
 def test_an_earlier_source_overrides_and_a_prefix_keeps_both(world):
-    first, second = world.skill("one/pdf").parent, world.skill("two/pdf", body="Other").parent
+    first = world.skill("one/pdf").parent
+    second = world.skill("two/pdf", body="Other").parent
     snapshot = world.scan(first, second)
     assert [skill.folder for skill in snapshot.skills.values()] == [first / "pdf"]
     assert f"{second}/pdf/SKILL.md:1: note: pdf is overridden by {first}" in messages(snapshot)
@@ -80,46 +89,36 @@ def test_lookup_forgives_spelling_and_explains_a_miss(world):
 
 
 def test_default_sources_are_the_projects_then_the_users_then_the_examples(world):
-    def ids():
-        library = Catalog(world.settings(skills=()))
-        library.close()
-        return {skill.id: skill.meta.description for skill in library.snapshot.skills.values()}
+    def descriptions():
+        with closing(Catalog(world.settings(skills=()))) as catalog:
+            return {skill.id: skill.meta.description for skill in catalog.snapshot.skills.values()}
 
-    assert {"write-poem", "compensate-delay"} <= ids().keys()
+    assert {"write-poem", "compensate-delay"} <= descriptions().keys()
     write(world.home / ".claude/skills/a/SKILL.md", skill_text("a", "global"))
     write(world.home / ".agents/skills/b/SKILL.md", skill_text("b", "global"))
     write(world.root / ".claude/skills/a/SKILL.md", skill_text("a", "project"))
-    assert ids() == {"a": "project", "b": "global"}
+    assert descriptions() == {"a": "project", "b": "global"}
 
 
 def test_a_source_may_be_one_skill(world):
     folder = world.skill("solo")
     poem = write(world.root / "poem.yaml", "name: poem\ndescription: A poem.\nprompt: Write.")
-    assert (
-        list(world.scan(folder, poem).skills) == list(world.scan(folder / "SKILL.md", poem).skills) == ["poem", "solo"]
-    )
+    assert list(world.scan(folder, poem).skills) == ["poem", "solo"]
+    assert list(world.scan(folder / "SKILL.md", poem).skills) == ["poem", "solo"]
 
 
 def test_links_are_followed_once_and_bad_ones_reported(world):
     world.skill("real/here")
     write(world.root / "elsewhere/away/SKILL.md", skill_text("away"))
-    for name, target in {
-        "again": "real",
-        "away": "../elsewhere/away",
-        "up": "..",
-        "loop": "loop",
-        "gone": "nothing",
-    }.items():
+    links = {"again": "real", "away": "../elsewhere/away", "up": "..", "loop": "loop", "gone": "nothing"}
+    for name, target in links.items():
         (world.skills / name).symlink_to(target)
     (world.skills / "leak").mkdir()
     (world.skills / "leak/SKILL.md").symlink_to(write(world.home / "diary.txt", "Private."))
     snapshot = world.scan()
     assert {skill.id: skill.category for skill in snapshot.skills.values()} == {"away": "", "here": "real"}
-    assert sorted(os.path.relpath(each.path, world.skills) for each in snapshot.problems) == [
-        "gone",
-        "leak/SKILL.md",
-        "loop",
-    ]
+    reported = [os.path.relpath(problem.path, world.skills) for problem in snapshot.problems]
+    assert sorted(reported) == ["gone", "leak/SKILL.md", "loop"]
 
 
 def test_the_limits_on_depth_and_number_are_reported(world, monkeypatch):
@@ -142,13 +141,13 @@ def test_excluded_skills_and_the_workspace_are_not_served(world):
 
 def test_the_metadata_cache_spares_reading_but_never_hides_an_edit(world, monkeypatch):
     main = world.skill("a", description="Version one.", header="dependencies: x, y") / "SKILL.md"
-    os.utime(main, (1, 1))
+    os.utime(main, LONG_AGO)
     first = world.scan()
     with monkeypatch.context() as patch:
         patch.delattr(metadata_cache, "read_skill")
         assert world.scan() == first
     world.skill("a", description="Version two.", header="dependencies: x, y")
-    os.utime(main, (1, 1))
+    os.utime(main, LONG_AGO)
     assert world.scan().skills["a"].meta.description == "Version two."
     [cache] = (world.settings().cache_dir / "metadata").iterdir()
     cache.write_bytes(cache.read_bytes()[:-20])
@@ -160,19 +159,20 @@ def test_archives_are_served_directly_or_from_a_folder(world):
     pack(world.skills / "two.zip", {"two\\SKILL.md": skill_text("two"), "two/references/a.md": "text"})
     pack(world.skills / "photos.zip", {"a.jpg": "x"})
     snapshot = world.scan(direct, world.skills)
-    assert (list(snapshot.skills), snapshot.problems) == (["one", "two"], ())
+    assert list(snapshot.skills) == ["one", "two"]
+    assert snapshot.problems == ()
     assert (snapshot.skills["two"].folder / "references/a.md").read_text() == "text"
 
 
 def bomb(path):
+    pack(path, {"SKILL.md": skill_text("bad")})
+    mebibyte = bytes(2**20)
     with (
-        zipfile.ZipFile(
-            pack(path, {"SKILL.md": skill_text("bad")}), "a", zipfile.ZIP_DEFLATED, compresslevel=1
-        ) as archive,
+        zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
         archive.open("zeros", "w") as entry,
     ):
         for _ in range(257):
-            entry.write(bytes(2**20))
+            entry.write(mebibyte)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +180,7 @@ def bomb(path):
     [
         (bomb, "over the limit of 256 MiB"),
         (lambda path: pack(path, {"SKILL.md": "x", "../../../escaped": "x"}), "leaves the archive"),
-        (lambda path: pack(path, {"SKILL.md": "x", "/tmp/escaped": "x"}), "leaves the archive"),
+        (lambda path: pack(path, {"SKILL.md": "x", f"{path.parent}/escaped": "x"}), "leaves the archive"),
         (lambda path: pack(path, {"SKILL.md": "x"} | {str(n): "" for n in range(10_000)}), "10,000 entries"),
         (lambda path: pack(path, {"SKILL.md": "x", "a/" * 1200 + "f": "x"}), "folders deep"),
         (lambda path: write(path, "PK not a zip"), "damaged"),
@@ -198,7 +198,7 @@ def test_a_hostile_archive_costs_only_itself(world, make, message):
 def test_a_link_never_leads_out_of_an_archive(world):
     outside = write(world.root / "outside/SKILL.md", skill_text("outside")).parent
     link = zipfile.ZipInfo("out")
-    link.external_attr = 0o120777 << 16
+    link.external_attr = (stat.S_IFLNK | 0o777) << 16
     snapshot = world.scan(pack(world.root / "a.zip", {"in/SKILL.md": skill_text("in"), link: str(outside)}))
     assert list(snapshot.skills) == ["in"]
     assert "leaves the source" in messages(snapshot)
@@ -227,25 +227,32 @@ def test_a_file_that_is_nearly_a_skill_is_reported(world):
     assert sorted(os.path.basename(each.path) for each in world.scan().problems) == ["SKILLS.md", "flat.md", "t.yaml"]
 
 
-def test_a_second_process_reads_a_large_library_just_as_the_first_would(world, monkeypatch):
+def test_a_second_process_reads_a_large_source_just_as_the_first_would(world, monkeypatch):
     for number in range(60):
-        os.utime(world.skill(f"s{number:02}", header="tags: [é]\ntags: b") / "SKILL.md", (1e9, 1e9))
-    os.utime(write(world.skills / "s59/SKILL.md", "---\n: ["), (1e9, 1e9))
+        folder = world.skill(f"s{number:02}", header="tags: [é]\ntags: b")
+        os.utime(folder / "SKILL.md", LONG_AGO)
+    broken = write(world.skills / "s59/SKILL.md", "---\n: [")
+    os.utime(broken, LONG_AGO)
     monkeypatch.setattr(os, "cpu_count", lambda: 1)
     alone = world.scan(cache_dir="first")
     read_here = []
 
-    class Finished(metadata_cache.ReadAhead):
-        def __init__(self, *arguments):
-            super().__init__(*arguments)
-            self._thread.join()
-            monkeypatch.setattr(
-                metadata_cache,
-                "read_skill",
-                lambda paths, **more: read_here.append(paths[0]) or read_skill(paths, **more),
-            )
+    def read_and_record(paths, **options):
+        read_here.extend(paths)
+        return read_skill(paths, **options)
+
+    class FinishedReadAhead(ReadAhead):
+        """Lets the second process read everything before the scan goes on."""
+
+        def __init__(self, root):
+            super().__init__(root)
+            self._thread.join(timeout=PATIENCE)
+            if self._thread.is_alive():
+                self.stop()
+                pytest.fail("The second process did not finish.")
+            monkeypatch.setattr(metadata_cache, "read_skill", read_and_record)
 
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
-    monkeypatch.setattr(metadata_cache, "ReadAhead", Finished)
+    monkeypatch.setattr(metadata_cache, "ReadAhead", FinishedReadAhead)
     assert world.scan(cache_dir="second") == alone
-    assert read_here == [str(world.skills / "s59/SKILL.md")]
+    assert read_here == [str(broken)]

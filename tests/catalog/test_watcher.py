@@ -1,3 +1,5 @@
+"""Tests that a running server follows changes to its sources."""
+
 import errno
 import random
 import shutil
@@ -7,11 +9,12 @@ import pytest
 from watchdog.events import EventsLostEvent
 from watchdog.observers.inotify_c import InotifyFD
 
-from skill_mcp_server.catalog import file_events
+from skill_mcp_server.catalog.file_events import FileEvents, file_system_of
 from tests.support import commit, git, pack, skill_text, write
 
 
 def has(*ids):
+    """Returns the condition that a snapshot holds exactly these skills."""
     return lambda snapshot: set(snapshot.skills) == set(ids)
 
 
@@ -97,10 +100,12 @@ async def test_a_checkout_of_a_thousand_skills_takes_a_few_reloads(world):
 
 
 async def test_lost_events_mean_a_full_scan(world, monkeypatch):
-    handle = file_events.Events.on_any_event
-    monkeypatch.setattr(
-        file_events.Events, "on_any_event", lambda self, _: handle(self, EventsLostEvent(str(world.skills)))
-    )
+    on_any_event = FileEvents.on_any_event
+
+    def lose_the_event(self, _event):
+        on_any_event(self, EventsLostEvent(str(world.skills)))
+
+    monkeypatch.setattr(FileEvents, "on_any_event", lose_the_event)
     world.skill("deep/a")
     async with world.serve() as session:
         await watching(world, session)
@@ -125,32 +130,40 @@ async def test_it_polls_and_says_so_when_inotify_runs_dry(world, monkeypatch, ca
 
 def test_the_file_system_of_a_path_is_that_of_its_deepest_mount(tmp_path):
     table = write(tmp_path / "mounts", "a / ext4 rw\nb /mnt/my\\040share nfs4 rw\n")
-    assert [file_events.file_system_of(path, table=table) for path in ("/mnt/my share/x", "/mnt/my")] == [
-        "nfs4",
-        "ext4",
-    ]
+    assert file_system_of("/mnt/my share/x", table=table) == "nfs4"
+    assert file_system_of("/mnt/my", table=table) == "ext4"
 
 
 def disturb(world, chance):
-    def place():
-        return chance.choice([world.skills] * 4 + [world.root / "outside"]).joinpath(
-            *chance.choices("abc", k=chance.randint(1, 3))
-        )
+    """Does one random file operation, mostly inside the source."""
 
-    name, path = chance.choice("pqrs"), place()
+    def place():
+        root = chance.choice([world.skills] * 4 + [world.root / "outside"])
+        names = chance.choices("abc", k=chance.randint(1, 3))
+        return root.joinpath(*names)
+
+    def remove(path):
+        if path.is_symlink():
+            path.unlink()
+        else:
+            shutil.rmtree(path)
+
+    name = chance.choice("pqrs")
+    path = place()
     operations = [
         lambda: write(path / "SKILL.md", skill_text(name, body=str(chance.random()))),
         lambda: write(path / ".new", skill_text(name)).replace(path / "SKILL.md"),
         lambda: write(path / f"{name}.yaml", f"name: {name}\ndescription: d\nprompt: {chance.random()}"),
         lambda: pack(path / "x.zip", {"SKILL.md": skill_text(name)}),
         lambda: (path / "SKILL.md").unlink(),
-        lambda: path.unlink() if path.is_symlink() else shutil.rmtree(path),
+        lambda: remove(path),
         lambda: path.rename(place()),
         lambda: path.rename(place()),
         lambda: path.symlink_to(place()),
     ]
+    operation = chance.choice(operations)
     with suppress(OSError):
-        chance.choice(operations)()
+        operation()
 
 
 @pytest.mark.parametrize("seed", range(6))
