@@ -1,1 +1,1 @@
-"""Bytes to a `Document` or a `FormatError`, one module for each kind of skill."""
+"""Turns the bytes of a skill's files into a `Document` or a `FormatError`, with one module for each kind of skill."""

@@ -16,20 +16,21 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.json_pipe import JsonPipe, PipeClosedError
 from skill_mcp_server.core.skill import Json
 
-_CHILD = Path(__file__).with_name("evaluator_child.py")
-# Enough that a template which hangs holds up no other call.
-_CHILDREN = 4
+_CHILD_SCRIPT = Path(__file__).with_name("evaluator_child.py")
+# With this many, a template that hangs holds up no other call.
+_MOST_CHILDREN = 4
 _START_SECONDS = 30
-_SECONDS, _SIZE = limits.TEMPLATE_SECONDS, limits.TEMPLATE_BYTES
 
 
 class Evaluator:
+    """Sends each request to an idle child process, and kills a child that takes too long."""
+
     def __init__(self) -> None:
         self._idle: list[JsonPipe] = []
-        self._slots = anyio.Semaphore(_CHILDREN)
+        self._slots = anyio.Semaphore(_MOST_CHILDREN)
 
     async def render(self, template: str, values: Json, *, optional: list[str]) -> str:
-        """`optional` names may be left out of `values`, and then print as nothing."""
+        """Returns the rendered text. `optional` names may be left out of `values`, and then print as nothing."""
         text: str = await self._ask("template", {"template": template, "values": values, "optional": optional})
         return text
 
@@ -38,51 +39,56 @@ class Evaluator:
         return await self._ask("expression", {"value": value, "values": values, "optional": optional, "truth": truth})
 
     async def violation(self, schema: Json, value: Any) -> str | None:
-        """How `value` breaks `schema`, if it does."""
+        """Returns how `value` breaks `schema`, or None if it does not."""
         message: str | None = await self._ask("schema", {"schema": schema, "value": value})
         return message
 
     async def aclose(self) -> None:
         while self._idle:
-            await _discard(self._idle.pop())
+            await _kill(self._idle.pop())
 
     async def _ask(self, subject: str, request: Json) -> Any:
         async with self._slots:
-            child = await self._child()
+            child = await self._idle_child() or await _start_child()
             try:
-                with anyio.fail_after(_SECONDS):
+                with anyio.fail_after(limits.TEMPLATE_SECONDS):
                     reply = await child.ask({"subject": subject, **request})
-            except BaseException as error:
-                await _discard(child)
-                if isinstance(error, TimeoutError | PipeClosedError):
-                    raise Error(
-                        f"The skill's {subject} was stopped at the limit of {_SECONDS} s. Simplify it."
-                    ) from None
+            except (TimeoutError, PipeClosedError):
+                await _kill(child)
+                limit = f"{limits.TEMPLATE_SECONDS} s"
+                raise Error(f"The skill's {subject} was stopped at the limit of {limit}. Simplify it.") from None
+            except BaseException:
+                await _kill(child)
                 raise
             self._idle.append(child)
         if "error" in reply:
             raise Error(f"The skill's {subject} failed: {reply['error']}")
         return reply["value"]
 
-    async def _child(self) -> JsonPipe:
+    async def _idle_child(self) -> JsonPipe | None:
         while self._idle:
             child = self._idle.pop()
             if child.process.returncode is None:
                 return child
-            await _discard(child)
-        # -P keeps the script's own folder, with its look-alike module names, off the import path.
-        command = [sys.executable, "-P", str(_CHILD), json.dumps({"seconds": _SECONDS, "size": _SIZE})]
-        child = JsonPipe(await anyio.open_process(command, stderr=DEVNULL))
-        try:
-            with anyio.fail_after(_START_SECONDS):
-                await child.receive()
-        except BaseException:
-            await _discard(child)
-            raise
-        return child
+            await _kill(child)
+        return None
 
 
-async def _discard(child: JsonPipe) -> None:
+async def _start_child() -> JsonPipe:
+    child_limits = json.dumps({"seconds": limits.TEMPLATE_SECONDS, "size": limits.TEMPLATE_BYTES})
+    # -P keeps the script's own folder, with its look-alike module names, off the import path.
+    command = [sys.executable, "-P", str(_CHILD_SCRIPT), child_limits]
+    child = JsonPipe(await anyio.open_process(command, stderr=DEVNULL))
+    try:
+        with anyio.fail_after(_START_SECONDS):
+            await child.receive()  # Its first line says that it is ready.
+    except BaseException:
+        await _kill(child)
+        raise
+    return child
+
+
+async def _kill(child: JsonPipe) -> None:
     with anyio.CancelScope() as scope:
         scope.cancel()  # A process that is closed under cancellation is killed, not waited for.
         await child.process.aclose()

@@ -19,12 +19,28 @@ LANGUAGES = {
     ".php": "php",
 }
 _INTERPRETERS = {"uv": "python", "sh": "bash", "nodejs": "node", "tsx": "typescript", "ts-node": "typescript"}
+_LAUNCHERS = ("env", "npx")
 
 
 def language_of(name: str, text: str) -> str | None:
-    if language := LANGUAGES.get(os.path.splitext(name)[1].lower()):
-        return language
-    first = text.partition("\n")[0]
-    words = [os.path.basename(word) for word in first[2:].split()] if first.startswith("#!") else []
-    program = next((word for word in words if word not in ("env", "npx") and not word.startswith("-")), None)
-    return "python" if program and program.startswith("python") else _INTERPRETERS.get(program or "", program)
+    suffix = os.path.splitext(name)[1].lower()
+    if suffix in LANGUAGES:
+        return LANGUAGES[suffix]
+    program = _shebang_program(text)
+    if program is None:
+        return None
+    if program.startswith("python"):
+        return "python"
+    return _INTERPRETERS.get(program, program)
+
+
+def _shebang_program(text: str) -> str | None:
+    """Returns the program that a first line such as `#!/usr/bin/env -S node` starts."""
+    if not text.startswith("#!"):
+        return None
+    command = text.partition("\n")[0].removeprefix("#!")
+    for word in command.split():
+        program = os.path.basename(word)
+        if program not in _LAUNCHERS and not program.startswith("-"):
+            return program
+    return None

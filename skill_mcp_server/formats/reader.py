@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Collection
-from contextlib import suppress
 
 from skill_mcp_server.core.errors import FormatError, reason
 from skill_mcp_server.core.files import open_regular, read_limited
 from skill_mcp_server.core.skill import Problem
 from skill_mcp_server.core.text import decode, unfenced
 from skill_mcp_server.formats.document import Document
+from skill_mcp_server.formats.functions import parse_python, read_functions
+from skill_mcp_server.formats.yaml_detection import is_yaml_skill
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
@@ -17,84 +18,114 @@ YAML_SUFFIXES = (".yaml", ".yml")
 _INSTRUCTIONS_NAMES = ("skill.md", "skill.md.txt", "skill.md.md")
 _FUNCTIONS_NAMES = ("meta.json", "instruction.md", "tools.py")
 _SKILL_FILE_NAMES = frozenset(_INSTRUCTIONS_NAMES + _FUNCTIONS_NAMES)
+_TEXT_SUFFIXES = (".md", ".markdown", ".txt")
+# This matches names such as "skills.md", "pdf.skill.md" and "skill (1).md".
+_NEARLY_SKILL_NAME = re.compile(r"(^|\.)skills?( \(\d+\))?\.")
+_FRONTMATTER_SAMPLE_BYTES = 4096
+_YAML_SAMPLE_BYTES = 64 * 1024
 
 
 def skill_files(names: Collection[str]) -> tuple[str, ...]:
-    """Those of a folder's files that make it a skill, the main one first. Empty if it is none."""
-    present = {lower: name for name in sorted(names, reverse=True) if (lower := name.lower()) in _SKILL_FILE_NAMES}
-    functions = tuple(present[name] for name in _FUNCTIONS_NAMES if name in present)
-    instructions = tuple(present[name] for name in _INSTRUCTIONS_NAMES if name in present)
-    if len(functions) == len(_FUNCTIONS_NAMES) or (len(functions) > 1 and not instructions):
+    """Returns those of a folder's files that make it a skill, the main one first, or nothing if it is no skill."""
+    spellings: dict[str, str] = {}
+    for name in sorted(names):
+        lower = name.lower()
+        if lower in _SKILL_FILE_NAMES:
+            spellings.setdefault(lower, name)
+    functions = tuple(spellings[name] for name in _FUNCTIONS_NAMES if name in spellings)
+    if len(functions) == len(_FUNCTIONS_NAMES):
         return functions
-    return instructions[:1]
+    for name in _INSTRUCTIONS_NAMES:
+        if name in spellings:
+            return (spellings[name],)
+    if len(functions) > 1:
+        return functions
+    return ()
 
 
 def is_misnamed(folder: str, name: str, *, at_root: bool) -> bool:
-    """Whether a file has a skill's frontmatter and nearly its name. Deeper down, agents and commands have that too."""
+    """Says whether a file was probably meant to be a SKILL.md."""
     lower = name.lower()
-    if lower.endswith((".md", ".markdown", ".txt")) and (at_root or re.search(r"(^|\.)skills?( \(\d+\))?\.", lower)):
-        path = os.path.join(folder, name)
-        with suppress(OSError, FormatError), open_regular(path) as file:
-            head = file.read(4096).decode(errors="replace").lstrip("\ufeff")
-            return head.startswith("---") and all(f"\n{key}:" in head for key in ("name", "description"))
-    return False
+    if not lower.endswith(_TEXT_SUFFIXES):
+        return False
+    # Deeper down, agents and commands have a skill's frontmatter too, so there the name must be close.
+    if not at_root and not _NEARLY_SKILL_NAME.search(lower):
+        return False
+    try:
+        start = _start_of(os.path.join(folder, name), _FRONTMATTER_SAMPLE_BYTES).lstrip("\ufeff")
+    except (OSError, FormatError):
+        return False
+    return start.startswith("---") and "\nname:" in start and "\ndescription:" in start
 
 
 def read_skill(paths: tuple[str, ...], *, default_name: str) -> Document | Problem | None:
-    """The skill in `paths`, or why it cannot be read. None for a YAML file that is no skill."""
+    """Returns the skill in `paths`, or why it cannot be read, or None for a YAML file that is no skill."""
+    reader = _SkillReader(paths, default_name)
     try:
-        return _Reading(paths, default_name).document()
+        return reader.read()
     except FormatError as error:
-        return Problem(error.path or paths[0], error.line, "error", error.message, error.fix)
+        return Problem(error.path or reader.main_path, error.line, "error", error.message, error.fix)
     except OSError as error:
+        message = f"The file cannot be read: {reason(error)}."
         fix = "Check that it exists, and that this user may read it."
-        return Problem(error.filename or paths[0], 1, "error", f"The file cannot be read: {reason(error)}.", fix)
+        return Problem(error.filename or reader.main_path, 1, "error", message, fix)
 
 
-class _Reading:
-    """Each kind's module is imported on first use: a start from the cache needs none of them."""
+class _SkillReader:
+    """Reads the files of one skill, and collects the warnings about their encodings."""
 
     def __init__(self, paths: tuple[str, ...], default_name: str) -> None:
+        self.main_path = paths[0]
         self._paths = paths
         self._default_name = default_name
         self._warnings: list[Problem] = []
 
-    def document(self) -> Document | None:
-        if self._paths[0].lower().endswith(YAML_SUFFIXES):
-            document = self._yaml()
+    def read(self) -> Document | None:
+        if self.main_path.lower().endswith(YAML_SUFFIXES):
+            document = self._read_yaml()
         elif len(self._paths) > 1:
-            document = self._functions()
+            document = self._read_functions()
         else:
-            from skill_mcp_server.formats.instructions import read_instructions
+            document = self._read_instructions()
+        if document is None:
+            return None
+        return document._replace(warnings=(*self._warnings, *document.warnings))
 
-            path = self._paths[0]
-            document = read_instructions(self._text(path), path=path, default_name=self._default_name)
-        return document and document._replace(warnings=(*self._warnings, *document.warnings))
+    def _read_instructions(self) -> Document:
+        # Importing PyYAML takes 15 ms, and a start from the cache does not need it.
+        from skill_mcp_server.formats.instructions import read_instructions  # noqa: PLC0415
 
-    def _yaml(self) -> Document | None:
-        from skill_mcp_server.formats.yaml_skill import is_yaml_skill, read_yaml_skill
+        text = self._text(self.main_path)
+        return read_instructions(text, path=self.main_path, default_name=self._default_name)
 
-        path = self._paths[0]
+    def _read_yaml(self) -> Document | None:
+        path = self.main_path
         try:
             text = self._text(path)
         except FormatError:
             # A huge or binary YAML file is only a problem if it starts like a skill.
-            if os.path.isfile(path):
-                with open_regular(path) as file:
-                    if is_yaml_skill(file.read(64 * 1024).decode(errors="replace")):
-                        raise
+            if os.path.isfile(path) and is_yaml_skill(_start_of(path, _YAML_SAMPLE_BYTES)):
+                raise
             return None
-        return read_yaml_skill(text, path=path, default_name=self._default_name) if is_yaml_skill(text) else None
+        if not is_yaml_skill(text):
+            return None
+        # Importing PyYAML and Jinja takes 50 ms, and a start from the cache needs neither.
+        from skill_mcp_server.formats.yaml_skill import read_yaml_skill  # noqa: PLC0415
 
-    def _functions(self) -> Document:
-        from skill_mcp_server.formats.functions import parse_python, read_functions
+        return read_yaml_skill(text, path=path, default_name=self._default_name)
 
+    def _read_functions(self) -> Document:
         paths = {os.path.basename(path).lower(): path for path in self._paths}
         texts = {name: self._text(path) for name, path in paths.items()}
         code = texts.get("tools.py", "")
         parse_python(code, path=paths.get("tools.py", ""))
-        meta_json, instruction = texts.get("meta.json", "{}"), texts.get("instruction.md", "")
-        return read_functions(meta_json, instruction, code, path=self._paths[0], default_name=self._default_name)
+        return read_functions(
+            meta_json=texts.get("meta.json", "{}"),
+            instruction=texts.get("instruction.md", ""),
+            code=code,
+            path=self.main_path,
+            default_name=self._default_name,
+        )
 
     def _text(self, path: str) -> str:
         try:
@@ -106,3 +137,8 @@ class _Reading:
             message = f"The file is not clean UTF-8, and was read as {guessed}."
             self._warnings.append(Problem(path, 1, "warning", message, "Save it as UTF-8."))
         return unfenced(text)
+
+
+def _start_of(path: str, size: int) -> str:
+    with open_regular(path) as file:
+        return file.read(size).decode(errors="replace")

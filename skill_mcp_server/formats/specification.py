@@ -1,24 +1,32 @@
-"""The rules of the Agent Skills specification. Serving ignores them; `check` applies them."""
+"""Applies the rules of the Agent Skills specification, for `check`. Serving ignores them."""
 
 import os
 import unicodedata
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from skill_mcp_server.core.skill import Problem
 from skill_mcp_server.core.text import quote
 from skill_mcp_server.formats.document import Document
-from skill_mcp_server.formats.yaml_values import as_text
+from skill_mcp_server.formats.fields import as_text
 
 _KEYS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
-_LONGEST = {"name": 64, "description": 1024, "compatibility": 500}
+_MOST_CHARACTERS = {"name": 64, "description": 1024, "compatibility": 500}
 _ADVISED_LINES = 500
 _ADVISED_TOKENS = 5000
 _BYTES_FOR_EACH_TOKEN = 4
 
 
+class _Violation(NamedTuple):
+    message: str
+    fix: str
+
+
 def advice(path: str, document: Document) -> Iterator[Problem]:
+    """Yields a warning for a body that is longer than the specification advises."""
     body = document.content.body
-    lines, tokens = body.count("\n") + 1, len(body.encode()) // _BYTES_FOR_EACH_TOKEN
+    lines = body.count("\n") + 1
+    tokens = len(body.encode()) // _BYTES_FOR_EACH_TOKEN
     if lines > _ADVISED_LINES or tokens > _ADVISED_TOKENS:
         message = (
             f"The body has {lines:,} lines and about {tokens:,} tokens; "
@@ -28,31 +36,37 @@ def advice(path: str, document: Document) -> Iterator[Problem]:
 
 
 def violations(path: str, document: Document) -> Iterator[Problem]:
-    for key, message, fix in _violations(path, document):
-        yield Problem(path, document.fields.line_of(key), "error", message, fix)
-
-
-def _violations(path: str, document: Document) -> Iterator[tuple[str, str, str]]:
+    """Yields an error for each rule that the skill breaks."""
     fields = document.fields
-    folder, file = os.path.split(path)
-    if file != "SKILL.md":
-        yield "", f"The file is named {file}.", "Name it SKILL.md."
+    folder, file_name = os.path.split(path)
+    if file_name != "SKILL.md":
+        yield Problem(path, 1, "error", f"The file is named {file_name}.", "Name it SKILL.md.")
     for key, value in fields.items():
-        if key not in _KEYS:
-            yield key, f"The specification has no field {quote(key)}.", "Move it under `metadata`."
-        elif key == "metadata":
-            if not isinstance(value, dict) or not all(isinstance(item, str) for item in value.values()):
-                yield key, "`metadata` does not map keys to text.", "Write each value as one string."
-        elif not isinstance(value, str):
-            yield key, f"`{key}` is not text.", "Write it as one string."
-        elif len(value.strip()) > _LONGEST.get(key, len(value)):
-            yield key, f"`{key}` has more than {_LONGEST[key]:,} characters.", "Shorten it."
-    if name := unicodedata.normalize("NFKC", as_text(fields.get("name"))):
-        if name != name.lower() or not all(part.isalnum() for part in name.split("-")):
-            yield (
-                "name",
-                f"The name {quote(name)} is not allowed.",
-                "Use lower-case letters, digits and single hyphens.",
-            )
-        if name != unicodedata.normalize("NFKC", os.path.basename(folder)):
-            yield "name", f"The name {quote(name)} differs from the folder's.", "Rename one of them."
+        for violation in _field_violations(key, value):
+            yield Problem(path, fields.line_of(key), "error", violation.message, violation.fix)
+    for violation in _name_violations(as_text(fields.get("name")), os.path.basename(folder)):
+        yield Problem(path, fields.line_of("name"), "error", violation.message, violation.fix)
+
+
+def _field_violations(key: str, value: Any) -> Iterator[_Violation]:
+    if key not in _KEYS:
+        yield _Violation(f"The specification has no field {quote(key)}.", fix="Move it under `metadata`.")
+    elif key == "metadata":
+        maps_to_text = isinstance(value, dict) and all(isinstance(item, str) for item in value.values())
+        if not maps_to_text:
+            yield _Violation("`metadata` does not map keys to text.", fix="Write each value as one string.")
+    elif not isinstance(value, str):
+        yield _Violation(f"`{key}` is not text.", fix="Write it as one string.")
+    elif key in _MOST_CHARACTERS and len(value.strip()) > _MOST_CHARACTERS[key]:
+        yield _Violation(f"`{key}` has more than {_MOST_CHARACTERS[key]:,} characters.", fix="Shorten it.")
+
+
+def _name_violations(written: str, folder_name: str) -> Iterator[_Violation]:
+    name = unicodedata.normalize("NFKC", written)
+    if not name:
+        return
+    if name != name.lower() or not all(part.isalnum() for part in name.split("-")):
+        fix = "Use lower-case letters, digits and single hyphens."
+        yield _Violation(f"The name {quote(name)} is not allowed.", fix=fix)
+    if name != unicodedata.normalize("NFKC", folder_name):
+        yield _Violation(f"The name {quote(name)} differs from the folder's.", fix="Rename one of them.")

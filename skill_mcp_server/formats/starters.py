@@ -1,10 +1,10 @@
-"""The smallest working skill of each kind, for an author to start from."""
+"""Holds the smallest working skill of each kind, for an author to start from."""
 
 import json
-import re
 
 from skill_mcp_server.core.skill import Kind
 
+_YAML_KEYWORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
 _STARTERS: dict[Kind, dict[str, str]] = {
     "instructions": {
         "NAME/SKILL.md": """\
@@ -79,14 +79,16 @@ output: "Saved: {{ steps.read.text }}"
 
 
 def starter(kind: Kind, name: str) -> dict[str, str]:
-    """Its files by their path in a source, the main one first."""
-    return {
-        path.replace("NAME", name): text.replace("NAME", json.dumps(name) if path.endswith(".json") else as_yaml(name))
-        for path, text in _STARTERS[kind].items()
-    }
+    """Returns a new skill's files by their path in a source, the main one first."""
+    files = {}
+    for path, text in _STARTERS[kind].items():
+        written_name = json.dumps(name) if path.endswith(".json") else as_yaml(name)
+        files[path.replace("NAME", name)] = text.replace("NAME", written_name)
+    return files
 
 
 def as_yaml(name: str) -> str:
-    """In quotes, where a reader could take it for a number or a switch."""
-    is_plain = name[0].isalpha() and not re.fullmatch("y|n|yes|no|on|off|true|false|null", name)
-    return name if is_plain else f'"{name}"'
+    """Returns `name`, in quotes where a reader could take it for a number or a switch."""
+    if name[0].isalpha() and name not in _YAML_KEYWORDS:
+        return name
+    return f'"{name}"'

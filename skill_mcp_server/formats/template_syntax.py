@@ -1,4 +1,4 @@
-"""What can be learnt about a template by parsing alone. Compiling it already runs code, and is left to the child."""
+"""Inspects a template by parsing alone. Compiling one already runs code, and is left to the evaluator's child."""
 
 from contextlib import suppress
 from itertools import islice
@@ -14,7 +14,7 @@ _ALWAYS_DEFINED = {"loop", "caller", "varargs", "kwargs", *_ENVIRONMENT.globals}
 
 def parse_template(template: str, *, first_line: int = 1) -> nodes.Template:
     try:
-        if next(islice(_ENVIRONMENT.lex(template), limits.TEMPLATE_TOKENS, None), None):
+        if _has_too_many_tokens(template):
             message = f"The template has more than the limit of {limits.TEMPLATE_TOKENS:,} tokens."
             raise FormatError(message, fix="Simplify it.", line=first_line)
         return _ENVIRONMENT.parse(template)
@@ -30,26 +30,38 @@ def parse_template(template: str, *, first_line: int = 1) -> nodes.Template:
 
 
 def free_variables(template: str) -> dict[str, int]:
-    """The names that the template reads and never sets, each with its first line."""
+    """Returns the names that the template reads and never sets, each with its first line."""
     tree = parse_template(template)
     try:
         names = list(tree.find_all(nodes.Name))
-        defined = _ALWAYS_DEFINED | {macro.name for macro in tree.find_all(nodes.Macro)}
-    except RecursionError:  # Too deep to compile as well, which rendering will report.
+        macros = list(tree.find_all(nodes.Macro))
+    except RecursionError:  # It is too deep to compile as well, which rendering will report.
         return {}
-    defined |= {name.name for name in names if name.ctx != "load"}
-    return {name.name: name.lineno for name in reversed(names) if name.name not in defined}
+    defined = _ALWAYS_DEFINED | {macro.name for macro in macros}
+    for name in names:
+        if name.ctx != "load":
+            defined.add(name.name)
+    first_lines = {}
+    for name in reversed(names):  # An earlier use overwrites a later one.
+        if name.name not in defined:
+            first_lines[name.name] = name.lineno
+    return first_lines
 
 
 def members_of(template: str, variable: str, *, first_line: int) -> set[str]:
-    """The names that the template reads from `variable`, as `variable.name` or `variable["name"]`."""
-    found = set()
-    with suppress(RecursionError):  # As in `free_variables`.
-        for node in parse_template(template, first_line=first_line).find_all((nodes.Getattr, nodes.Getitem)):
-            assert isinstance(node, nodes.Getattr | nodes.Getitem)
-            if isinstance(node.node, nodes.Name) and node.node.name == variable:
-                if isinstance(node, nodes.Getattr):
-                    found.add(node.attr)
-                elif isinstance(node.arg, nodes.Const):
-                    found.add(str(node.arg.value))
-    return found
+    """Returns the names that the template reads from `variable`, as `variable.name` or `variable["name"]`."""
+    tree = parse_template(template, first_line=first_line)
+    members = set()
+    with suppress(RecursionError):  # It is too deep to compile as well, which rendering will report.
+        for node in tree.find_all((nodes.Getattr, nodes.Getitem)):
+            match node:
+                case nodes.Getattr(node=nodes.Name(name=owner), attr=member) if owner == variable:
+                    members.add(member)
+                case nodes.Getitem(node=nodes.Name(name=owner), arg=nodes.Const(value=key)) if owner == variable:
+                    members.add(str(key))
+    return members
+
+
+def _has_too_many_tokens(template: str) -> bool:
+    tokens_over_limit = islice(_ENVIRONMENT.lex(template), limits.TEMPLATE_TOKENS, None)
+    return any(tokens_over_limit)

@@ -1,4 +1,4 @@
-"""The `workflow` kind: a YAML file with steps."""
+"""Reads the steps of a skill of the `workflow` kind, and stores them as the skill's body."""
 
 import json
 from collections.abc import Iterator
@@ -10,12 +10,14 @@ from skill_mcp_server.core.errors import FormatError
 from skill_mcp_server.core.names import suggestion
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import quote
-from skill_mcp_server.formats.yaml_values import Bare, Fields, as_switch, as_text, typed
+from skill_mcp_server.formats.fields import Fields, Unquoted, as_switch, as_text, typed
 
 _STEP_KEYS = ("id", "uses", "with", "if", "continue_on_error", "name", "description")
 
 
 class Step(NamedTuple):
+    """Describes one call that a workflow makes, to a tool or a skill."""
+
     id: str
     uses: str
     arguments: Json
@@ -25,87 +27,121 @@ class Step(NamedTuple):
     line: int
 
 
+class Template(NamedTuple):
+    """Holds one of a workflow's Jinja templates, and says where it stands."""
+
+    text: str
+    line: int
+    steps_before: int
+
+
 class Workflow(NamedTuple):
+    """Lists the steps in their order, and says what to return after the last."""
+
     steps: list[Step]
     output: Any
     output_line: int
 
-    def templates(self) -> Iterator[tuple[str, int, int]]:
-        """Each template, with its line and the number of steps that come before it."""
-        places = [([step.condition, step.arguments], step.line) for step in self.steps] + [
-            (self.output, self.output_line)
-        ]
-        for before, (value, line) in enumerate(places):
-            yield from ((text, line, before) for text in templates_in(value))
+    def templates(self) -> Iterator[Template]:
+        for index, step in enumerate(self.steps):
+            for text in templates_in([step.condition, step.arguments]):
+                yield Template(text, line=step.line, steps_before=index)
+        for text in templates_in(self.output):
+            yield Template(text, line=self.output_line, steps_before=len(self.steps))
 
 
 def templates_in(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+    """Yields each text in `value`, at any depth, that holds a Jinja tag."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
             yield from templates_in(item)
     elif isinstance(value, str) and ("{{" in value or "{%" in value):
         yield value
 
 
 def read_workflow(fields: Fields) -> Workflow:
-    listed, line = fields.get("steps"), fields.line_of("steps")
-    if not isinstance(listed, list) or not listed:
+    written_steps = fields.get("steps")
+    line = fields.line_of("steps")
+    if not isinstance(written_steps, list) or not written_steps:
         raise FormatError("`steps` is not a list of steps.", fix="Start each with `- uses: NAME`.", line=line)
-    if len(listed) > limits.WORKFLOW_STEPS:
-        raise FormatError(
-            f"There are more steps than the limit of {limits.WORKFLOW_STEPS}.", fix="Use a script.", line=line
-        )
+    if len(written_steps) > limits.WORKFLOW_STEPS:
+        message = f"There are more steps than the limit of {limits.WORKFLOW_STEPS}."
+        raise FormatError(message, fix="Use a script.", line=line)
     steps: dict[str, Step] = {}
-    for number, written in enumerate(listed, 1):
-        step = _step(written, number, line)
-        if steps.setdefault(step.id, step) is not step:
+    for number, written in enumerate(written_steps, 1):
+        step = _read_step(written, number=number, list_line=line)
+        if step.id in steps:
             raise FormatError(f"Two steps have the id {quote(step.id)}.", fix="Rename one.", line=step.line)
-    return Workflow(list(steps.values()), _values(fields.get("output")), fields.line_of("output"))
+        steps[step.id] = step
+    output = _as_data(fields.get("output"))
+    return Workflow(list(steps.values()), output=output, output_line=fields.line_of("output"))
 
 
 def to_body(workflow: Workflow) -> str:
+    """Returns the workflow as the JSON that `from_body` reads."""
     return json.dumps(workflow, ensure_ascii=False)
 
 
 @lru_cache(maxsize=128)
 def from_body(body: str) -> Workflow:
-    steps, *rest = json.loads(body)
-    return Workflow(list(map(Step._make, steps)), *rest)
+    steps, output, output_line = json.loads(body)
+    return Workflow([Step(*values) for values in steps], output=output, output_line=output_line)
 
 
-def _step(written: Any, number: int, line: int) -> Step:
+def _read_step(written: Any, *, number: int, list_line: int) -> Step:
     if not isinstance(written, Fields):
-        raise FormatError(f"Step {number} is not a mapping.", fix="Start it with `- uses: NAME`.", line=line)
-    line = min(written.lines.values(), default=line)
+        raise FormatError(f"Step {number} is not a mapping.", fix="Start it with `- uses: NAME`.", line=list_line)
+    line = min(written.lines.values(), default=list_line)
     step = {key.lower().replace("-", "_"): value for key, value in written.items()}
-    if unknown := next((key for key in step if key not in _STEP_KEYS), None):
-        fix = f"A step takes id, uses, with, if and continue_on_error.{suggestion(unknown, _STEP_KEYS)}"
-        raise FormatError(
-            f"Step {number} has the unknown key {quote(unknown)}.", fix=fix, line=written.lines.get(unknown, line)
-        )
-    if not as_text(step.get("uses")):
+    if key := _first_unknown_key(step):
+        fix = f"A step takes id, uses, with, if and continue_on_error.{suggestion(key, _STEP_KEYS)}"
+        message = f"Step {number} has the unknown key {quote(key)}."
+        raise FormatError(message, fix=fix, line=written.lines.get(key, line))
+
+    uses = as_text(step.get("uses"))
+    if not uses:
         raise FormatError(f"Step {number} has no `uses`.", fix="Name a tool or a skill there.", line=line)
-    arguments = _values(step.get("with")) or {}
+    arguments = _as_data(step.get("with")) or {}
     if not isinstance(arguments, dict):
-        raise FormatError(
-            f"The `with` of step {number} is not a mapping.", fix="Write `name: value` for each.", line=line
-        )
+        message = f"The `with` of step {number} is not a mapping."
+        raise FormatError(message, fix="Write `name: value` for each.", line=line)
     condition = as_text(step.get("if"))
     if "if" in step and not condition:
         raise FormatError(f"The `if` of step {number} is not an expression.", fix="Write one, in quotes.", line=line)
-    if condition and not (condition.startswith("{{") and condition.endswith("}}") and condition.count("{{") == 1):
-        condition = f"{{{{ {condition} }}}}"
-    step_id = as_text(step.get("id")) or f"step{number}"
     return Step(
-        step_id, as_text(step["uses"]), arguments, condition, bool(as_switch(step.get("continue_on_error"))), line
+        id=as_text(step.get("id")) or f"step{number}",
+        uses=uses,
+        arguments=arguments,
+        condition=_in_braces(condition),
+        continue_on_error=as_switch(step.get("continue_on_error")) is True,
+        line=line,
     )
 
 
-def _values(value: Any) -> Any:
-    """Like `typed`, but `1.10` stays text: the tool's schema makes it a number where one is wanted."""
+def _first_unknown_key(step: Json) -> str | None:
+    for key in step:
+        if key not in _STEP_KEYS:
+            return key
+    return None
+
+
+def _in_braces(condition: str) -> str:
+    has_braces = condition.startswith("{{") and condition.endswith("}}") and condition.count("{{") == 1
+    if has_braces or not condition:
+        return condition
+    return "{{ " + condition + " }}"
+
+
+def _as_data(value: Any) -> Any:
+    """Converts like `typed`, but `1.10` stays text: the tool's schema makes it a number where one is wanted."""
     if isinstance(value, dict):
-        return {key: _values(item) for key, item in value.items()}
+        return {key: _as_data(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_values(item) for item in value]
-    meant = typed(value)
-    return str(value) if isinstance(value, Bare) and type(meant) in (int, float) and str(meant) != value else meant
+        return [_as_data(item) for item in value]
+    converted = typed(value)
+    became_number = isinstance(value, Unquoted) and type(converted) in (int, float)
+    if became_number and str(converted) != value:
+        return str(value)
+    return converted

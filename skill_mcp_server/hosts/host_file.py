@@ -1,13 +1,12 @@
-"""This server's entry in a host's JSON or TOML file. Everything else in the file stays as its owner wrote it."""
+"""Edits this server's entry in a host's JSON or TOML file. Everything else in the file stays as its owner wrote it."""
 
 import codecs
 import os
 import stat
 import tomllib
 from collections.abc import Iterator
-from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from skill_mcp_server.config.hosts import BACKUP_SUFFIX
 from skill_mcp_server.core import limits
@@ -15,14 +14,22 @@ from skill_mcp_server.core.errors import Error, FormatError
 from skill_mcp_server.core.files import read_limited, write_atomically
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import sniff
-from skill_mcp_server.formats.lenient_json import blanked, read_object
+from skill_mcp_server.formats.lenient_json import as_plain_json, read_object
 from skill_mcp_server.hosts import json_edit, toml_edit
 from skill_mcp_server.hosts.entries import ENTRY_NAME
 
 
+class _Change(NamedTuple):
+    path: tuple[str, ...]
+    value: Any
+    """The new value, or None for a removal."""
+
+
 class HostFile:
+    """Holds a host's config file as text, which `put` edits and `save` writes back."""
+
     def __init__(self, path: Path, key: str, *, data: bytes | None = None) -> None:
-        """Raises `Error` if it cannot be parsed."""
+        """Reads the file, whose servers are listed under `key`. Raises `Error` if it cannot be parsed."""
         self.path = path
         self._key = key
         self._is_toml = path.suffix == ".toml"
@@ -30,78 +37,119 @@ class HostFile:
             self._data = self._read() if data is None else data
             self._encoding = sniff(self._data) or "utf-8"
             text = self._data.decode(self._encoding, errors="surrogateescape")
-            self._line_end = "\r\n" if 0 < text.count("\r\n") == text.count("\n") else "\n"
+            self._line_end = _line_end_of(text)
             self.text = text.replace(self._line_end, "\n")
-            self._document()
+            self._parse()
         except FormatError as error:
             raise Error(f"{path}:{error.line}: {error} The file was left alone.") from None
         except (ValueError, RecursionError) as error:
             raise Error(f"{path} cannot be parsed: {error}. Mend it; the file was left alone.") from None
-        if not self._is_toml and not blanked(self.text).strip():
-            self.text = f"{self.text.rstrip()}\n{{}}\n".lstrip()
+        if not self._is_toml and _is_empty_json(self.text):
+            comments = self.text.rstrip()
+            self.text = (comments + "\n{}\n").lstrip()
 
     @property
     def entry(self) -> Any:
-        return (self._document().get(self._key) or {}).get(ENTRY_NAME)
+        servers = self._parse().get(self._key) or {}
+        return servers.get(ENTRY_NAME)
 
     def put(self, entry: Json | None) -> None:
-        """None removes it."""
-        before = self._document()
-        servers = {name: each for name, each in (before.get(self._key) or {}).items() if name != ENTRY_NAME}
-        wanted = before | {self._key: servers | ({} if entry is None else {ENTRY_NAME: entry})}
-        edit = toml_edit if self._is_toml else json_edit
-        for path, value in _differences(before, wanted, ()):
-            if value is None:
-                self.text = edit.without_member(self.text, path)
+        """Sets this server's entry, or removes it if `entry` is None."""
+        document = self._parse()
+        servers = dict(document.get(self._key) or {})
+        servers.pop(ENTRY_NAME, None)
+        if entry is not None:
+            servers[ENTRY_NAME] = entry
+        wanted = document | {self._key: servers}
+
+        editor = toml_edit if self._is_toml else json_edit
+        for change in _changes(document, wanted):
+            if change.value is None:
+                self.text = editor.without_member(self.text, change.path)
             else:
-                self.text = edit.with_member(self.text, path, value)
-        if {self._key: {}} | self._document() != wanted:
+                self.text = editor.with_member(self.text, change.path, change.value)
+
+        edited = self._parse()
+        edited.setdefault(self._key, {})  # In TOML, the table of servers may go with its last entry.
+        if edited != wanted:
             raise Error(f"{self.path} is laid out in a way that cannot be edited safely. Use --print, and paste.")
 
     def put_input(self, wanted: Json) -> None:
         """Adds a value that VS Code asks the user for, unless the file has one with that id."""
-        inputs = self._document().get("inputs") or []
+        inputs = self._parse().get("inputs") or []
         if not isinstance(inputs, list):
             raise Error(f'In {self.path}, "inputs" is not a list. Mend it; the file was left alone.')
-        if not any(isinstance(each, dict) and each.get("id") == wanted["id"] for each in inputs):
-            self.text = json_edit.with_member(self.text, ["inputs"], [*inputs, wanted])
+        for existing in inputs:
+            if isinstance(existing, dict) and existing.get("id") == wanted["id"]:
+                return
+        self.text = json_edit.with_member(self.text, ["inputs"], [*inputs, wanted])
 
     def save(self, *, private: bool = False) -> Path | None:
-        """Returns the backup, if there was a file. It keeps its permissions, unless it has to be `private`."""
-        text = self.text.replace("\n", self._line_end)
-        if self._data.startswith(codecs.BOM_UTF16_BE):  # Python would write its own byte order.
-            data = codecs.BOM_UTF16_BE + text.encode("utf-16-be")
-        else:
-            data = text.encode(self._encoding, errors="surrogateescape")
+        """Writes the file, and returns the backup if there was one. The permissions are kept, unless `private`."""
+        data = self._encode()
         if self._read() != self._data:
             raise Error(f"{self.path} was changed meanwhile, perhaps by the host. Run this again.")
         if not self.path.exists():
             write_atomically(self.path, data)
             return None
-        names = (f"{self.path}{BACKUP_SUFFIX}{f'-{number}' * (number > 1)}" for number in count(1))
-        backup = Path(next(name for name in names if not os.path.lexists(name)))
+        backup = self._unused_backup_path()
         write_atomically(backup, self._data)
-        write_atomically(self.path, data, mode=None if private else stat.S_IMODE(self.path.stat().st_mode))
+        mode = None if private else stat.S_IMODE(self.path.stat().st_mode)
+        write_atomically(self.path, data, mode=mode)
         return backup
 
     def _read(self) -> bytes:
-        return read_limited(self.path, limits.EDITED_FILE_BYTES) if self.path.exists() else b""
+        if not self.path.exists():
+            return b""
+        return read_limited(self.path, limits.EDITED_FILE_BYTES)
 
-    def _document(self) -> Json:
+    def _parse(self) -> Json:
         if self._is_toml:
             document = tomllib.loads(self.text)
+        elif _is_empty_json(self.text):
+            document = {}
         else:
-            document = read_object(self.text) if blanked(self.text).strip() else {}
-        if not isinstance(document.get(self._key) or {}, dict):
+            document = read_object(self.text)
+        servers = document.get(self._key)
+        if servers and not isinstance(servers, dict):
             raise ValueError(f'its "{self._key}" does not hold servers by name')
         return document
 
+    def _encode(self) -> bytes:
+        """Returns the text with the encoding and the line ends that the file had."""
+        text = self.text.replace("\n", self._line_end)
+        if self._data.startswith(codecs.BOM_UTF16_BE):  # Python would write its own byte order.
+            return codecs.BOM_UTF16_BE + text.encode("utf-16-be")
+        return text.encode(self._encoding, errors="surrogateescape")
 
-def _differences(old: Json, new: Json, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """The smallest changes, so that comments inside the entry are kept too. None stands for a removal."""
+    def _unused_backup_path(self) -> Path:
+        backup = f"{self.path}{BACKUP_SUFFIX}"
+        number = 1
+        while os.path.lexists(backup):
+            number += 1
+            backup = f"{self.path}{BACKUP_SUFFIX}-{number}"
+        return Path(backup)
+
+
+def _line_end_of(text: str) -> str:
+    """Returns CRLF if every line ends with it. Mixed line ends are left as they are."""
+    if "\r\n" in text and text.count("\r\n") == text.count("\n"):
+        return "\r\n"
+    return "\n"
+
+
+def _is_empty_json(text: str) -> bool:
+    """Says whether `text` holds only comments and spaces."""
+    return not as_plain_json(text).strip()
+
+
+def _changes(old: Json, new: Json, path: tuple[str, ...] = ()) -> Iterator[_Change]:
+    """Yields the smallest changes that turn `old` into `new`, so that comments inside the entry are kept too."""
     for key, value in new.items():
         if isinstance(value, dict) and isinstance(old.get(key), dict):
-            yield from _differences(old[key], value, (*path, key))
+            yield from _changes(old[key], value, (*path, key))
         elif value != old.get(key):
-            yield (*path, key), value
-    yield from (((*path, key), None) for key in old if key not in new)
+            yield _Change((*path, key), value)
+    for key in old:
+        if key not in new:
+            yield _Change((*path, key), None)

@@ -10,45 +10,77 @@ import tomlkit
 
 
 def with_member(text: str, path: Sequence[str], value: Any) -> str:
-    document, table = _table_at(text, path[:-1])
-    is_new = path[-1] not in table
-    table[path[-1]] = value
+    """Returns `text` with `value` at `path`. All of `path` but its last key must lead to a table."""
+    *parent_path, key = path
+    document = tomlkit.parse(text)
+    table = _table_at(document, parent_path)
+    is_new = key not in table
+    table[key] = value
     edited = tomlkit.dumps(document)
-    before, after = text.splitlines(keepends=True), edited.splitlines(keepends=True)
-    at = _first_difference(before, after)
-    end = at + len(after) - len(before)
-    if not is_new or at == len(before) or after[end:] != before[at:]:
-        return edited
-    start = at - len(_closing_lines(before[:at]))
-    added = "".join(after[at:end]).strip("\n") + "\n"
-    gap = "\n" * (start > 0 and added.startswith("["))
-    return "".join([*before[:start], gap, added, *before[start:]])
+    if is_new:
+        return _move_addition_above_comments(text, edited)
+    return edited
 
 
 def without_member(text: str, path: Sequence[str]) -> str:
-    document, table = _table_at(text, path[:-1])
-    removed = table[path[-1]].as_string() if isinstance(table[path[-1]], tomlkit.items.Table) else ""
-    del table[path[-1]]
-    after = tomlkit.dumps(document).splitlines(keepends=True)
-    at = _first_difference(text.splitlines(keepends=True), after)
-    comments = "".join(_closing_lines(removed.splitlines(keepends=True))).lstrip("\n")
-    return "".join([*after[:at], comments, *after[at:]])
-
-
-def _table_at(text: str, path: Sequence[str]) -> tuple[tomlkit.TOMLDocument, Any]:
+    """Returns `text` without the member at `path`, but with the comments that stood above the next table."""
+    *parent_path, key = path
     document = tomlkit.parse(text)
+    table = _table_at(document, parent_path)
+    comments = ""
+    if isinstance(table[key], tomlkit.items.Table):
+        removed_lines = _lines(table[key].as_string())
+        comments = "".join(_trailing_comments(removed_lines)).lstrip("\n")
+    del table[key]
+    lines = _lines(tomlkit.dumps(document))
+    lines.insert(_first_difference(_lines(text), lines), comments)
+    return "".join(lines)
+
+
+def _move_addition_above_comments(original: str, edited: str) -> str:
+    """Moves the lines that tomlkit inserted, so that they do not part a table from the comments above it."""
+    old_lines, new_lines = _lines(original), _lines(edited)
+    start = _first_difference(old_lines, new_lines)
+    end = start + len(new_lines) - len(old_lines)
+    is_at_end = start == len(old_lines)
+    is_one_insertion = new_lines[end:] == old_lines[start:]
+    if is_at_end or not is_one_insertion:
+        return edited
+    addition = "".join(new_lines[start:end]).strip("\n") + "\n"
+    above_comments = start - len(_trailing_comments(old_lines[:start]))
+    if above_comments > 0 and addition.startswith("["):
+        addition = "\n" + addition
+    old_lines.insert(above_comments, addition)
+    return "".join(old_lines)
+
+
+def _table_at(document: tomlkit.TOMLDocument, path: Sequence[str]) -> Any:
     table: Any = document
     for key in path:
         table = table[key]
-    return document, table
+    return table
 
 
-def _first_difference(before: list[str], after: list[str]) -> int:
-    pairs = list(zip(before, after, strict=False))
-    return next((at for at, (old, new) in enumerate(pairs) if old != new), len(pairs))
+def _lines(text: str) -> list[str]:
+    return text.splitlines(keepends=True)
 
 
-def _closing_lines(lines: list[str]) -> list[str]:
-    """The comments and blank lines after the last value."""
-    last_value = max((at for at, line in enumerate(lines) if line.strip()[:1] not in ("", "#")), default=-1)
-    return lines[last_value + 1 :]
+def _first_difference(old_lines: list[str], new_lines: list[str]) -> int:
+    shared_length = min(len(old_lines), len(new_lines))
+    for index in range(shared_length):
+        if old_lines[index] != new_lines[index]:
+            return index
+    return shared_length
+
+
+def _trailing_comments(lines: list[str]) -> list[str]:
+    """Returns the comments and blank lines after the last value."""
+    start = len(lines)
+    while start > 0 and _is_comment_or_blank(lines[start - 1]):
+        start -= 1
+    return lines[start:]
+
+
+def _is_comment_or_blank(line: str) -> bool:
+    content = line.strip()
+    return not content or content.startswith("#")

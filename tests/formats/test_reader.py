@@ -43,9 +43,10 @@ def read(tmp_path, content, name="SKILL.md"):
     ],
 )
 def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, saved):
-    meta, content = read(tmp_path, saved)[:2]
+    document = read(tmp_path, saved)
+    meta = document.meta
     assert (meta.name, meta.description, meta.version) == ("café", "Makes the café's report.", "1.10")
-    assert content.body == "One\n\n---\n\nTwo"
+    assert document.content.body == "One\n\n---\n\nTwo"
 
 
 @pytest.mark.parametrize(

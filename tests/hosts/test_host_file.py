@@ -82,9 +82,14 @@ GAPS = st.sampled_from(["", " ", "\n  ", " // note, } \n", '/* "note" { */'])
 @st.composite
 def objects(draw, depth=2):
     keys = draw(st.lists(st.sampled_from(["mcpServers", "skills", "a"]), unique=True))
-    values = {key: draw(objects(depth - 1)) if depth and key != "a" else '["}", 1]' for key in keys}
-    members = [f'{draw(GAPS)}"{key}"{draw(GAPS)}:{value}{draw(GAPS)}' for key, value in values.items()]
-    return "{" + ",".join(members) + "," * (bool(keys) and draw(st.booleans())) + draw(GAPS) + "}"
+    members = []
+    for key in keys:
+        value = draw(objects(depth - 1)) if depth and key != "a" else '["}", 1]'
+        members.append(f'{draw(GAPS)}"{key}"{draw(GAPS)}:{value}{draw(GAPS)}')
+    inside = ",".join(members)
+    if members and draw(st.booleans()):
+        inside += ","
+    return "{" + inside + draw(GAPS) + "}"
 
 
 @given(text=objects())
