@@ -14,6 +14,22 @@ SAVED = {
     "report": "\ufeffSales report,,\n,,\nshop,day,sales\n,,EUR\nCafé,15 Jan 2026,1200.5\nBar,1 Feb 2026,-300\nTotal,,900.5\n".encode(),
 }
 
+ENCODED = [
+    ("utf-8", "shop", ["Café", "Müller"]),
+    ("utf-8", "BMI", ["Café", "Müller"]),
+    ("utf-8-sig", "shop", ["Café", "Müller"]),
+    ("utf-16-le", "shop", ["Café", "Müller"]),
+    ("utf-16-be", "shop", ["Café", "Müller"]),
+    ("utf-32", "shop", ["Café", "Müller"]),
+    ("ascii", "shop", ["Cafe", "Miller"]),
+    ("cp1252", "shop", ["Zürich", "São Paulo", "Málaga"]),
+    ("cp1252", "shop", ["Århus", "Tromsø", "Straße"]),
+    ("cp1251", "город", ["Москва", "Казань", "Новосибирск"]),
+    ("gb18030", "城市", ["北京", "上海", "广州市"]),
+    ("cp932", "都市", ["東京", "さくら", "コーヒー"]),
+    ("cp949", "도시", ["서울", "부산", "매출액"]),
+]
+
 
 async def test_it_reads_spreadsheets_and_returns_its_chart_as_an_image(world):
     async with world.serve(skills=[str(EXAMPLES)]) as session:
@@ -43,3 +59,30 @@ async def test_it_reads_spreadsheets_and_returns_its_chart_as_an_image(world):
         assert json.loads((await call("inspect_csv", decimal=",", day_first=True)).text)["first_rows"] == [
             ["2026-02-01", 1234]
         ]
+
+
+async def test_it_reads_each_encoding_and_names_a_legacy_one(world):
+    async with world.serve(skills=[str(EXAMPLES)]) as session:
+
+        async def call(data, function="inspect_csv", **arguments):
+            write(world.workspace / "a.csv", data)
+            given = {"skill": "data-analyst", "function": function, "arguments": {"file_path": "a.csv", **arguments}}
+            return json.loads((await session.app.call("call_skill_function", given, wait=True)).text)
+
+        for encoding, heading, names in ENCODED:
+            text = f"{heading},sales\n" + "".join(f"{name},12\n" for name in names)
+            result = await call(text.encode(encoding))
+            assert result["columns"][0]["name"] == heading
+            assert result["first_rows"] == [[name, 12] for name in names]
+            if encoding.startswith(("utf", "ascii")):
+                assert result["notes"] == []
+            else:
+                assert result["notes"] == [f"The file is not UTF-8, and was read as {encoding}."]
+
+        late_accent = "shop,sales\n" + "Bar,12\n" * 40_000 + "Café,12\n"
+        for encoding in ("utf-8", "cp1252"):
+            result = await call(late_accent.encode(encoding), "get_column_stats", column="shop")
+            assert result["commonest"] == {"Bar": 40_000, "Café": 1}
+
+        result = await call("BMI,shop\n21,Café\n".encode("cp1252"))
+        assert result["notes"] == ["Some characters could not be read. Save the file as UTF-8."]
