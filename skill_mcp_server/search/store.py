@@ -1,10 +1,8 @@
 """The index on disk, which every server with the same documents shares."""
 
-import ctypes
 import shutil
-import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import tantivy
@@ -18,15 +16,12 @@ _BATCH = 500
 _WRITER_BYTES = 30_000_000
 # A process that holds the lock for longer has been suspended.
 LOCK_SECONDS = 120
-_M_MMAP_THRESHOLD = -3  # From malloc.h.
-_LARGE_BLOCK_BYTES = 512 * 1024
 
 
 class Store:
     def __init__(self, folder: Path) -> None:
         self._folder: Path | None = folder / f"v{ranking.VERSION}"
         self._index: tantivy.Index | None = None
-        _give_large_blocks_back()
 
     def update(self, documents: Documents) -> Iterator[int]:
         """Makes the index hold just `documents`, yielding after each step how many are still to be added."""
@@ -69,13 +64,6 @@ class Store:
         index.config_reader(reload_policy="manual")
         ranking.register_analyzers(index)
         return index
-
-
-def _give_large_blocks_back() -> None:
-    """Left to itself, glibc learns to keep them, and so holds on to the memory of each writer."""
-    if sys.platform == "linux":
-        with suppress(AttributeError):  # Not every C library has this.
-            ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES)
 
 
 def _keys(index: tantivy.Index) -> set[str]:
