@@ -10,7 +10,7 @@ from skill_mcp_server.core.names import digest
 from skill_mcp_server.search.bert import Array
 from skill_mcp_server.search.document import Documents
 from skill_mcp_server.search.encoder import Encoder
-from skill_mcp_server.search.vectors import Vectors
+from skill_mcp_server.search.vectors import VectorCache
 
 # Each model has a scale of its own, so nearness is counted in standard deviations above the average document.
 _WEIGHT = 0.3
@@ -34,7 +34,8 @@ class _Table(NamedTuple):
 class SemanticSearch:
     def __init__(self, model: str, cache: Path) -> None:
         self._encoder = Encoder(model)
-        self._vectors = Vectors(cache / f"{self._encoder.identity}.vectors", len(self._encoder.encode("size")))
+        dimensions = len(self._encoder.encode("size"))
+        self._vectors = VectorCache(cache / f"vectors-{self._encoder.identity}.sqlite3", dimensions=dimensions)
         self._table: _Table | None = None
 
     @property

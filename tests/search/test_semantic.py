@@ -3,13 +3,11 @@
 import shutil
 from contextlib import closing
 
-import numpy as np
 import pytest
 
 from skill_mcp_server.search.document import Document
 from skill_mcp_server.search.encoder import Encoder, _download
 from skill_mcp_server.search.index import SearchIndex
-from skill_mcp_server.search.vectors import Vectors
 from tests.support import unavailable
 
 TEXTS = {
@@ -64,22 +62,12 @@ def test_words_answer_while_the_vectors_are_missing_and_vectors_last(tmp_path, m
             ["Search by meaning is still being built, so only words were matched."],
         )
         index.wait()
-    (file,) = tmp_path.glob("*.vectors")
+    (file,) = tmp_path.glob("vectors-*.sqlite3")
     before = file.read_bytes()
     with index_of(tmp_path, model, {f"renamed-{key}": text for key, text in TEXTS.items()}) as index:
         index.wait()
         assert keys(index, "vehicle") == ["renamed-cars"]
     assert file.read_bytes() == before
-
-
-def test_a_damaged_vector_costs_only_itself(tmp_path):
-    names = [letter * 16 for letter in "abc"]
-    for number, name in enumerate(names):
-        Vectors(tmp_path / "v", 4).put(name, np.full(4, number))
-    data = (tmp_path / "v").read_bytes()
-    (tmp_path / "v").write_bytes(data[:50] + data[55:])
-    first, second, third = map(Vectors(tmp_path / "v", 4).get, names)
-    assert (list(first), second, list(third)) == ([0] * 4, None, [2] * 4)
 
 
 def test_a_model_without_an_onnx_export_gives_the_same_vectors(tmp_path, model):
