@@ -1,4 +1,4 @@
-"""Work that catches up with a changing input, in a thread of its own."""
+"""Keeps something in step with a changing input, in a thread of its own."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -8,48 +8,61 @@ _CLOSING_SECONDS = 5
 
 
 class BackgroundSync:
+    """Runs `catch_up` in a thread whenever the input may have changed. Changes made during a run share the next one.
+
+    `catch_up` yields between its steps, with the number of items that it has left.
+    """
+
     def __init__(self, name: str, catch_up: Callable[[], Iterator[int]]) -> None:
-        """`catch_up` yields between its steps, with the number of items that it has left."""
         self.remaining = 0
+        """The number of items that the current run has left."""
         self._catch_up = catch_up
-        self._state = threading.Condition()
-        self._wanted = self._reached = 0
+        self._condition = threading.Condition()
+        # Each refresh counts as a new version of the input.
+        self._latest_version = 0
+        self._synced_version = 0
+        self._started = False
         self._stopping = False
         self._thread = threading.Thread(target=self._work, name=name, daemon=True)
 
     def refresh(self) -> None:
         """Notes that the input may have changed."""
-        with self._state:
-            if not self._wanted:
+        with self._condition:
+            if not self._started:
                 self._thread.start()
-            self._wanted += 1
-            self._state.notify_all()
+                self._started = True
+            self._latest_version += 1
+            self._condition.notify_all()
 
     def wait(self, timeout: float | None = None) -> bool:
-        """Blocks until it has caught up with the input as it is now, and says whether it has."""
-        with self._state:
-            if not self._wanted:
+        """Blocks until it has caught up with the input as it is now, or is closed. Returns False on a timeout."""
+        with self._condition:
+            if not self._started:
                 self.refresh()
-            wanted = self._wanted
-            return self._state.wait_for(lambda: self._reached >= wanted or self._stopping, timeout)
+            version = self._latest_version
+            return self._condition.wait_for(lambda: self._synced_version >= version or self._stopping, timeout)
 
     def close(self) -> None:
-        with self._state:
+        with self._condition:
             self._stopping = True
-            self._state.notify_all()
+            self._condition.notify_all()
         if self._thread.is_alive():
             self._thread.join(_CLOSING_SECONDS)
 
     def _work(self) -> None:
         while True:
-            with self._state:
-                self._state.wait_for(lambda: self._wanted > self._reached or self._stopping)
-                wanted = self._wanted
+            with self._condition:
+                self._condition.wait_for(lambda: self._latest_version > self._synced_version or self._stopping)
+                version = self._latest_version
             if self._stopping:
                 return
-            for self.remaining in self._catch_up():  # noqa: B020
+
+            for remaining in self._catch_up():
+                self.remaining = remaining
                 if self._stopping:
                     return
-            with self._state:
-                self._reached, self.remaining = wanted, 0
-                self._state.notify_all()
+
+            with self._condition:
+                self._synced_version = version
+                self.remaining = 0
+                self._condition.notify_all()

@@ -1,89 +1,99 @@
-"""A sentence-embedding model, from a folder or the Hugging Face hub. None of a model's own code is run."""
+"""Runs a sentence-embedding model. None of a model's own code is run."""
 
 import json
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from tokenizers import Tokenizer, Truncation
 
-from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.files import stamp
 from skill_mcp_server.core.names import digest
 from skill_mcp_server.core.text import encodable
 from skill_mcp_server.search.bert import Array, Bert
+from skill_mcp_server.search.model_files import find_model
 
-_WEIGHTS = ("onnx/model.onnx", "model.onnx", "model.safetensors")
-_OTHER_FILES = ("tokenizer.json", "config.json", "1_Pooling/config.json")
-_INCOMPLETE = f"It needs tokenizer.json and one of {', '.join(_WEIGHTS)}."
-_TOKENS = 128
+_MOST_TOKENS = 128
+_MOST_CHARS = 20 * _MOST_TOKENS
+_MOST_UNKNOWN_SHARE = 0.1
+_HIEROGLYPH = "\U00013000"
 
 
 class Encoder:
+    """Turns a text into a vector, such that texts of like meaning get vectors that are near each other."""
+
     def __init__(self, model: str) -> None:
-        folder = Path(model) if os.path.isdir(model) else _download(model)
-        weights = _weights_in(folder)
-        if weights is None or not (folder / "tokenizer.json").exists():
-            raise Error(_INCOMPLETE)
-        self.identity = digest(os.path.realpath(weights), str((stamp(weights) or ())[::2]), str(_TOKENS))
-        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        tokenizer.truncation, tokenizer.padding = Truncation(max_length=_TOKENS), None
+        files = find_model(model)
+        self.identity = _identity_of(files.weights)
+        """A digest that changes when the weights do, under which the model's vectors are cached."""
+
+        tokenizer = Tokenizer.from_file(str(files.tokenizer))
+        tokenizer.truncation = Truncation(max_length=_MOST_TOKENS)
+        tokenizer.padding = None
         self._tokenizer = tokenizer.compile()
-        self._unknown = self._ids("\U00013000")[-2]  # No vocabulary has hieroglyphs.
-        self._run = _onnx(weights) if weights.suffix == ".onnx" else Bert(folder)
-        pooling = folder / "1_Pooling/config.json"
-        self._first_token_only = pooling.exists() and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token")
+        # No vocabulary has hieroglyphs, so one of them becomes the token for what is unknown.
+        *_, unknown_id, _end_of_text = self._token_ids(_HIEROGLYPH)
+        self._unknown_id = unknown_id
+
+        self._hidden_states: Callable[[Array], Array]
+        if files.weights.suffix == ".onnx":
+            self._hidden_states = _load_onnx(files.weights)
+        else:
+            self._hidden_states = Bert(files.folder)
+        self._pools_first_token = _pools_first_token(files.pooling)
 
     def can_read(self, text: str) -> bool:
-        """A model for one language lacks the letters of others, and its vector for them is noise."""
-        ids = self._ids(text)
-        return 10 * ids.count(self._unknown) < len(ids)
+        """Says whether the model knows the letters of `text`."""
+        # A model for one language lacks the letters of others, and its vector for them is noise.
+        ids = self._token_ids(text)
+        if not ids:
+            return False
+        return ids.count(self._unknown_id) / len(ids) < _MOST_UNKNOWN_SHARE
 
     def encode(self, text: str) -> Array:
-        """Of length one."""
-        states = self._run(np.array(self._ids(text), np.int64))
-        vector: Array = states[0] if self._first_token_only else states.mean(0)
+        """Returns the unit vector for `text`."""
+        states = self._hidden_states(np.array(self._token_ids(text), np.int64))
+        if self._pools_first_token:
+            vector = states[0]
+        else:
+            vector = states.mean(axis=0)
         return np.asarray(vector / np.linalg.norm(vector), np.float32)
 
-    def _ids(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(encodable(text[: 20 * _TOKENS])).ids)
+    def _token_ids(self, text: str) -> list[int]:
+        encoding = self._tokenizer.encode(encodable(text[:_MOST_CHARS]))
+        return list(encoding.ids)
 
 
-def _weights_in(folder: Path) -> Path | None:
-    return next((folder / name for name in _WEIGHTS if (folder / name).exists()), None)
+def _identity_of(weights: Path) -> str:
+    status = weights.stat()
+    version = (status.st_mtime_ns, status.st_size)
+    return digest(os.path.realpath(weights), str(version), str(_MOST_TOKENS))
 
 
-def _download(model: str) -> Path:
-    from huggingface_hub import hf_hub_download, list_repo_files, try_to_load_from_cache
-
-    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", model):
-        raise Error("It is neither a folder nor a hub's OWNER/NAME.")
-    # The weights are fetched last. Once they are here, the hub is not asked again.
-    for name in _WEIGHTS:
-        if isinstance(found := try_to_load_from_cache(model, name), str):
-            folder = Path(found.removesuffix(os.path.normpath(name)))
-            if (folder / "tokenizer.json").exists():
-                return folder
-    listed = list_repo_files(model)
-    weights = [name for name in _WEIGHTS if name in listed][:1]
-    if not weights or "tokenizer.json" not in listed:
-        raise Error(_INCOMPLETE)
-    paths = [hf_hub_download(model, name) for name in (*_OTHER_FILES, *weights) if name in listed]
-    return Path(paths[0]).parent
+def _pools_first_token(pooling: Path) -> bool:
+    """Says whether a text's vector is that of its first token, and not the mean of all."""
+    if not pooling.exists():
+        return False
+    settings = json.loads(pooling.read_bytes())
+    return bool(settings.get("pooling_mode_cls_token"))
 
 
-def _onnx(file: Path) -> Callable[[Array], Array]:
-    import onnxruntime  # type: ignore[import-untyped]
+def _load_onnx(file: Path) -> Callable[[Array], Array]:
+    """Returns a function from the token ids of one text to their last hidden states."""
+    # ONNX Runtime is optional, and a model without an ONNX export does not need it.
+    import onnxruntime  # type: ignore[import-untyped]  # noqa: PLC0415
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # Indexing must leave the other cores to calls.
     session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+    input_names = [declared.name for declared in session.get_inputs()]
 
-    def run(ids: Array) -> Array:
-        given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        states: Array = session.run(None, {each.name: given[each.name][None] for each in session.get_inputs()})[0][0]
+    def hidden_states(ids: Array) -> Array:
+        batch = ids[np.newaxis]  # The model takes a batch of texts, which here has just one.
+        known = {"input_ids": batch, "attention_mask": np.ones_like(batch), "token_type_ids": np.zeros_like(batch)}
+        inputs = {name: known[name] for name in input_names}
+        batch_states, *_other_outputs = session.run(None, inputs)
+        states: Array = batch_states[0]
         return states
 
-    return run
+    return hidden_states

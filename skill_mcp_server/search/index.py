@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from enum import Enum
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -19,116 +20,184 @@ logger = logging.getLogger(__name__)
 
 # Well inside the minute after which hosts give up on a call.
 PATIENCE_SECONDS = 25
+# Meaning can reorder the keyword hits, so more of them are fetched than were asked for.
 _BLENDED_HITS = 100
-_IN_MEMORY = 2
-_REMEDIES = {1: "is built again", _IN_MEMORY: "is kept in memory", 3: "skills can only be browsed or named"}
+_MOST_CAUSE_CHARS = 300
+_SEMANTIC_PACKAGES = ("numpy", "tokenizers", "onnxruntime", "huggingface_hub")
 
 
 class Hits(NamedTuple):
+    """Holds the answer to a search."""
+
     keys: list[str]
+    """The documents' keys, the best first."""
     notes: list[str]
     """Why they may not be the best."""
 
 
+class _KeywordScores(NamedTuple):
+    by_key: dict[str, float]
+    is_up_to_date: bool
+
+
+class _Remedy(Enum):
+    """Lists what is done, in this order, about a keyword index that fails. Each value ends the message that says so."""
+
+    REBUILD = "is built again"
+    KEEP_IN_MEMORY = "is kept in memory"
+    GIVE_UP = "skills can only be browsed or named"
+
+
 class SearchIndex:
-    def __init__(self, folder: Path, feed: Callable[[], Documents], *, model: str | None = None) -> None:
-        if model and not all(map(find_spec, ("numpy", "tokenizers", "onnxruntime", "huggingface_hub"))):
-            raise SettingsError('--embeddings needs the `semantic` extra. In the clone: uv tool install ".[semantic]"')
-        self.wait_for_vectors = False
+    """Searches the documents that `feed` returns, which it indexes in the background."""
+
+    def __init__(
+        self, folder: Path, feed: Callable[[], Documents], *, model: str | None = None, wait_for_vectors: bool = False
+    ) -> None:
+        if model:
+            _require_semantic_extra()
+        self.wait_for_vectors = wait_for_vectors
         """Whether a search waits for the vectors too, as a one-off command has to."""
         self.model_failure: str | None = None
+        """Why the model cannot be used, if it cannot."""
         self._folder = folder
         self._feed = feed
         self._model = model
         self._store: Store | None = None
-        self._meaning: SemanticSearch | None = None
+        self._semantic: SemanticSearch | None = None
         self._damaged = False
         self._index_failure: str | None = None
-        self._words = BackgroundSync("index", self._index_words)
-        self._vectors = BackgroundSync("vectors", self._make_vectors)
-        self._followers = [self._words, self._vectors] if model else [self._words]
+        self._keyword_sync = BackgroundSync("index", self._update_keywords)
+        self._syncs = [self._keyword_sync]
+        if model:
+            self._syncs.append(BackgroundSync("vectors", self._update_vectors))
 
     def refresh(self) -> None:
         """Notes that the documents may have changed."""
-        for follower in self._followers:
-            follower.refresh()
+        for sync in self._syncs:
+            sync.refresh()
 
-    def wait(self) -> None:
-        """Blocks until it holds the documents as they are now."""
-        for follower in self._followers:
-            follower.wait()
+    def wait(self, *, timeout: float | None = None) -> bool:
+        """Blocks until it holds the documents as they are now.
+
+        Returns False if either the keywords or the vectors take longer than `timeout` seconds.
+        """
+        return all(sync.wait(timeout) for sync in self._syncs)
 
     def search(self, text: str, *, categories: list[str], limit: int) -> Hits:
         if self.wait_for_vectors:
             self.wait()
-        meaning = self._meaning if self._meaning and self._meaning.ready else None
-        scores, current = self._by_words(text, categories, max(limit, _BLENDED_HITS) if meaning else limit)
-        if meaning:
-            scores = meaning.blended(text, scores, categories=categories)
-        notes = [failure for failure in (self._index_failure, self.model_failure) if failure]
-        if not current:
-            left = f", with {count(self._words.remaining, 'skill')} to go" * bool(self._words.remaining)
-            notes.append(f"The index is still being built{left}. Search again in a moment.")
-        elif self._model and not meaning and not notes:
-            notes.append("Search by meaning is still being built, so only words were matched.")
-        return Hits(sorted(scores, key=lambda key: (-scores[key], key))[:limit], notes)
+
+        semantic = self._semantic
+        if semantic is not None and semantic.ready:
+            keywords = self._keyword_scores(text, categories=categories, limit=max(limit, _BLENDED_HITS))
+            scores = semantic.blended(text, keywords.by_key, categories=categories)
+            used_vectors = True
+        else:
+            keywords = self._keyword_scores(text, categories=categories, limit=limit)
+            scores = keywords.by_key
+            used_vectors = False
+
+        best_first = sorted(scores, key=lambda key: (-scores[key], key))
+        notes = self._notes(is_up_to_date=keywords.is_up_to_date, used_vectors=used_vectors)
+        return Hits(keys=best_first[:limit], notes=notes)
 
     def close(self) -> None:
-        for follower in self._followers:
-            follower.close()
+        for sync in self._syncs:
+            sync.close()
 
-    def _by_words(self, text: str, categories: list[str], limit: int) -> tuple[dict[str, float], bool]:
-        """The scores, and whether the index was up to date."""
+    def _notes(self, *, is_up_to_date: bool, used_vectors: bool) -> list[str]:
+        notes = [failure for failure in (self._index_failure, self.model_failure) if failure]
+        if not is_up_to_date:
+            progress = ""
+            if remaining := self._keyword_sync.remaining:
+                progress = f", with {count(remaining, 'skill')} to go"
+            notes.append(f"The index is still being built{progress}. Search again in a moment.")
+        elif self._model and not used_vectors and not notes:
+            notes.append("Search by meaning is still being built, so only words were matched.")
+        return notes
 
-        def attempt() -> tuple[dict[str, float], bool]:
-            current = self._words.wait(PATIENCE_SECONDS)
-            return self._store.search(text, categories, limit) if self._store else {}, current
-
+    def _keyword_scores(self, text: str, *, categories: list[str], limit: int) -> _KeywordScores:
+        """Searches the keyword index. If that fails, has it built again and searches once more."""
         try:
-            return attempt()
+            return self._search_store(text, categories=categories, limit=limit)
         except BaseException as error:
-            _raise_unless_damage(error)
+            if not _may_be_damage(error):
+                raise
         self._damaged = True
-        self._words.refresh()
-        return attempt()
+        self._keyword_sync.refresh()
+        return self._search_store(text, categories=categories, limit=limit)
 
-    def _index_words(self) -> Iterator[int]:
+    def _search_store(self, text: str, *, categories: list[str], limit: int) -> _KeywordScores:
+        is_up_to_date = self._keyword_sync.wait(PATIENCE_SECONDS)
+        scores: dict[str, float] = {}
+        if self._store is not None:
+            scores = self._store.search(text, categories=categories, limit=limit)
+        return _KeywordScores(by_key=scores, is_up_to_date=is_up_to_date)
+
+    def _update_keywords(self) -> Iterator[int]:
         """Tries the index as it is, then a new one, then one in memory."""
-        from skill_mcp_server.search.store import Store
+        # Importing tantivy and filelock takes 20 ms.
+        from skill_mcp_server.search.store import Store  # noqa: PLC0415
 
-        store = self._store = self._store or Store(self._folder)
-        damaged, self._damaged = self._damaged, False
-        attempt = int(damaged)
-        while attempt <= _IN_MEMORY:
+        if self._store is None:
+            self._store = Store(self._folder)
+        remedy: _Remedy | None = None
+        if self._damaged:
+            self._damaged = False
+            remedy = _Remedy.REBUILD
+
+        while remedy is not _Remedy.GIVE_UP:
             try:
-                if attempt:
-                    store.discard(for_good=attempt == _IN_MEMORY)
-                yield from store.update(self._feed())
+                if remedy is _Remedy.REBUILD:
+                    self._store.clear()
+                elif remedy is _Remedy.KEEP_IN_MEMORY:
+                    self._store.move_to_memory()
+                yield from self._store.update(self._feed())
                 self._index_failure = None
                 return
             except BaseException as error:
-                _raise_unless_damage(error)
-                # An index that another process has locked is not damaged.
-                attempt = _IN_MEMORY if isinstance(error, TimeoutError) and attempt < _IN_MEMORY else attempt + 1
-                failure = f"The search index cannot be used ({shorten(str(error), 300)}), and {_REMEDIES[attempt]}."
+                if not _may_be_damage(error):
+                    raise
+                remedy = _next_remedy(error, tried=remedy)
+                cause = shorten(str(error), _MOST_CAUSE_CHARS)
+                failure = f"The search index cannot be used ({cause}), and {remedy.value}."
                 logger.warning("%s", failure)
         self._index_failure = failure
 
-    def _make_vectors(self) -> Iterator[int]:
-        from skill_mcp_server.search.semantic import SemanticSearch
+    def _update_vectors(self) -> Iterator[int]:
+        # It needs the optional `semantic` extra.
+        from skill_mcp_server.search.semantic import SemanticSearch  # noqa: PLC0415
 
         assert self._model
         try:
-            self._meaning = self._meaning or SemanticSearch(self._model, self._folder.parent)
-            yield from self._meaning.update(self._feed())
+            if self._semantic is None:
+                self._semantic = SemanticSearch(self._model, cache_folder=self._folder.parent)
+            yield from self._semantic.update(self._feed())
             self.model_failure = None
         except Exception as error:  # Each library behind a model has errors of its own.
-            cause = shorten(str(error), 300).rstrip(".")
+            cause = shorten(str(error), _MOST_CAUSE_CHARS).rstrip(".")
             self.model_failure = f"--embeddings {self._model} cannot be used, so only words are matched: {cause}."
             logger.error("%s", self.model_failure)
 
 
-def _raise_unless_damage(error: BaseException) -> None:
+def _require_semantic_extra() -> None:
+    for package in _SEMANTIC_PACKAGES:
+        if find_spec(package) is None:
+            raise SettingsError('--embeddings needs the `semantic` extra. In the clone: uv tool install ".[semantic]"')
+
+
+def _may_be_damage(error: BaseException) -> bool:
     # A damaged index makes tantivy panic, and a panic is no `Exception`.
-    if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
-        raise error
+    return isinstance(error, Exception) or type(error).__name__ == "PanicException"
+
+
+def _next_remedy(error: BaseException, *, tried: _Remedy | None) -> _Remedy:
+    if tried is _Remedy.KEEP_IN_MEMORY:
+        return _Remedy.GIVE_UP
+    if tried is _Remedy.REBUILD:
+        return _Remedy.KEEP_IN_MEMORY
+    if isinstance(error, TimeoutError):
+        # An index that another process has locked is not damaged.
+        return _Remedy.KEEP_IN_MEMORY
+    return _Remedy.REBUILD
