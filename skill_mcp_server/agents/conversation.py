@@ -1,59 +1,70 @@
-"""A sub-agent's messages: whole for the transcript, and compacted for the model."""
+"""Keeps a sub-agent's messages: whole for the transcript, and compacted for the model."""
 
 import base64
 
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.results.result import Result
 
+# An old tool result that is longer than this is cut down to its start.
+_LONGEST_UNCUT_CHARS = 600
 _KEPT_CHARS = 300
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 
 
 class Conversation:
+    """Holds the messages between the server and a model, starting with the task."""
+
     def __init__(self, task: str) -> None:
         self.whole: list[Json] = []
+        """Every message as it was first sent."""
         self.messages: list[Json] = []
+        """The messages for the next request, in which old tool results may have been cut."""
         self.say(task)
 
     def say(self, text: str) -> None:
+        """Adds a message from the user."""
         self.add("user", [{"type": "text", "text": text}])
 
     def add(self, role: str, content: list[Json]) -> None:
-        """The API rejects an empty message."""
-        if content:
-            self.whole.append({"role": role, "content": content})
-            self.messages.append(self.whole[-1])
+        if not content:  # The API rejects an empty message.
+            return
+        message = {"role": role, "content": content}
+        self.whole.append(message)
+        self.messages.append(message)
 
     def compact(self, *, keep: int) -> bool:
         """Cuts the tool results of all but the last `keep` messages. Returns whether that freed anything."""
-        before = self.messages
-        old = len(before) - keep
-        self.messages = [
-            {**message, "content": list(map(_cut, message["content"]))} if index < old else message
-            for index, message in enumerate(before)
-        ]
-        return self.messages != before
+        compacted = list(self.messages)
+        for index in range(len(compacted) - keep):
+            message = compacted[index]
+            blocks = [_cut_if_long_result(block) for block in message["content"]]
+            compacted[index] = message | {"content": blocks}
+        has_changed = compacted != self.messages
+        self.messages = compacted
+        return has_changed
 
 
 def tool_result(use_id: str, presented: Result) -> Json:
+    """Returns the block that answers one of the model's tool calls. Its content always starts with text."""
     text = presented.text_with_blocks
-    content: list[Json] = [{"type": "text", "text": text if text.strip() else "(no output)"}]
+    if not text.strip():
+        text = "(no output)"
+    content: list[Json] = [{"type": "text", "text": text}]
     for image in presented.images:
-        if image.mime_type not in _IMAGE_TYPES:
+        if image.mime_type in _IMAGE_TYPES:
+            source = {"type": "base64", "media_type": image.mime_type, "data": base64.b64encode(image.data).decode()}
+            content.append({"type": "image", "source": source})
+        else:
             content.append({"type": "text", "text": f"[An image of the type {image.mime_type}, which you cannot see.]"})
-            continue
-        source = {"type": "base64", "media_type": image.mime_type, "data": base64.b64encode(image.data).decode()}
-        content.append({"type": "image", "source": source})
     return {"type": "tool_result", "tool_use_id": use_id, "content": content, "is_error": not presented.ok}
 
 
-def _cut(block: Json) -> Json:
+def _cut_if_long_result(block: Json) -> Json:
     if block["type"] != "tool_result":
         return block
-    text = block["content"][0]["text"]
-    if len(text) <= 2 * _KEPT_CHARS and len(block["content"]) == 1:
+    text_block, *images = block["content"]
+    text = text_block["text"]
+    if len(text) <= _LONGEST_UNCUT_CHARS and not images:
         return block
-    return {
-        **block,
-        "content": [{"type": "text", "text": f"{text[:_KEPT_CHARS]}\n[The rest of this old result was removed.]"}],
-    }
+    cut_text = f"{text[:_KEPT_CHARS]}\n[The rest of this old result was removed.]"
+    return block | {"content": [{"type": "text", "text": cut_text}]}

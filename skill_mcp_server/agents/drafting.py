@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 
 from skill_mcp_server.agents.conversation import Conversation
@@ -38,21 +37,24 @@ parameters:
 1. Read the first lines of `file`, to learn its separator.
 2. Add up `column`, and report the total with the number of rows.
 """
-_OWN_FIELD = re.compile(r"""(?im)^["']?(?:name|draft)["']?[ \t]*:.*\n""")
+# The server sets these two fields itself, whatever the model wrote.
+_NAME_OR_DRAFT_LINE = re.compile(r"""^["']?(?:name|draft)["']?[ \t]*:.*\n""", re.IGNORECASE | re.MULTILINE)
+_START_OF_FILE = re.compile(r"\s*(---|#|name:)")
+# A code block that starts with front matter or with a YAML key.
+_FENCED_FILE = re.compile(r"^(?P<fence>`{3,})\w*\n(?=---|\w+:).*^(?P=fence)$", re.MULTILINE | re.DOTALL)
+_FRONT_MATTER = re.compile(r"^---\n(?=[\w-]+:)(?P<fields>.*?)^---$(?P<body>.*)", re.MULTILINE | re.DOTALL)
 
 
 async def draft(model: Model, model_id: str, *, name: str, kind: Kind, transcript: str) -> str:
-    """The text of the skill's main file. Whatever the model wrote, it is marked as a draft."""
-    example = _INSTRUCTIONS_EXAMPLE if kind == "instructions" else next(iter(starter(kind, "NAME").values()))
+    """Returns the text of the skill's main file. Whatever the model wrote, it is marked as a draft."""
+    system = _BRIEF + _example_of(kind).replace("NAME", name)
     conversation = Conversation(f"<transcript>\n{_readable(transcript)}\n</transcript>\n\nWrite the skill {name}.")
     for _ in range(_ATTEMPTS):
-        turn = await model.complete(
-            model_id, system=_BRIEF + example.replace("NAME", name), messages=conversation.messages
-        )
+        turn = await model.complete(model_id, system=system, messages=conversation.messages)
         if turn.stop_reason not in ("end_turn", "stop_sequence"):
             raise Error(f"The model stopped with the reason {turn.stop_reason}, so no draft was written.")
         try:
-            return _marked(turn.text, name, kind)
+            return _marked_as_draft(_file_in(turn.text), name=name, kind=kind)
         except FormatError as error:
             fault = str(error)
         conversation.add("assistant", turn.content)
@@ -60,31 +62,48 @@ async def draft(model: Model, model_id: str, *, name: str, kind: Kind, transcrip
     raise Error(f"The model's draft cannot be read, so it was not written. {fault}")
 
 
-def _marked(reply: str, name: str, kind: Kind) -> str:
-    fenced = re.search(r"(?ms)^(`{3,})\w*\n(?=---|\w+:).*^\1$", reply)
-    text = unfenced(fenced[0] if fenced and not re.match(r"\s*(---|#|name:)", reply) else reply).strip() + "\n"
-    own = f"name: {as_yaml(name)}\ndraft: true\n"
+def _example_of(kind: Kind) -> str:
     if kind == "instructions":
-        parts = re.search(r"(?ms)^---\n(?=[\w-]+:)(.*?)^---$(.*)", text)
-        fields, body = parts.groups() if parts else ("", f"\n\n{text}")
-        text = f"---\n{own}{_OWN_FIELD.sub('', fields)}---{body}"
+        return _INSTRUCTIONS_EXAMPLE
+    main_file, *_other_files = starter(kind, "NAME").values()
+    return main_file
+
+
+def _file_in(reply: str) -> str:
+    """Returns the file that a reply holds, without a code fence or remarks around it."""
+    if not _START_OF_FILE.match(reply):
+        fenced = _FENCED_FILE.search(reply)
+        if fenced:
+            reply = fenced.group()
+    return unfenced(reply).strip() + "\n"
+
+
+def _marked_as_draft(text: str, *, name: str, kind: Kind) -> str:
+    """Returns `text` with the given name and `draft: true`. Raises `FormatError` unless it is a skill of `kind`."""
+    own_fields = f"name: {as_yaml(name)}\ndraft: true\n"
+    if kind == "instructions":
+        text = _with_front_matter(text, own_fields=own_fields)
         document = read_instructions(text, path=name, default_name=name)
     else:
-        text = own + _OWN_FIELD.sub("", text.removeprefix("---\n"))
+        text = own_fields + _NAME_OR_DRAFT_LINE.sub("", text.removeprefix("---\n"))
         document = read_yaml_skill(text, path=name, default_name=name)
-    if not document.content.body or (document.meta.kind, document.meta.draft) != (kind, True):
+    if not document.content.body or document.meta.kind != kind or not document.meta.draft:
         raise FormatError(f"It is no {kind} skill.", fix="Keep to the example's form.")
     return text
 
 
+def _with_front_matter(text: str, *, own_fields: str) -> str:
+    parts = _FRONT_MATTER.search(text)
+    if parts is None:
+        return f"---\n{own_fields}---\n\n{text}"
+    other_fields = _NAME_OR_DRAFT_LINE.sub("", parts["fields"])
+    return f"---\n{own_fields}{other_fields}---{parts['body']}"
+
+
 def _readable(transcript: str) -> str:
-    """A delegation's transcript without its images and bookkeeping. Any other text stays as it is."""
+    """Returns a delegation's transcript without its images and bookkeeping. Any other text stays as it is."""
     with suppress(ValueError, KeyError, TypeError, RecursionError):
-        record = json.loads(transcript)
-        if record["failure"]:
-            raise Error(f"That run did not succeed ({record['failure']}) Give the transcript of one that did.")
-        said = (f"{message['role']}: {line}" for message in record["messages"] for line in _lines(message["content"]))
-        transcript = "\n".join([f"instructions: {record['system']}", *said])
+        transcript = _delegation_as_text(json.loads(transcript))
     if not transcript.strip():
         raise Error("The transcript is empty.")
     if len(transcript) > limits.TRANSCRIPT_CHARS:
@@ -92,11 +111,25 @@ def _readable(transcript: str) -> str:
     return transcript
 
 
-def _lines(blocks: list[Json]) -> Iterator[str]:
+def _delegation_as_text(record: Json) -> str:
+    if record["failure"]:
+        raise Error(f"That run did not succeed ({record['failure']}) Give the transcript of one that did.")
+    lines = [f"instructions: {record['system']}"]
+    for message in record["messages"]:
+        for line in _lines_of(message["content"]):
+            lines.append(f"{message['role']}: {line}")
+    return "\n".join(lines)
+
+
+def _lines_of(blocks: list[Json]) -> list[str]:
+    lines = []
     for block in blocks:
         if block["type"] == "text":
-            yield block["text"]
+            lines.append(block["text"])
         elif block["type"] == "tool_use":
-            yield f"calls {block['name']} {json.dumps(block['input'], ensure_ascii=False)}"
+            arguments = json.dumps(block["input"], ensure_ascii=False)
+            lines.append(f"calls {block['name']} {arguments}")
         elif block["type"] == "tool_result":
-            yield from (f"result: {line}" for line in _lines(block["content"]))
+            for line in _lines_of(block["content"]):
+                lines.append(f"result: {line}")
+    return lines

@@ -1,1 +1,1 @@
-"""Talks to the model, and nothing else."""
+"""Talks to the language model, and does nothing else."""

@@ -1,8 +1,9 @@
-"""One streamed request to the Anthropic Messages API, or to any server that speaks it."""
+"""Sends one streamed request to the Anthropic Messages API, or to any server that speaks it."""
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from http import HTTPStatus
+from typing import TYPE_CHECKING, NamedTuple
 
 from anyio.to_thread import run_sync
 
@@ -11,27 +12,34 @@ from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import shorten, without_credentials
 
 if TYPE_CHECKING:
-    from anthropic import AsyncAnthropic
+    from anthropic import APIStatusError, AsyncAnthropic
     from anthropic.types import Message
 
-_CACHE = {"cache_control": {"type": "ephemeral"}}
-_ADVICE = {
+_CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
+_ERROR_TYPE_BY_STATUS = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
+_ADVICE_BY_ERROR_TYPE = {
     "authentication_error": "The model's API rejected the key. Check ANTHROPIC_API_KEY in the server's environment.",
     "permission_error": "The key may not use this model. Check its permissions.",
     "not_found_error": "The model's API does not know this model. Check --model and ANTHROPIC_BASE_URL.",
     "rate_limit_error": "The model's rate limit was reached. Wait a minute and try again.",
     "overloaded_error": "The model's API is overloaded. Try again later.",
 }
-_KIND_OF_STATUS = {401: "authentication_error", 403: "permission_error", 404: "not_found_error"}
-_KIND_OF_STATUS |= {429: "rate_limit_error", 529: "overloaded_error"}
 
 
 class Turn(NamedTuple):
+    """Holds one answer of the model, and what it cost."""
+
     content: list[Json]
-    """As it is sent back in the next request."""
+    """The answer's blocks, as they are sent back in the next request."""
     stop_reason: str
     input_tokens: int
-    """Cached ones included."""
+    """All tokens that were read, the cached ones included."""
     cached_tokens: int
     output_tokens: int
 
@@ -41,13 +49,19 @@ class Turn(NamedTuple):
 
 
 class ModelError(Error):
+    """Says why a request to the model failed, and what to do about it."""
+
     def __init__(self, message: str, *, partial_text: str = "", too_long: bool = False) -> None:
         super().__init__(message)
         self.partial_text = partial_text
+        """What the model had written before the failure."""
         self.too_long = too_long
+        """Whether the request was more than the model can read."""
 
 
 class Model:
+    """Sends requests to the model's API, through a client that it makes when first asked."""
+
     def __init__(self) -> None:
         self._client: AsyncAnthropic | None = None
 
@@ -61,37 +75,46 @@ class Model:
         max_tokens: int = 16_000,
         on_text: Callable[[int], None] = lambda _: None,
     ) -> Turn:
-        if self._client is None:
-            client = await run_sync(_connect)
-            self._client = self._client or client
-        request: Json = {"model": model, "max_tokens": max_tokens, "messages": _cached_to_the_end(messages)}
+        """Returns the model's next turn. While it arrives, `on_text` is given the length of its text so far."""
+        client = await self._get_client()
+        request: Json = {"model": model, "max_tokens": max_tokens, "messages": _with_cache_mark(messages)}
         if system:
-            request["system"] = [{"type": "text", "text": system, **_CACHE}]
+            request["system"] = [{"type": "text", "text": system, **_CACHE_MARK}]
         if tools:
             request["tools"] = tools
-        text, finished = "", False
+
+        text = ""
+        finished = False
         try:
-            async with self._client.messages.stream(**request) as stream:
+            async with client.messages.stream(**request) as stream:
                 async for event in stream:
-                    finished = finished or event.type == "message_stop"
-                    if event.type == "text":
+                    if event.type == "message_stop":
+                        finished = True
+                    elif event.type == "text":
                         text += event.text
                         on_text(len(text))
                 # A connection that is closed cleanly halfway raises nothing.
                 if finished:
-                    return _turn(await stream.get_final_message())
+                    return _to_turn(await stream.get_final_message())
         except Exception as error:
-            raise _explained(error, text) from None
+            raise _explain(error, partial_text=text) from None
         raise ModelError("The model's answer broke off before its end. Try again.", partial_text=text)
 
     async def aclose(self) -> None:
-        if self._client:
+        if self._client is not None:
             await self._client.close()
 
+    async def _get_client(self) -> "AsyncAnthropic":
+        if self._client is None:
+            client = await run_sync(_make_client)
+            if self._client is None:  # Another call may have made one meanwhile.
+                self._client = client
+        return self._client
 
-def _connect() -> "AsyncAnthropic":
-    """Importing the SDK takes longer than the whole start of the server, so it waits until here."""
-    import anthropic
+
+def _make_client() -> "AsyncAnthropic":
+    # Importing the SDK takes over a second, which is longer than the whole start of the server.
+    import anthropic  # noqa: PLC0415
 
     try:
         client = anthropic.AsyncAnthropic()
@@ -104,45 +127,63 @@ def _connect() -> "AsyncAnthropic":
     return anthropic.AsyncAnthropic(api_key="none")  # A local server needs no key, but the SDK insists on one.
 
 
-def _cached_to_the_end(messages: list[Json]) -> list[Json]:
-    """With a mark on the last block, the next turn reads all of this one from the cache."""
-    *earlier, last = messages
-    *blocks, final = last["content"]
-    return messages if last["role"] != "user" else [*earlier, {**last, "content": [*blocks, final | _CACHE]}]
+def _with_cache_mark(messages: list[Json]) -> list[Json]:
+    """Marks the last block, so that the next turn reads all of this one from the cache."""
+    *earlier_messages, last_message = messages
+    if last_message["role"] != "user":
+        return messages
+    *earlier_blocks, last_block = last_message["content"]
+    marked = last_message | {"content": [*earlier_blocks, last_block | _CACHE_MARK]}
+    return [*earlier_messages, marked]
 
 
-def _turn(message: "Message") -> Turn:
+def _to_turn(message: "Message") -> Turn:
     content: list[Json] = []
     for block in message.content:
-        if block.type == "tool_use":
+        if block.type == "text":
+            if block.text.strip():  # The API rejects a blank block, although it can send one.
+                content.append({"type": "text", "text": block.text})
+        elif block.type == "tool_use":
             content.append({"type": "tool_use", "id": block.id, "name": block.name, "input": block.input})
-        elif block.type != "text":
+        else:
             content.append(block.to_dict(mode="json", exclude_none=True))
-        elif block.text.strip():  # The API rejects a blank block, although it can send one.
-            content.append({"type": "text", "text": block.text})
+
     usage = message.usage
-    cached = usage.cache_read_input_tokens or 0
-    read = (usage.input_tokens or 0) + (usage.cache_creation_input_tokens or 0) + cached
-    return Turn(content, message.stop_reason or "end_turn", read, cached, usage.output_tokens or 0)
+    uncached = usage.input_tokens or 0
+    written_to_cache = usage.cache_creation_input_tokens or 0
+    read_from_cache = usage.cache_read_input_tokens or 0
+    return Turn(
+        content=content,
+        stop_reason=message.stop_reason or "end_turn",
+        input_tokens=uncached + written_to_cache + read_from_cache,
+        cached_tokens=read_from_cache,
+        output_tokens=usage.output_tokens or 0,
+    )
 
 
-def _explained(error: Exception, text: str) -> ModelError:
-    import anthropic
+def _explain(error: Exception, *, partial_text: str) -> ModelError:
+    # Importing the SDK takes over a second.
+    import anthropic  # noqa: PLC0415
 
     if isinstance(error, anthropic.APIStatusError):
-        body: Any = error.body.get("error") if isinstance(error.body, dict) else None
-        body = body if isinstance(body, dict) else {}
-        detail = shorten(str(body.get("message") or error.message), 300)
-        # An error inside a stream comes with the status 200.
-        kind = _KIND_OF_STATUS.get(error.status_code) or str(body.get("type"))
-        advice = _ADVICE.get(kind, f"The model's API failed with the status {error.status_code}.")
-        too_long = error.status_code == 413 or "too long" in detail or "context size" in detail
-        return ModelError(f"{advice} It said: {detail}", partial_text=text, too_long=too_long)
-    if isinstance(error, anthropic.APIConnectionError) and not text:
+        return _explain_status(error, partial_text=partial_text)
+    if isinstance(error, anthropic.APIConnectionError) and not partial_text:
         address = without_credentials(str(error.request.url))
-        return ModelError(
-            f"The model's API at {address} cannot be reached ({error.__cause__ or error}). Check ANTHROPIC_BASE_URL."
-        )
-    return ModelError(
-        f"The model's answer broke off before its end ({shorten(str(error), 200)}). Try again.", partial_text=text
-    )
+        cause = error.__cause__ or error
+        return ModelError(f"The model's API at {address} cannot be reached ({cause}). Check ANTHROPIC_BASE_URL.")
+    detail = shorten(str(error), 200)
+    return ModelError(f"The model's answer broke off before its end ({detail}). Try again.", partial_text=partial_text)
+
+
+def _explain_status(error: "APIStatusError", *, partial_text: str) -> ModelError:
+    reported: Json = {}
+    if isinstance(error.body, dict) and isinstance(error.body.get("error"), dict):
+        reported = error.body["error"]
+    detail = shorten(str(reported.get("message") or error.message), 300)
+
+    status = error.status_code
+    # An error inside a stream comes with the status 200.
+    error_type = _ERROR_TYPE_BY_STATUS.get(status) or str(reported.get("type"))
+    advice = _ADVICE_BY_ERROR_TYPE.get(error_type, f"The model's API failed with the status {status}.")
+    too_long = status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE or "too long" in detail or "context size" in detail
+    return ModelError(f"{advice} It said: {detail}", partial_text=partial_text, too_long=too_long)
