@@ -1,4 +1,4 @@
-"""The SDK's transport for an entry, made to say when its connection has ended."""
+"""Opens the SDK's transport for an entry, and makes it say when its connection has ended."""
 
 import os
 import sys
@@ -18,35 +18,47 @@ from skill_mcp_server.core.programs import find_program
 from skill_mcp_server.upstream.entries import Entry
 
 _CONNECT_SECONDS = 15
-_QUIET_SECONDS = 24 * 3600
+_SSE_READ_SECONDS = 24 * 3600
 
 
 @asynccontextmanager
 async def transport_for(entry: Entry, *, env: Mapping[str, str], on_end: Callable[[], None]) -> AsyncIterator[Any]:
+    """Yields the streams from and to the server. Calls `on_end` when the one from the server ends."""
     async with AsyncExitStack() as stack:
         if entry.transport == "stdio":
-            program, *arguments = entry.command
-            if sys.platform == "win32" and not os.path.dirname(program):
-                # The SDK would look in the working folder first.
-                program = find_program(program, entry.env.get("PATH") or env.get("PATH")) or program
-            server = StdioServerParameters(command=program, args=arguments, env={**env, **entry.env}, cwd=entry.cwd)
-            opened = stdio_client(server, errlog=sys.__stderr__ or sys.stderr)
+            transport = stdio_client(_server_parameters(entry, env=env), errlog=sys.__stderr__ or sys.stderr)
         elif entry.transport == "sse":
-            opened = sse_client(
-                entry.url, dict(entry.headers), _CONNECT_SECONDS, _QUIET_SECONDS, max_sse_event_size=limits.OUTPUT_BYTES
+            transport = sse_client(
+                entry.url,
+                headers=dict(entry.headers),
+                timeout=_CONNECT_SECONDS,
+                sse_read_timeout=_SSE_READ_SECONDS,
+                max_sse_event_size=limits.OUTPUT_BYTES,
             )
         else:
             timeout = httpx2.Timeout(_CONNECT_SECONDS, read=None)
             client = await stack.enter_async_context(httpx2.AsyncClient(headers=entry.headers, timeout=timeout))
-            opened = streamable_http_client(entry.url, http_client=client, max_sse_event_size=limits.OUTPUT_BYTES)
-        incoming, outgoing = await stack.enter_async_context(opened)
-        yield _Watched(incoming, on_end), outgoing
+            transport = streamable_http_client(entry.url, http_client=client, max_sse_event_size=limits.OUTPUT_BYTES)
+        incoming, outgoing = await stack.enter_async_context(transport)
+        yield _WatchedStream(incoming, on_end=on_end), outgoing
 
 
-class _Watched:
-    """The SDK's client stays open after its server has gone. The end of this stream is the only sign."""
+def _server_parameters(entry: Entry, *, env: Mapping[str, str]) -> StdioServerParameters:
+    program, *arguments = entry.command
+    if sys.platform == "win32" and not os.path.dirname(program):
+        # The SDK would look in the working folder first.
+        search_path = entry.env.get("PATH") or env.get("PATH")
+        program = find_program(program, search_path) or program
+    return StdioServerParameters(command=program, args=arguments, env={**env, **entry.env}, cwd=entry.cwd)
 
-    def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:
+
+class _WatchedStream:
+    """Wraps the stream from a server, and reports its end.
+
+    The SDK's client stays open after its server has gone. The end of this stream is the only sign.
+    """
+
+    def __init__(self, stream: Any, *, on_end: Callable[[], None]) -> None:
         self._stream = stream
         self._on_end = on_end
 
