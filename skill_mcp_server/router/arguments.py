@@ -1,4 +1,4 @@
-"""Arguments as models send them, to arguments as a schema wants them.
+"""Turns arguments as models send them into arguments as a schema wants them.
 
 Models send a list as JSON text, a number as text, and null for what they mean to leave out. All that is accepted.
 """
@@ -13,7 +13,7 @@ from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import quote, shorten
 from skill_mcp_server.formats.evaluator import Evaluator
 
-_TYPES: dict[str, tuple[type, ...]] = {
+_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "integer": (int,),
     "number": (int, float),
@@ -22,23 +22,38 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "object": (dict,),
     "null": (type(None),),
 }
-_WORDS = {"string": "text", "integer": "a whole number", "number": "a number", "boolean": "true or false"}
-_WORDS |= {"array": "a list", "object": "an object", "null": "null"}
+_TYPES_IN_WORDS = {
+    "string": "text",
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+    "array": "a list",
+    "object": "an object",
+    "null": "null",
+}
 # A schema with any other keyword is also applied in full, in a child process, since a `pattern` can hang.
-_APPLIED_HERE = {"type", "properties", "required", "items", "enum", "default", "description", "title", "examples"}
+_SIMPLE_KEYWORDS = {"type", "properties", "required", "items", "enum", "default", "description", "title", "examples"}
+# Any other keyword could be a schema's way to say that it wants names beside its `properties`.
+_CLOSED_KEYWORDS = _SIMPLE_KEYWORDS | {"$schema", "$defs"}
+_MOST_DESCRIPTION_CHARS = 1000
 
 
 class _MismatchError(Exception):
-    pass
+    """Says how a value differs from what its schema wants."""
 
 
 async def validated(
     schema: Json, arguments: Json, *, subject: str, evaluator: Evaluator, foreign: bool = False
 ) -> Json:
-    """`arguments` in their declared types, with defaults filled in. A `foreign` schema's are left to its server."""
+    """Returns `arguments` in their declared types, with defaults filled in.
+
+    A `foreign` schema is another server's, so its defaults and any unknown names are left to that server.
+    """
+    violation = None
     try:
-        values: Json = _conform(schema, arguments, "", foreign)
-        violation = None if _is_simple(schema) else await evaluator.violation(schema, values)
+        values: Json = _conform(schema, arguments, path="", foreign=foreign)
+        if not _is_simple(schema):
+            violation = await evaluator.violation(schema, values)
     except _MismatchError as mismatch:
         violation = str(mismatch)
     except RecursionError:
@@ -49,92 +64,138 @@ async def validated(
 
 
 def describe(schema: Json, *, only_required: bool = False) -> str:
-    """The parameters in a line."""
-    parts = []
+    """Returns the parameters in one line, such as `n (integer), size (small or large, optional)`."""
+    parameters = []
     for name, spec in schema.get("properties", {}).items():
-        required = name in schema.get("required", ())
-        spec = spec if isinstance(spec, dict) else {}
-        kind = " or ".join(map(str, spec.get("enum", ()))) or spec.get("type", "any")
-        if required or not only_required:
-            parts.append(f"{name} ({kind}{'' if required else ', optional'})")
-    return shorten(", ".join(parts), 1000) or ("" if only_required else "no arguments")
+        if name in schema.get("required", ()):
+            parameters.append(f"{name} ({_describe_values(spec)})")
+        elif not only_required:
+            parameters.append(f"{name} ({_describe_values(spec)}, optional)")
+    if not parameters and not only_required:
+        return "no arguments"
+    return shorten(", ".join(parameters), _MOST_DESCRIPTION_CHARS)
+
+
+def _describe_values(spec: Any) -> str:
+    if not isinstance(spec, dict):
+        return "any"
+    choices = " or ".join(map(str, spec.get("enum", ())))
+    return choices or str(spec.get("type", "any"))
 
 
 def _is_simple(schema: Any) -> bool:
-    if not isinstance(schema, dict) or not schema.keys() <= _APPLIED_HERE:
+    """Says whether `_conform` checks everything that `schema` asks for."""
+    if not isinstance(schema, dict) or not _SIMPLE_KEYWORDS.issuperset(schema):
         return False
-    return all(map(_is_simple, schema.get("properties", {}).values())) and (
-        "items" not in schema or _is_simple(schema["items"])
-    )
+    for spec in schema.get("properties", {}).values():
+        if not _is_simple(spec):
+            return False
+    return "items" not in schema or _is_simple(schema["items"])
 
 
-def _conform(schema: Any, value: Any, place: str, foreign: bool) -> Any:
+def _conform(schema: Any, value: Any, *, path: str, foreign: bool) -> Any:
+    """Returns `value` as `schema` wants it. `path` names it in messages, such as `rows[2].name`."""
     if not isinstance(schema, dict):
         return value
-    kinds = schema.get("type", [])
-    value = _as_one_of([kinds] if isinstance(kinds, str) else kinds, value, place)
+    type_names = schema.get("type", [])
+    if isinstance(type_names, str):
+        type_names = [type_names]
+    value = _coerce(value, type_names, path=path)
+
     if "enum" in schema and value not in schema["enum"]:
-        alike = [each for each in schema["enum"] if str(each).casefold() == str(value).casefold()]
-        if len(alike) != 1:
-            raise _MismatchError(
-                f"{place} is {_shown(value)}, but must be one of {', '.join(map(str, schema['enum']))}"
-            )
-        return alike[0]
+        return _choice_ignoring_case(value, schema["enum"], path=path)
     if isinstance(value, list) and "items" in schema:
-        return [_conform(schema["items"], item, f"{place}[{index}]", foreign) for index, item in enumerate(value)]
+        items = []
+        for index, item in enumerate(value):
+            items.append(_conform(schema["items"], item, path=f"{path}[{index}]", foreign=foreign))
+        return items
     if isinstance(value, dict) and "properties" in schema:
-        return _conform_object(schema, value, f"{place}." if place else "", foreign)
+        return _conform_object(schema, value, path=path, foreign=foreign)
     return value
 
 
-def _conform_object(schema: Json, given: Json, prefix: str, foreign: bool) -> Json:
-    properties, required = schema["properties"], schema.get("required", ())
-    defaults = {
-        name: spec["default"] for name, spec in properties.items() if isinstance(spec, dict) and "default" in spec
-    }
-    values = {} if foreign else defaults
-    # A mistyped name would otherwise be dropped in silence. A schema can say that it wants other names.
-    is_open = foreign or bool(prefix) or bool(schema.keys() - _APPLIED_HERE - {"$schema", "$defs"})
+def _conform_object(schema: Json, given: Json, *, path: str, foreign: bool) -> Json:
+    properties = schema["properties"]
+    required = schema.get("required", ())
+    prefix = f"{path}." if path else ""
+    # A mistyped name would otherwise be dropped in silence.
+    refuses_unknown_names = not foreign and not path and _CLOSED_KEYWORDS.issuperset(schema)
+
+    values = {} if foreign else _defaults(properties)
     for name, value in given.items():
         spec = properties.get(name)
-        if value is None and not ((foreign or name in required) and _allows_null(spec)):
-            continue
-        if spec is None and not is_open and name not in required:
+        if value is None:
+            may_mean_null = foreign or name in required
+            if not (may_mean_null and _allows_null(spec)):
+                continue
+        if spec is None and refuses_unknown_names and name not in required:
             raise _MismatchError(f"there is no argument {quote(name)}.{suggestion(name, properties)}")
-        values[name] = _conform(spec, value, prefix + name, foreign)
-    if missing := [prefix + name for name in required if name not in values]:
-        raise _MismatchError(f"{', '.join(missing)} {'is' if len(missing) == 1 else 'are'} required")
+        values[name] = _conform(spec, value, path=prefix + name, foreign=foreign)
+
+    missing = [prefix + name for name in required if name not in values]
+    if missing:
+        verb = "is" if len(missing) == 1 else "are"
+        raise _MismatchError(f"{', '.join(missing)} {verb} required")
     return values
 
 
+def _defaults(properties: Json) -> Json:
+    defaults = {}
+    for name, spec in properties.items():
+        if isinstance(spec, dict) and "default" in spec:
+            defaults[name] = spec["default"]
+    return defaults
+
+
 def _allows_null(spec: Any) -> bool:
-    return not isinstance(spec, dict) or "null" in spec.get("type", "null")
+    if not isinstance(spec, dict) or "type" not in spec:
+        return True
+    return "null" in spec["type"]
 
 
-def _as_one_of(kinds: list[str], value: Any, place: str) -> Any:
-    accepted = tuple(each for kind in kinds for each in _TYPES.get(kind, ()))
+def _choice_ignoring_case(value: Any, choices: list[Any], *, path: str) -> Any:
+    wanted = str(value).casefold()
+    matches = [choice for choice in choices if str(choice).casefold() == wanted]
+    if len(matches) != 1:
+        listed = ", ".join(map(str, choices))
+        raise _MismatchError(f"{path} is {_shown(value)}, but must be one of {listed}")
+    return matches[0]
+
+
+def _coerce(value: Any, type_names: list[str], *, path: str) -> Any:
+    """Returns `value` as one of the named JSON types, converted if it is plain what was meant."""
+    accepted: list[type] = []
+    for name in type_names:
+        accepted += _PYTHON_TYPES.get(name, ())
     if not accepted or type(value) in accepted:
         return value
-    meant = _parsed(value) if isinstance(value, str) else value
-    if type(meant) in accepted and not (isinstance(meant, float) and not math.isfinite(meant)):
+
+    meant = _parse_if_json(value)
+    is_nan_or_infinite = isinstance(meant, float) and not math.isfinite(meant)
+    if type(meant) in accepted and not is_nan_or_infinite:
         return meant
     if int in accepted and isinstance(meant, float) and meant.is_integer():
         return int(meant)
     if str in accepted and isinstance(value, int | float):
         return json.dumps(value)
-    if value == "" and dict in accepted:
+    if dict in accepted and value == "":
         return {}
-    raise _MismatchError(
-        f"{place} is {_shown(value)}, but must be {' or '.join(_WORDS.get(kind, kind) for kind in kinds)}"
-    )
+    expected = " or ".join(_TYPES_IN_WORDS.get(name, name) for name in type_names)
+    raise _MismatchError(f"{path} is {_shown(value)}, but must be {expected}")
 
 
-def _parsed(text: str) -> Any:
+def _parse_if_json(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if value in ("True", "False"):
+        return value == "True"
     try:
-        return json.loads(text.lower() if text in ("True", "False") else text)
+        return json.loads(value)
     except ValueError:
-        return text
+        return value
 
 
 def _shown(value: Any) -> str:
-    return shorten(json.dumps(value, ensure_ascii=False)[:200], 80)
+    """Returns the start of `value` as JSON, for a message."""
+    start = json.dumps(value, ensure_ascii=False)[:200]
+    return shorten(start, 80)

@@ -1,3 +1,5 @@
+"""Tests how arguments are converted and checked, through a skill that shows what it was given."""
+
 import pytest
 
 from tests.support import write
@@ -23,11 +25,11 @@ async def session(world):
 
 
 async def test_arguments_are_taken_as_models_send_them(session):
-    assert (
-        await session.ok("skill_p", n="2", flag="true", tags='["a", 1]', size="Large", code=None)
-        == "3 True ['a', '1'] large"
-    )
-    assert await session.ok("load_skill", skill="p", arguments='{"n": 2.0}', offset=None) == "3 False  "
+    shown = await session.ok("skill_p", n="2", flag="true", tags='["a", 1]', size="Large", code=None)
+    assert shown == "3 True ['a', '1'] large"
+
+    shown = await session.ok("load_skill", skill="p", arguments='{"n": 2.0}', offset=None)
+    assert shown == "3 False  "
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
+"""Tests that a schema which is adapted to a provider fits that provider, and is never stricter than before."""
+
 import json
+from itertools import product
 
 import pytest
 from hypothesis import given, settings
@@ -26,11 +29,9 @@ def test_a_top_level_union_is_flattened_with_its_references_inlined():
         "id": {"type": "string", "format": "uuid"},
         "tags": {"type": "array", "maxItems": 3, "items": {}},
     }
-    assert (schema["type"], schema["required"], schema.keys() & {"oneOf", "anyOf", "$defs"}) == (
-        "object",
-        ["action"],
-        set(),
-    )
+    assert schema["type"] == "object"
+    assert schema["required"] == ["action"]
+    assert schema.keys().isdisjoint({"oneOf", "anyOf", "$defs"})
 
 
 def test_what_a_provider_rejects_moves_into_the_description():
@@ -52,17 +53,25 @@ def test_each_provider_gets_its_own_wrapping():
 
 
 def test_recursive_and_explosive_references_end():
-    levels = {f"d{n}": {"properties": {side: {"$ref": f"#/$defs/d{(n + 1) % 40}"} for side in "ab"}} for n in range(40)}
+    levels = {}
+    for level in range(40):
+        next_level = {"$ref": f"#/$defs/d{(level + 1) % 40}"}
+        levels[f"d{level}"] = {"properties": {"a": next_level, "b": next_level}}
     text = json.dumps(adapted({"$defs": levels, "$ref": "#/$defs/d0"}, "openai"))
     assert "$ref" not in text
     assert len(text) < 100_000
 
 
 VALUES = [None, True, 0, 1, 2.5, "", "a", "abc", [], [1], ["a", "a"], {}, {"a": 1}, {"a": "a", "b": None}]
-KINDS = ["string", "integer", "number", "null", "array", "object", "boolean"]
 LEAVES = st.sampled_from(
-    [{"type": kind} for kind in KINDS]
-    + [
+    [
+        {"type": "string"},
+        {"type": "integer"},
+        {"type": "number"},
+        {"type": "null"},
+        {"type": "array"},
+        {"type": "object"},
+        {"type": "boolean"},
         {"type": ["string", "null"]},
         {"const": "a"},
         {"const": 1},
@@ -70,46 +79,46 @@ LEAVES = st.sampled_from(
         {"enum": [1, "a"]},
         {"minLength": 1},
         {"maxItems": 1},
-    ]
-    + [
         {"exclusiveMinimum": 0},
         {"$ref": "#/$defs/tree"},
         {"prefixItems": [{"type": "integer"}], "items": False},
         {"uniqueItems": True},
+        {"patternProperties": {"^a": {}}, "additionalProperties": False},
     ]
-    + [{"patternProperties": {"^a": {}}, "additionalProperties": False}]
 )
 
 
-def objects(inner, names):
-    optional = {"required": st.lists(st.sampled_from("ab"), unique=True), "additionalProperties": st.booleans()}
-    return st.fixed_dictionaries({"properties": st.fixed_dictionaries(dict.fromkeys(names, inner))}, optional=optional)
+def objects(inner, *, names):
+    properties = st.fixed_dictionaries(dict.fromkeys(names, inner))
+    optional = {"required": st.lists(st.sampled_from(["a", "b"]), unique=True), "additionalProperties": st.booleans()}
+    return st.fixed_dictionaries({"properties": properties}, optional=optional)
+
+
+def under_one_of(keywords, values):
+    return st.builds(lambda keyword, value: {keyword: value}, st.sampled_from(keywords), values)
 
 
 def combined(inner):
-    return st.builds(
-        lambda key, parts: {key: parts},
-        st.sampled_from(["anyOf", "oneOf", "allOf"]),
-        st.lists(inner, min_size=1, max_size=3),
-    )
+    return under_one_of(["anyOf", "oneOf", "allOf"], st.lists(inner, min_size=1, max_size=3))
 
 
-SCHEMAS = st.recursive(
-    LEAVES,
-    lambda inner: (
-        objects(inner, "a")
-        | combined(inner)
-        | st.builds(lambda key, each: {key: each}, st.sampled_from(["items", "not"]), inner)
-    ),
-    max_leaves=4,
-)
+def nested(inner):
+    return objects(inner, names=["a"]) | combined(inner) | under_one_of(["items", "not"], inner)
+
+
+def sample_arguments():
+    samples = [{}]
+    for name, value in product(["a", "b"], VALUES):
+        samples.append({name: value})
+    for a, b in product(VALUES[::2], VALUES[1::2]):
+        samples.append({"a": a, "b": b})
+    return samples
+
+
+SCHEMAS = st.recursive(LEAVES, nested, max_leaves=4)
 # A flattened union gives each property its declared type, so the branches here declare the same names.
-TOPS = objects(SCHEMAS, "ab") | combined(objects(SCHEMAS, "ab"))
-ARGUMENTS = [
-    {},
-    *({name: value} for name in "ab" for value in VALUES),
-    *({"a": a, "b": b} for a in VALUES[::2] for b in VALUES[1::2]),
-]
+TOP_OBJECTS = objects(SCHEMAS, names=["a", "b"])
+TOPS = TOP_OBJECTS | combined(TOP_OBJECTS)
 
 
 @pytest.mark.parametrize("profile", PROFILES)
@@ -119,5 +128,8 @@ def test_valid_arguments_stay_valid(profile, top):
     schema = top | {"$defs": {"tree": {"type": "object", "properties": {"a": {"$ref": "#/$defs/tree"}}}}}
     published = adapted(schema, profile)
     Draft202012Validator.check_schema(published)
-    before, after = Draft202012Validator(schema), Draft202012Validator(published)
-    assert [arguments for arguments in ARGUMENTS if before.is_valid(arguments) and not after.is_valid(arguments)] == []
+    before = Draft202012Validator(schema)
+    after = Draft202012Validator(published)
+    for arguments in sample_arguments():
+        if before.is_valid(arguments):
+            assert after.is_valid(arguments)
