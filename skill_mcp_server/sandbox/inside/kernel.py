@@ -1,6 +1,6 @@
-"""Linux's own means of confinement, which need nothing installed: Landlock for files, seccomp for sockets.
+"""Applies Linux's own means of confinement, which need nothing installed: Landlock for files, seccomp for sockets.
 
-The numbers are those of linux/landlock.h, linux/seccomp.h, linux/prctl.h and each architecture's unistd.h.
+Each number has the name that it has in the kernel's headers, some without their prefix.
 """
 
 import ctypes
@@ -14,108 +14,280 @@ assert sys.platform == "linux"
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
-_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
-_SET_SECCOMP, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 22, 36, 38
+# Each architecture's unistd.h. Calls that were added since Linux 5.1 have the same number on both.
+_SYSCALLS_BY_MACHINE = {
+    "x86_64": {
+        "add_key": 248,
+        "bpf": 321,
+        "capset": 126,
+        "connect": 42,
+        "io_uring_setup": 425,
+        "keyctl": 250,
+        "prlimit64": 302,
+        "request_key": 249,
+        "shmat": 30,
+        "socket": 41,
+        "socketpair": 53,
+        "truncate": 76,
+    },
+    "aarch64": {
+        "add_key": 217,
+        "bpf": 280,
+        "capset": 91,
+        "connect": 203,
+        "io_uring_setup": 425,
+        "keyctl": 219,
+        "prlimit64": 261,
+        "request_key": 218,
+        "shmat": 196,
+        "socket": 198,
+        "socketpair": 199,
+        "truncate": 45,
+    },
+}
+_SYS_LANDLOCK_CREATE_RULESET = 444
+_SYS_LANDLOCK_ADD_RULE = 445
+_SYS_LANDLOCK_RESTRICT_SELF = 446
+_X32_SYSCALL_BIT = 0x40000000
 
-_EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _REMOVE_FILE = 1 << 0, 1 << 1, 1 << 2, 1 << 3, 1 << 5
-_MAKE_CHAR, _MAKE_REGULAR, _MAKE_SOCKET, _MAKE_BLOCK, _TRUNCATE = 1 << 6, 1 << 8, 1 << 9, 1 << 11, 1 << 14
-_FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
-# Each of the first versions added rights: moving between folders in the second, truncating in the third.
-_KNOWN_RIGHTS = {1: (1 << 13) - 1, 2: (1 << 14) - 1, 3: (1 << 15) - 1}
-_SCOPES_VERSION, _SCOPES = 6, 0b11  # Abstract sockets and signals stay inside the sandbox.
-_RIGHTS = {
+# linux/audit.h
+_AUDIT_ARCH_BY_MACHINE = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
+
+# linux/prctl.h
+_PR_SET_SECCOMP = 22
+_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_NO_NEW_PRIVS = 38
+
+# linux/capability.h
+_LINUX_CAPABILITY_VERSION_3 = 0x20080522
+
+# linux/landlock.h
+_CREATE_RULESET_VERSION = 1
+_RULE_PATH_BENEATH = 1
+_SCOPE_ABSTRACT_UNIX_SOCKET = 1 << 0
+_SCOPE_SIGNAL = 1 << 1
+_EXECUTE = 1 << 0
+_WRITE_FILE = 1 << 1
+_READ_FILE = 1 << 2
+_READ_DIR = 1 << 3
+_REMOVE_FILE = 1 << 5
+_MAKE_CHAR = 1 << 6
+_MAKE_REG = 1 << 8
+_MAKE_SOCK = 1 << 9
+_MAKE_BLOCK = 1 << 11
+_REFER = 1 << 13  # Moving between folders.
+_TRUNCATE = 1 << 14
+
+# The version of Landlock that added each feature.
+_REFER_SINCE = 2
+_TRUNCATE_SINCE = 3
+_SCOPES_SINCE = 6
+
+_FIRST_VERSION_RIGHTS = _REFER - 1  # Every bit below that one.
+_ALL_RIGHTS = _FIRST_VERSION_RIGHTS | _REFER | _TRUNCATE
+_RIGHTS_OF_A_FILE = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
+_RIGHTS_BY_ACCESS = {
     "list": _READ_DIR,
     "read": _EXECUTE | _READ_FILE | _READ_DIR,
-    "write": _KNOWN_RIGHTS[3] & ~(_MAKE_CHAR | _MAKE_BLOCK),
-    "shared-memory": _READ_FILE | _WRITE_FILE | _TRUNCATE | _MAKE_REGULAR | _REMOVE_FILE,
-    "make-sockets": _MAKE_SOCKET,
+    "write": _ALL_RIGHTS & ~(_MAKE_CHAR | _MAKE_BLOCK),
+    "shared-memory": _READ_FILE | _WRITE_FILE | _TRUNCATE | _MAKE_REG | _REMOVE_FILE,
+    "make-sockets": _MAKE_SOCK,
 }
 
-_CALL_NAMES = "socket socketpair connect truncate prlimit capset io_uring_setup add_key request_key keyctl bpf shmat"
-_ARCHITECTURES = {
-    "x86_64": (0xC000003E, (41, 53, 42, 76, 302, 126, 425, 248, 249, 250, 321, 30)),
-    "aarch64": (0xC00000B7, (198, 199, 203, 45, 261, 91, 425, 217, 218, 219, 280, 196)),
-}
-_LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
-_ALLOW, _DENY = (_RETURN, 0, 0, 0x7FFF0000), (_RETURN, 0, 0, 0x00050000 | errno.EPERM)
-_X32_CALLS = 0x40000000
-_UNIX, _INET, _INET6, _NETLINK, _STREAM, _SEQPACKET = 1, 2, 10, 16, 1, 5
+# linux/seccomp.h
+_SECCOMP_MODE_FILTER = 2
+_SECCOMP_RET_ALLOW = 0x7FFF0000
+_SECCOMP_RET_ERRNO = 0x00050000
+# The offsets in `struct seccomp_data`, which is all that a filter sees of a call.
+_SYSCALL_NUMBER = 0
+_ARCHITECTURE = 4
+_FIRST_ARGUMENT = 16
+_SECOND_ARGUMENT = 24
 
-_Instruction = tuple[int, int, int, int]
+# linux/bpf_common.h
+_BPF_LD_W_ABS = 0x20
+_BPF_ALU_AND_K = 0x54
+_BPF_JMP_JEQ_K = 0x15
+_BPF_JMP_JGE_K = 0x35
+_BPF_RET_K = 0x06
+
+# linux/socket.h and linux/net.h
+_AF_UNIX = 1
+_AF_INET = 2
+_AF_INET6 = 10
+_AF_NETLINK = 16
+_SOCK_STREAM = 1
+_SOCK_SEQPACKET = 5
+_SOCK_TYPE_MASK = 0xF
+
+_THIS_PROCESS = 0  # As a process id.
+_ALWAYS_DENIED = ("io_uring_setup", "add_key", "request_key", "keyctl", "bpf", "shmat")
 
 
 def adopt_orphans() -> None:
-    _checked(_libc.prctl(_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0))))
+    """Makes this process the parent of each descendant whose own parent exits."""
+    _turn_on(_PR_SET_CHILD_SUBREAPER)
 
 
 def confine(rules: list[tuple[bytes, str]], *, net: bool) -> None:
-    """Irrevocably, for this process and all that it starts."""
-    architecture, numbers = _ARCHITECTURES[os.uname().machine]
-    calls = dict(zip(_CALL_NAMES.split(), numbers, strict=True))
-    version = _call(_CREATE_RULESET, None, 0, 1)
-    _checked(_libc.prctl(_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0))))
-    _restrict_files(rules, version)
-    _call(calls["capset"], struct.pack("Ii", 0x20080522, 0), bytes(24))  # Root gives up its capabilities.
-    instructions = _filter(architecture, calls, net=net, guards_truncate=version >= 3)
-    program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in instructions))
-    header = struct.pack("HP", len(instructions), ctypes.addressof(program))
-    _checked(_libc.prctl(_SET_SECCOMP, ctypes.c_ulong(2), header))
+    """Confines this process and all that it starts, irrevocably. Each rule is a path and the access to it."""
+    machine = os.uname().machine
+    syscalls = _SYSCALLS_BY_MACHINE[machine]
+    landlock_version = _syscall(_SYS_LANDLOCK_CREATE_RULESET, None, 0, _CREATE_RULESET_VERSION)
+    _turn_on(_PR_SET_NO_NEW_PRIVS)
+    _restrict_files(rules, version=landlock_version)
+    _drop_capabilities(capset=syscalls["capset"])
+    landlock_guards_truncate = landlock_version >= _TRUNCATE_SINCE
+    _install_filter(_seccomp_filter(machine, net=net, allow_truncate=landlock_guards_truncate))
 
 
-def _restrict_files(rules: list[tuple[bytes, str]], version: int) -> None:
-    known = _KNOWN_RIGHTS[min(version, 3)]
-    handled = struct.pack("QQQ", known, 0, _SCOPES) if version >= _SCOPES_VERSION else struct.pack("Q", known)
-    ruleset = _call(_CREATE_RULESET, handled, len(handled), 0)
+def _drop_capabilities(*, capset: int) -> None:
+    """Makes root give up its capabilities."""
+    header = struct.pack("Ii", _LINUX_CAPABILITY_VERSION_3, _THIS_PROCESS)
+    empty_sets = bytes(struct.calcsize("QQQ"))  # Effective, permitted and inheritable, of 64 bits each.
+    _syscall(capset, header, empty_sets)
+
+
+def _restrict_files(rules: list[tuple[bytes, str]], *, version: int) -> None:
+    known_rights = _FIRST_VERSION_RIGHTS
+    if version >= _REFER_SINCE:
+        known_rights |= _REFER
+    if version >= _TRUNCATE_SINCE:
+        known_rights |= _TRUNCATE
+
+    # This is a `struct landlock_ruleset_attr`, which has grown with the versions.
+    if version >= _SCOPES_SINCE:
+        network_rights = 0
+        scopes = _SCOPE_ABSTRACT_UNIX_SOCKET | _SCOPE_SIGNAL  # These stay inside the sandbox.
+        attributes = struct.pack("QQQ", known_rights, network_rights, scopes)
+    else:
+        attributes = struct.pack("Q", known_rights)
+
+    ruleset = _syscall(_SYS_LANDLOCK_CREATE_RULESET, attributes, len(attributes), 0)
     for path, access in rules:
-        try:
-            descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
-        except OSError:
-            continue
-        mode = os.fstat(descriptor).st_mode
-        rights = _RIGHTS[access] & known & (known if stat.S_ISDIR(mode) else _FILE_RIGHTS)
-        if rights and not stat.S_ISLNK(mode):
-            _call(_ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, descriptor), 0)
-        os.close(descriptor)
-    _call(_RESTRICT_SELF, ruleset, 0)
+        _add_rule(ruleset, path, rights=_RIGHTS_BY_ACCESS[access] & known_rights)
+    _syscall(_SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
 
 
-def _filter(architecture: int, calls: dict[str, int], *, net: bool, guards_truncate: bool) -> list[_Instruction]:
-    """A filter cannot see an address, so a program gets `connect` or Unix sockets, never both."""
+def _add_rule(ruleset: int, path: bytes, *, rights: int) -> None:
+    """Allows `rights` on `path` and below, unless it is missing or a link."""
+    try:
+        descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    except OSError:
+        return
+    mode = os.fstat(descriptor).st_mode
+    if not stat.S_ISDIR(mode):
+        rights &= _RIGHTS_OF_A_FILE
+    if rights and not stat.S_ISLNK(mode):
+        path_beneath = struct.pack("=Qi", rights, descriptor)
+        _syscall(_SYS_LANDLOCK_ADD_RULE, ruleset, _RULE_PATH_BENEATH, path_beneath, 0)
+    os.close(descriptor)
+
+
+def _seccomp_filter(machine: str, *, net: bool, allow_truncate: bool) -> list[bytes]:
+    """Returns the instructions of a BPF program that allows every call for which it has no check."""
+    # The numbers of another architecture, or of the x32 ABI, would get past the checks.
+    program = [_load(_ARCHITECTURE), *_deny_unless_equal(_AUDIT_ARCH_BY_MACHINE[machine])]
+    program += [_load(_SYSCALL_NUMBER), *_deny_if_at_least(_X32_SYSCALL_BIT)]
+
+    syscalls = _SYSCALLS_BY_MACHINE[machine]
+    for name, check in _checks_by_syscall(net=net, allow_truncate=allow_truncate).items():
+        program += _if_equal(syscalls[name], then=check)
+    program.append(_allow())
+    return program
+
+
+def _checks_by_syscall(*, net: bool, allow_truncate: bool) -> dict[str, list[bytes]]:
+    """Returns the instructions that decide on each restricted call. Every path through them allows or denies."""
+    load_family = _load(_FIRST_ARGUMENT)
+    load_type = [_load(_SECOND_ARGUMENT), _mask(_SOCK_TYPE_MASK)]
     # A datagram socket could send to an address without connecting.
-    connected_only = [_argument(1), (_AND, 0, 0, 0xF), *_one_of(_STREAM, _SEQPACKET)]
+    allow_connected_types = [*load_type, *_allow_only(_SOCK_STREAM, _SOCK_SEQPACKET)]
+
+    checks = {}
+    # A filter cannot see an address, so a program gets `connect` or Unix sockets, never both.
     if net:
-        rules = {"socket": [_argument(0), *_one_of(_INET, _INET6, _NETLINK)]}
+        checks["socket"] = [load_family, *_allow_only(_AF_INET, _AF_INET6, _AF_NETLINK)]
     else:
-        rules = {"socket": [_argument(0), (_IF_EQUAL, 1, 0, _UNIX), _DENY, *connected_only], "connect": [_DENY]}
-    rules["socketpair"] = connected_only
-    rules["prlimit"] = [_argument(0), *_one_of(0)]
-    for name in ("io_uring_setup", "add_key", "request_key", "keyctl", "bpf", "shmat"):
-        rules[name] = [_DENY]
-    if not guards_truncate:
-        rules["truncate"] = [_DENY]
-
-    program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, architecture), _DENY]
-    program += [(_LOAD, 0, 0, 0), (_IF_AT_LEAST, 0, 1, _X32_CALLS), _DENY]
-    for name, rule in rules.items():
-        program += [(_IF_EQUAL, 0, len(rule), calls[name]), *rule]
-    return [*program, _ALLOW]
+        checks["socket"] = [load_family, *_deny_unless_equal(_AF_UNIX), *allow_connected_types]
+        checks["connect"] = [_deny()]
+    checks["socketpair"] = allow_connected_types
+    checks["prlimit64"] = [_load(_FIRST_ARGUMENT), *_allow_only(_THIS_PROCESS)]
+    for name in _ALWAYS_DENIED:
+        checks[name] = [_deny()]
+    if not allow_truncate:
+        checks["truncate"] = [_deny()]
+    return checks
 
 
-def _argument(index: int) -> _Instruction:
-    return _LOAD, 0, 0, 16 + 8 * index
+def _load(offset: int) -> bytes:
+    """Loads 32 bits of the call's description. The instructions below work on the value that was loaded last."""
+    return _instruction(_BPF_LD_W_ABS, offset)
 
 
-def _one_of(*values: int) -> list[_Instruction]:
-    return [*((_IF_EQUAL, len(values) - index, 0, value) for index, value in enumerate(values)), _DENY, _ALLOW]
+def _mask(bits: int) -> bytes:
+    return _instruction(_BPF_ALU_AND_K, bits)
 
 
-def _call(number: int, *arguments: int | bytes | None) -> int:
-    words = (ctypes.c_long(each) if isinstance(each, int) else each for each in (number, *arguments))
-    return _checked(_libc.syscall(*words))
+def _allow() -> bytes:
+    return _instruction(_BPF_RET_K, _SECCOMP_RET_ALLOW)
+
+
+def _deny() -> bytes:
+    return _instruction(_BPF_RET_K, _SECCOMP_RET_ERRNO | errno.EPERM)
+
+
+def _if_equal(value: int, *, then: list[bytes]) -> list[bytes]:
+    return [_instruction(_BPF_JMP_JEQ_K, value, skip_if_false=len(then)), *then]
+
+
+def _deny_unless_equal(value: int) -> list[bytes]:
+    return [_instruction(_BPF_JMP_JEQ_K, value, skip_if_true=1), _deny()]
+
+
+def _deny_if_at_least(value: int) -> list[bytes]:
+    return [_instruction(_BPF_JMP_JGE_K, value, skip_if_false=1), _deny()]
+
+
+def _allow_only(*values: int) -> list[bytes]:
+    instructions = []
+    for position, value in enumerate(values, start=1):
+        later_comparisons = len(values) - position
+        # A match skips those and the denial.
+        instructions.append(_instruction(_BPF_JMP_JEQ_K, value, skip_if_true=later_comparisons + 1))
+    return [*instructions, _deny(), _allow()]
+
+
+def _instruction(code: int, operand: int, *, skip_if_true: int = 0, skip_if_false: int = 0) -> bytes:
+    """Packs a `struct sock_filter`."""
+    return struct.pack("HBBI", code, skip_if_true, skip_if_false, operand)
+
+
+def _install_filter(instructions: list[bytes]) -> None:
+    buffer = ctypes.create_string_buffer(b"".join(instructions))
+    sock_fprog = struct.pack("HP", len(instructions), ctypes.addressof(buffer))
+    _checked(_libc.prctl(_PR_SET_SECCOMP, ctypes.c_ulong(_SECCOMP_MODE_FILTER), sock_fprog))
+
+
+def _turn_on(prctl_option: int) -> None:
+    on = ctypes.c_ulong(1)
+    unused = ctypes.c_ulong(0)
+    _checked(_libc.prctl(prctl_option, on, unused, unused, unused))
+
+
+def _syscall(number: int, *arguments: int | bytes | None) -> int:
+    c_arguments: list[object] = []
+    for argument in arguments:
+        if isinstance(argument, int):
+            c_arguments.append(ctypes.c_long(argument))
+        else:
+            c_arguments.append(argument)
+    return _checked(_libc.syscall(ctypes.c_long(number), *c_arguments))
 
 
 def _checked(result: int) -> int:
     if result < 0:
-        raise OSError(ctypes.get_errno(), f"the kernel refused to confine it: {os.strerror(ctypes.get_errno())}")
+        error_number = ctypes.get_errno()
+        raise OSError(error_number, f"the kernel refused to confine it: {os.strerror(error_number)}")
     return result
