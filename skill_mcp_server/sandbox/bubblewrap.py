@@ -1,4 +1,4 @@
-"""Linux namespaces: code sees a file system of just what it may use, and no other process."""
+"""Confines code with Linux namespaces: it sees a file system of just what it may use, and no other process."""
 
 import os
 import subprocess
@@ -10,13 +10,15 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.machine import search_path
 from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.programs import find_program
-from skill_mcp_server.sandbox.policy import Access, Enforcement, Policy, access_in, folders_to_pin
+from skill_mcp_server.sandbox.policy import Access, Enforcement, Layer, Policy, access_in, folders_to_pin
 from skill_mcp_server.sandbox.system import system_links
 
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--as-pid-1", "--new-session", "--die-with-parent")
 
 
 class Bubblewrap:
+    """Runs the launcher inside `bwrap`."""
+
     name = "bubblewrap"
     gaps = "With the network granted, code also reaches this machine's own ports and abstract sockets."
     programs: tuple[Path, ...] = ()
@@ -25,55 +27,87 @@ class Bubblewrap:
         program = find_program("bwrap", search_path())
         if program is None:
             raise Error("it is not installed (the package is called bubblewrap)")
-        layers = policy.layers()
-        mounts = ["--proc", "/proc", "--dev", "/dev", *_shared_memory(program, policy)]
-        # Memory limits do not count a tmpfs, so all but /dev/shm end up read-only.
-        sealed = ["/dev", "/"]
-        if access_in(layers, "/tmp") == "hidden":
-            mounts += ["--bind", str(policy.tmp), "/tmp"]
-            for scaffold in _scaffolds(policy.tmp, layers):
-                mounts += ["--tmpfs", scaffold]
-                sealed.append(scaffold)
-        for path, access in _mounts(layers):
-            if access != "hidden":
-                mounts += ["--bind" if access == "write" else "--ro-bind", path, path]
-            elif os.path.isdir(path):
-                mounts += ["--tmpfs", path]
-                sealed.append(path)
-            else:
-                mounts += ["--ro-bind", os.devnull, path]
-        for link, target in system_links():
-            if access_in(layers, link) == "hidden":
-                mounts += ["--symlink", target, link]
-        mounts += [word for path in sealed if access_in(layers, path) == "hidden" for word in ("--remount-ro", path)]
-        network = ["--share-net"] if policy.net else []
-        return Enforcement([program, *_ISOLATION, *network, *mounts, "--"], {})
+        command = [program, *_ISOLATION]
+        if policy.net:
+            command.append("--share-net")
+        command += ["--proc", "/proc", "--dev", "/dev"]
+        command += _shared_memory_options(program, policy)
+        command += _file_system_options(policy)
+        command.append("--")
+        return Enforcement(wrapper=command, launcher={})
 
 
-def _scaffolds(tmp: Path, layers: list[tuple[str, Access]]) -> set[str]:
-    """Mount points below /tmp get a tmpfs to stand in, so that none is reached through a link that code left there."""
-    tops = {Path(path).parts[2] for path, _ in layers if path != "/tmp" and inside(path, "/tmp")}
-    for top in tops:
-        if (tmp / top).is_symlink():
-            (tmp / top).unlink()
-    return {f"/tmp/{top}" for top in tops if os.path.isdir(f"/tmp/{top}")}
+def _file_system_options(policy: Policy) -> list[str]:
+    """Returns the options that build the file system. Their order matters, since a mount covers earlier ones."""
+    layers = policy.layers()
+    options = []
+    tmpfs_mounts = ["/dev", "/"]
+
+    if access_in(layers, "/tmp") == "hidden":
+        options += ["--bind", str(policy.tmp), "/tmp"]
+        for folder in _prepare_mount_points_in_tmp(policy.tmp, layers):
+            options += ["--tmpfs", folder]
+            tmpfs_mounts.append(folder)
+
+    for path, access in _with_pinned_folders(layers):
+        if access == "write":
+            options += ["--bind", path, path]
+        elif access == "read":
+            options += ["--ro-bind", path, path]
+        elif os.path.isdir(path):  # A hidden folder looks empty,
+            options += ["--tmpfs", path]
+            tmpfs_mounts.append(path)
+        else:  # and a hidden file is covered by the null device.
+            options += ["--ro-bind", os.devnull, path]
+
+    for link, target in system_links():
+        if access_in(layers, link) == "hidden":
+            options += ["--symlink", target, link]
+
+    # Memory limits do not count a tmpfs, so all but /dev/shm end up read-only.
+    for path in tmpfs_mounts:
+        if access_in(layers, path) == "hidden":
+            options += ["--remount-ro", path]
+    return options
 
 
-def _mounts(layers: list[tuple[str, Access]]) -> list[tuple[str, Access]]:
-    """Adds the folders that must stay in place: a mount point cannot be renamed."""
-    mounts: dict[str, Access] = dict.fromkeys(folders_to_pin(layers), "write")
-    mounts.update(layers)
-    return sorted(mounts.items(), key=lambda mount: len(mount[0]))
+def _prepare_mount_points_in_tmp(own_tmp: Path, layers: list[Layer]) -> list[str]:
+    """Returns the folders at the top of /tmp that hold a layer, and deletes links of those names from `own_tmp`.
+
+    Each gets a tmpfs, so that no mount point is reached through a link that code left there.
+    """
+    names = set()
+    for layer in layers:
+        if layer.path != "/tmp" and inside(layer.path, "/tmp"):
+            _root, _tmp, name, *_ = Path(layer.path).parts
+            names.add(name)
+
+    folders = []
+    for name in names:
+        if (own_tmp / name).is_symlink():
+            (own_tmp / name).unlink()
+        if os.path.isdir(f"/tmp/{name}"):
+            folders.append(f"/tmp/{name}")
+    return folders
 
 
-def _shared_memory(program: str, policy: Policy) -> list[str]:
-    """Where the size of a tmpfs cannot be limited, /dev/shm is on disk, so that it cannot fill the memory."""
+def _with_pinned_folders(layers: list[Layer]) -> list[Layer]:
+    """Adds a layer for each folder that must stay in place, because a mount point cannot be renamed."""
+    access_by_path: dict[str, Access] = dict.fromkeys(folders_to_pin(layers), "write")
+    access_by_path.update(layers)
+    outermost_first = sorted(access_by_path, key=len)
+    return [Layer(path, access_by_path[path]) for path in outermost_first]
+
+
+def _shared_memory_options(program: str, policy: Policy) -> list[str]:
     if _can_limit_tmpfs(program):
         return ["--size", str(limits.FILE_BYTES), "--tmpfs", "/dev/shm"]
+    # On disk, it cannot fill the memory.
     return ["--bind", str(policy.tmp), "/dev/shm"]
 
 
 @cache
 def _can_limit_tmpfs(program: str) -> bool:
-    """bubblewrap has `--size` from version 0.7, and Ubuntu 22.04 has 0.6."""
-    return b"--size" in subprocess.run([program, "--help"], input=b"", capture_output=True, check=False).stdout
+    # bubblewrap has `--size` from version 0.7, and Ubuntu 22.04 has 0.6.
+    usage = subprocess.run([program, "--help"], input=b"", capture_output=True, check=False).stdout
+    return b"--size" in usage

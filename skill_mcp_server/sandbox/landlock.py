@@ -1,23 +1,36 @@
-"""Landlock and seccomp, set by the launcher itself. They work where namespaces are forbidden, as in a container."""
+"""Confines code with Landlock and seccomp, which work where namespaces are forbidden, as in a container."""
 
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from skill_mcp_server.core.machine import search_path
 from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.programs import find_program
 from skill_mcp_server.sandbox.policy import Enforcement, Policy
 
-_ALWAYS = (
-    *((f"/dev/{name}", "write") for name in ("null", "zero", "full")),
-    *((f"/dev/{name}", "read") for name in ("random", "urandom")),
-    ("/dev/shm", "shared-memory"),
+
+class _Rule(NamedTuple):
+    path: str
+    access: str
+    """The name of a set of rights in `inside/kernel.py`."""
+
+
+_DEVICE_RULES = (
+    _Rule("/dev/null", "write"),
+    _Rule("/dev/zero", "write"),
+    _Rule("/dev/full", "write"),
+    _Rule("/dev/random", "read"),
+    _Rule("/dev/urandom", "read"),
+    _Rule("/dev/shm", "shared-memory"),
 )
 
 
 class Landlock:
+    """Turns a policy into the rules that the launcher itself gives to the kernel."""
+
     name = "landlock"
     gaps = (
         "It cannot make part of a writable folder read-only: inside one, code can change sources, a host's MCP config "
@@ -27,28 +40,46 @@ class Landlock:
 
     def enforce(self, policy: Policy) -> Enforcement:
         layers = policy.layers()
-        hidden = [path for path, access in layers if access == "hidden"]
-        rules = [rule for path, access in layers if access != "hidden" for rule in _around(path, access, hidden)]
-        rules += [(path, "read") for path in (_own_and_system_status() if policy.multi_tenant else ["/proc"])]
-        office = find_program("soffice", search_path()) is not None
-        rules += [*_ALWAYS, ("/tmp", "make-sockets")] if office else _ALWAYS
-        encoded = [(os.fsencode(path), access) for path, access in rules]
-        return Enforcement([], {"landlock": encoded, "net": policy.net, "office_sockets": office})
+        hidden = [layer.path for layer in layers if layer.access == "hidden"]
+        rules: list[_Rule] = []
+        for layer in layers:
+            if layer.access != "hidden":
+                rules += _allow_all_but_hidden(layer.path, layer.access, hidden=hidden)
+        rules += _proc_rules(multi_tenant=policy.multi_tenant)
+        rules += _DEVICE_RULES
+
+        has_libreoffice = find_program("soffice", search_path()) is not None
+        if has_libreoffice:  # `inside/office.py` says why.
+            rules.append(_Rule("/tmp", "make-sockets"))
+
+        # They reach the launcher through `marshal`, which takes only plain tuples.
+        encoded = [(os.fsencode(rule.path), rule.access) for rule in rules]
+        launcher = {"landlock": encoded, "net": policy.net, "office_sockets": has_libreoffice}
+        return Enforcement(wrapper=[], launcher=launcher)
 
 
-def _own_and_system_status() -> list[str]:
-    """Another caller's command line holds their arguments. The dot makes `self` the folder, not the link."""
-    return ["/proc/self/.", *(f"/proc/{name}" for name in os.listdir("/proc") if not name.isdigit())]
+def _proc_rules(*, multi_tenant: bool) -> list[_Rule]:
+    if not multi_tenant:
+        return [_Rule("/proc", "read")]
+    # Other processes are left out, because another caller's command line holds their arguments.
+    rules = [_Rule("/proc/self/.", "read")]  # The dot makes `self` the folder, not the link.
+    for name in os.listdir("/proc"):
+        if not name.isdigit():
+            rules.append(_Rule(f"/proc/{name}", "read"))
+    return rules
 
 
-def _around(path: str, access: str, hidden: list[str]) -> Iterator[tuple[str, str]]:
-    """Landlock can only allow, so a hidden file is left out by allowing everything beside it."""
-    within = [each for each in hidden if inside(each, path)]
-    if not within:
-        yield path, access
-    elif path not in within:
-        yield path, "list"
-        with suppress(OSError):
-            for name in os.listdir(path):
-                if not os.path.islink(entry := os.path.join(path, name)):
-                    yield from _around(entry, access, within)
+def _allow_all_but_hidden(path: str, access: str, *, hidden: list[str]) -> Iterator[_Rule]:
+    """Yields the rules for `path`. Landlock can only allow, so a hidden file is left out by allowing all beside it."""
+    hidden_inside = [hidden_path for hidden_path in hidden if inside(hidden_path, path)]
+    if not hidden_inside:
+        yield _Rule(path, access)
+        return
+    if path in hidden_inside:
+        return
+    yield _Rule(path, "list")
+    with suppress(OSError):
+        for name in os.listdir(path):
+            entry = os.path.join(path, name)
+            if not os.path.islink(entry):
+                yield from _allow_all_but_hidden(entry, access, hidden=hidden_inside)

@@ -1,6 +1,15 @@
 """Starts one command within its limits, and ends its whole process tree when it exits or the server lets go.
 
-The server holds the other end of the lifeline pipe. A timeout, a cancel and the server's death all close it.
+Its two arguments are file descriptors: of the spec, and of the lifeline pipe. The server holds the other end of the
+lifeline. A timeout, a cancel and the server's death all close it.
+
+The spec is a marshalled dict with `argv`, `env`, `cwd` and the limits `file_bytes`, `process_bytes` and `processes`.
+A sandbox can add:
+
+- `wrapper`: a command to put before `argv`;
+- `landlock` and `net`: what `kernel.confine` takes;
+- `office_sockets`: whether to clean up after LibreOffice;
+- `shared_tmp`: what `shared_tmp.record_new_entries` takes.
 """
 
 import _thread
@@ -16,7 +25,15 @@ TYPE_CHECKING = False  # Importing `typing` would add a third to the time that t
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
+# These two follow a shell's conventions. The signal's number is added to the second.
 CANNOT_START = 127
+_KILLED_BY_SIGNAL = 128
+
+_STDIN = 0
+_STDOUT = 1
+_STDERR = 2
+_EVERY_PROCESS = -1  # As a process id.
+_LINKS_OF_AN_EMPTY_FOLDER = 2
 
 
 def main() -> "NoReturn":
@@ -24,65 +41,143 @@ def main() -> "NoReturn":
     with open(spec_descriptor, "rb") as file:
         spec = marshal.loads(file.read())
     os.set_inheritable(lifeline, False)
+
     # The first process of a PID namespace adopts orphans anyway, and takes them all along when it exits.
-    first_process = os.getpid() == 1
-    if sys.platform == "linux" and not first_process:
-        from .kernel import adopt_orphans
+    is_init = os.getpid() == 1
+    if sys.platform == "linux" and not is_init:
+        # Only Linux has this, and a run under bubblewrap is spared the import of ctypes.
+        from .kernel import adopt_orphans  # noqa: PLC0415
 
         adopt_orphans()
+
     child = os.fork()
     if child == 0:
         _become_command(spec)
-    # Pipes must close when the command closes them, not when this process does.
-    nothing = os.open(os.devnull, os.O_RDWR)
-    for descriptor in (0, 1):
-        os.dup2(nothing, descriptor)
-    _thread.start_new_thread(_obey, (lifeline, child, first_process))
+    _let_go_of_pipes()
+    _thread.start_new_thread(_watch_lifeline, (lifeline,), {"child": child, "is_init": is_init})
     if spec.get("office_sockets"):
-        from .office import sweep_sockets
+        # Every run pays for the launcher's imports, and few need this one.
+        from .office import sweep_sockets  # noqa: PLC0415
 
         _thread.start_new_thread(sweep_sockets, ())
 
-    pid = status = 0
-    while pid != child:
-        pid, status = os.wait()
-    _kill(-child)
-    if sys.platform == "linux" and not first_process:
+    exit_code = _wait_for(child)
+    _send_signal(_group_of(child), signal.SIGKILL)
+    if sys.platform == "linux" and not is_init:
         _kill_adopted()
     if "shared_tmp" in spec:
-        _record_shared_tmp(*spec["shared_tmp"])
-    code = os.waitstatus_to_exitcode(status)
-    os._exit(code if code >= 0 else 128 - code)
+        folder, record, others = spec["shared_tmp"]
+        _record_shared_tmp(folder=folder, record=record, others=others)
+    os._exit(exit_code)
 
 
 def _become_command(spec: "dict[str, Any]") -> "NoReturn":
+    """Limits and confines this process, and replaces it with the command."""
     try:
         os.setsid()
         os.chdir(spec["cwd"])
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and that would be inherited.
             signal.signal(number, signal.SIG_DFL)
-        _limit(resource.RLIMIT_CORE, 0)
-        _limit(resource.RLIMIT_FSIZE, spec["file_bytes"])
-        if sys.platform == "linux":
-            # RLIMIT_AS would break Node, which reserves far more than it uses.
-            _limit(resource.RLIMIT_DATA, spec["process_bytes"])
-            _limit(resource.RLIMIT_NPROC, _own_threads() + spec["processes"])
+        _set_limits(spec)
         if "landlock" in spec:
-            if sys.platform == "linux":
-                from .kernel import confine
-
-                confine(spec["landlock"], net=spec["net"])
-            else:
-                raise OSError("only Linux has Landlock")
+            _apply_landlock(spec)
         argv = [*spec.get("wrapper", ()), *spec["argv"]]
         os.execve(argv[0], argv, spec["env"])
     except BaseException as error:
-        os.write(2, f"{os.fsdecode(spec['argv'][0])} could not be started: {error}\n".encode(errors="replace"))
+        program = os.fsdecode(spec["argv"][0])
+        os.write(_STDERR, f"{program} could not be started: {error}\n".encode(errors="replace"))
     os._exit(CANNOT_START)
 
 
-def _record_shared_tmp(folder: str, record: str, others: list[str]) -> None:
-    from .shared_tmp import record_new_entries
+def _set_limits(spec: "dict[str, Any]") -> None:
+    _set_limit(resource.RLIMIT_CORE, 0)
+    _set_limit(resource.RLIMIT_FSIZE, spec["file_bytes"])
+    if sys.platform == "linux":
+        # RLIMIT_AS would break Node, which reserves far more than it uses.
+        _set_limit(resource.RLIMIT_DATA, spec["process_bytes"])
+        # RLIMIT_NPROC counts every thread of the user's, not just those of this tree.
+        _set_limit(resource.RLIMIT_NPROC, _count_threads_of_user() + spec["processes"])
+
+
+def _set_limit(kind: int, value: int) -> None:
+    _, hard_limit = resource.getrlimit(kind)
+    if hard_limit != resource.RLIM_INFINITY:
+        value = min(value, hard_limit)
+    resource.setrlimit(kind, (value, value))
+
+
+def _count_threads_of_user() -> int:
+    total = 0
+    for pid in _all_pids():
+        try:
+            status = os.stat(f"/proc/{pid}/task")
+        except OSError:
+            continue
+        if status.st_uid == os.getuid():
+            # Each thread has a folder in there, which adds one link.
+            total += status.st_nlink - _LINKS_OF_AN_EMPTY_FOLDER
+    return total
+
+
+def _apply_landlock(spec: "dict[str, Any]") -> None:
+    if sys.platform == "linux":
+        # Only Linux has this, and a run under bubblewrap is spared the import of ctypes.
+        from .kernel import confine  # noqa: PLC0415
+
+        confine(spec["landlock"], net=spec["net"])
+    else:
+        raise OSError("only Linux has Landlock")
+
+
+def _let_go_of_pipes() -> None:
+    # Pipes must close when the command closes them, not when this process does.
+    null_device = os.open(os.devnull, os.O_RDWR)
+    os.dup2(null_device, _STDIN)
+    os.dup2(null_device, _STDOUT)
+
+
+def _watch_lifeline(lifeline: int, *, child: int, is_init: bool) -> None:
+    """Passes each byte from the server on to the tree as a signal, and kills the command when the pipe closes."""
+    if is_init:
+        tree = _EVERY_PROCESS  # In its own PID namespace, there are no others.
+    else:
+        tree = _group_of(child)
+    while byte := os.read(lifeline, 1):
+        _send_signal(tree, ord(byte))
+    _send_signal(child, signal.SIGKILL)
+
+
+def _wait_for(child: int) -> int:
+    """Returns the exit code of `child` once it has ended, and reaps adopted orphans meanwhile."""
+    while True:
+        pid, status = os.wait()
+        if pid == child:
+            break
+    if os.WIFSIGNALED(status):
+        return _KILLED_BY_SIGNAL + os.WTERMSIG(status)
+    return os.WEXITSTATUS(status)
+
+
+def _kill_adopted() -> None:
+    """Kills this process's children. Each one that dies hands its own children over, until there are none."""
+    try:
+        while True:
+            reaped_pid, _ = os.waitpid(_EVERY_PROCESS, os.WNOHANG)
+            if reaped_pid:
+                continue
+            children = [pid for pid in _all_pids() if _parent_of(pid) == os.getpid()]
+            for pid in children:
+                _send_signal(_group_of(pid), signal.SIGKILL)
+                _send_signal(pid, signal.SIGKILL)
+            for pid in children:
+                os.waitpid(pid, 0)
+    except ChildProcessError:  # No child is left.
+        return
+
+
+def _record_shared_tmp(*, folder: str, record: str, others: list[str]) -> None:
+    # Every run pays for the launcher's imports, and only macOS needs this one.
+    from .shared_tmp import record_new_entries  # noqa: PLC0415
 
     try:
         record_new_entries(folder, record, others)
@@ -90,59 +185,27 @@ def _record_shared_tmp(folder: str, record: str, others: list[str]) -> None:
         return
 
 
-def _limit(kind: int, value: int) -> None:
-    _, ceiling = resource.getrlimit(kind)
-    value = value if ceiling == resource.RLIM_INFINITY else min(value, ceiling)
-    resource.setrlimit(kind, (value, value))
-
-
-def _own_threads() -> int:
-    """RLIMIT_NPROC counts every thread of the user's, not just those of this tree."""
-    total = 0
-    for pid in _pids():
-        try:
-            status = os.stat(f"/proc/{pid}/task")
-        except OSError:
-            continue
-        total += status.st_nlink - 2 if status.st_uid == os.getuid() else 0
-    return total
-
-
-def _obey(lifeline: int, child: int, first_process: bool) -> None:
-    """Each byte is a signal to pass on to the tree."""
-    while order := os.read(lifeline, 1):
-        _kill(-1 if first_process else -child, order[0])
-    _kill(child)
-
-
-def _kill_adopted() -> None:
-    """Each one that dies hands its own children over, until there are none."""
-    try:
-        while True:
-            if os.waitpid(-1, os.WNOHANG)[0] == 0:
-                children = [pid for pid in _pids() if _parent_of(pid) == os.getpid()]
-                for pid in children:
-                    _kill(-pid)
-                    _kill(pid)
-                for pid in children:
-                    os.waitpid(pid, 0)
-    except ChildProcessError:
-        return
-
-
-def _pids() -> list[int]:
+def _all_pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
 def _parent_of(pid: int) -> int | None:
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
-            return int(file.read().rpartition(b")")[2].split()[1])
-    except (OSError, IndexError):
+            # The line is "pid (name) state parent ...", and the name can hold any character.
+            _, _, after_name = file.read().rpartition(b")")
+        _state, parent, *_ = after_name.split()
+    except (OSError, ValueError):
         return None
+    return int(parent)
 
 
-def _kill(pid: int, number: int = signal.SIGKILL) -> None:
+def _group_of(leader: int) -> int:
+    """Returns the id by which `kill` reaches the whole process group of `leader`."""
+    return -leader
+
+
+def _send_signal(pid: int, number: int) -> None:
     try:
         os.kill(pid, number)
     except OSError:
