@@ -1,39 +1,37 @@
-"""Which tools there are: those that are listed within the budget, and the one that a name means."""
+"""Knows which tools there are: those that are listed within the budget, and the one that a name means."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from anyio.to_thread import run_sync
 
 from skill_mcp_server.catalog.snapshot import Snapshot
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import Error, UnknownSkillError, UnknownToolError
 from skill_mcp_server.core.names import SKILL_PREFIX, UPSTREAM_PREFIX, suggestion, tool_name
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.core.text import encodable, quote, shorten
-from skill_mcp_server.results.result import Result
+from skill_mcp_server.execution.chosen_sandbox import ChosenSandbox
+from skill_mcp_server.permissions.grants import Grants
 from skill_mcp_server.router.call import Call, Effect, Tool
 from skill_mcp_server.router.schema_profiles import adapted
 from skill_mcp_server.tools import searching
 from skill_mcp_server.tools.delegating import DelegationTools
-from skill_mcp_server.tools.feedback import FeedbackTools
-from skill_mcp_server.tools.instructions import instructions
-from skill_mcp_server.tools.jobs import JobTools
 from skill_mcp_server.tools.loading import LoadTools
-from skill_mcp_server.tools.running import RunTools
-from skill_mcp_server.tools.services import Services
-from skill_mcp_server.tools.upstreams import UpstreamTools, describe_clash
+from skill_mcp_server.tools.upstreams import UpstreamTools
 from skill_mcp_server.tools.workflows import WorkflowTools
-from skill_mcp_server.tools.workspace import WorkspaceTools
-from skill_mcp_server.upstream.gateway import UpstreamTool
+from skill_mcp_server.upstream.gateway import Gateway, UpstreamTool
 
 OPTIONAL_TOOLS = {"delegate_skill": "--model", "call_mcp_tool": "--upstream", "report_skill_outcome": "--feedback"}
-# The specification's own limit. Some skills run to many times that, and would flood every conversation.
+"""The fixed tools that exist only with a flag, and that flag."""
+
+# This is the specification's own limit. Some skills run to many times that, and would flood every conversation.
 _DESCRIPTION_CHARS = 1024
 
 
 class Offer(NamedTuple):
-    """All that the list of tools depends on, at one moment."""
+    """Holds all that the list of tools depends on, at one moment."""
 
     snapshot: Snapshot
     upstream: dict[str, UpstreamTool]
@@ -41,128 +39,140 @@ class Offer(NamedTuple):
     """Some skill can reach the network, a model or an upstream."""
 
 
+@dataclass(frozen=True, kw_only=True)
 class Toolbox:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._settings = settings = services.settings
-        self._loading, self._workflows, self._upstreams = (
-            LoadTools(services),
-            WorkflowTools(services),
-            UpstreamTools(services),
-        )
-        self._delegating: DelegationTools | None = None
-        self.fixed: dict[str, Tool] = {}
-        tools = [*searching.SearchTools(services).tools(), *self._loading.tools()]
-        if not settings.read_only:
-            for family in (RunTools(services), self._workflows, WorkspaceTools(services), JobTools(services)):
-                tools += family.tools()
-            if services.delegator:
-                self._delegating = DelegationTools(
-                    services, services.delegator, self._loading, fixed=self.fixed, run_workflow=self._workflows.run
-                )
-                tools += self._delegating.tools()
-            if settings.upstream:
-                tools += self._upstreams.tools()
-            if settings.feedback:
-                tools += FeedbackTools(services).tools()
-        self.fixed.update((tool.name, tool) for tool in tools)
+    """Puts the fixed tools, a tool for each skill, and the upstreams' tools under one set of names."""
+
+    settings: Settings
+    fixed: Mapping[str, Tool]
+    gateway: Gateway
+    grants: Grants
+    sandbox: ChosenSandbox
+    loading: LoadTools
+    workflows: WorkflowTools
+    delegation: DelegationTools | None
+    upstreams: UpstreamTools
 
     async def resolve(self, call: Call) -> Tool:
+        """Returns the tool that the call names, whether or not it is listed."""
         if tool := self.fixed.get(call.name):
             return tool
-        if call.name.startswith(UPSTREAM_PREFIX) and (upstream := await self._upstreams.by_full_name(call.name)):
-            return self._upstreams.tool_for(upstream)
-        if not call.name.startswith(SKILL_PREFIX) and (upstream := await self._upstream_for_bare_name(call)):
-            return self._upstreams.tool_for(upstream)
+        if upstream := await self._upstream_tool(call):
+            return self.upstreams.tool_for(upstream)
         try:
-            return self._skill_tool(call.snapshot.find(call.name, near=call.calling_skill), calling=call.calling_skill)
+            skill = call.snapshot.find(call.name, near=call.calling_skill)
         except UnknownSkillError:
-            raise UnknownToolError(await run_sync(self._unknown, call)) from None
+            raise UnknownToolError(await run_sync(self._describe_unknown, call)) from None
+        return self._skill_tool(skill, calling_skill=call.calling_skill)
 
-    def offer(self) -> Offer:
-        services, settings = self._services, self._settings
-        reaches_out = settings.sandbox == "none" or bool(settings.model) or services.grants.any_reaches_out()
-        return Offer(services.catalog.snapshot, services.gateway.tools, reaches_out)
+    def offer(self, snapshot: Snapshot) -> Offer:
+        reaches_out = self.settings.sandbox == "none" or bool(self.settings.model) or self.grants.any_reaches_out()
+        return Offer(snapshot=snapshot, upstream=self.gateway.tools, code_reaches_out=reaches_out)
 
     def definitions(self, offer: Offer) -> list[Json]:
-        """As MCP lists them. The first time, this blocks until the sandbox has proved itself."""
-        snapshot, upstream, reaches_out = offer
-        settings, skills = self._settings, snapshot.for_models
-        fixed = {
-            name: tool
-            for name, tool in self.fixed.items()
-            if name != "run_skill_code" or self._services.runs_model_code()
-        }
-        if settings.max_tools is not None and len(fixed) + len(skills) + len(upstream) > settings.max_tools:
-            description = searching.describe_search(skills.values(), upstream.values())
+        """Returns the tools as MCP lists them. The first time, this blocks until the sandbox has been probed."""
+        fixed = dict(self.fixed)
+        if not self.sandbox.runs_model_code():
+            fixed.pop("run_skill_code", None)
+        skills = list(offer.snapshot.for_models.values())
+        upstream = list(offer.upstream.values())
+
+        budget = self.settings.max_tools
+        if budget is not None and len(fixed) + len(skills) + len(upstream) > budget:
+            description = searching.describe_search(skills, upstream)
             fixed[searching.NAME] = replace(fixed[searching.NAME], description=description)
-            pinned = {skill.id for name in settings.pin if (skill := snapshot.lookup(name))}
-            skills = {skill_id: skills[skill_id] for skill_id in sorted(pinned & skills.keys())}
-            upstream = {name: tool for name, tool in upstream.items() if name in settings.pin}
-        tools = [
-            *fixed.values(),
-            *map(self._skill_tool, skills.values()),
-            *map(self._upstreams.tool_for, upstream.values()),
-        ]
-        return [_definition(tool, settings.schema_profile, code_reaches_out=reaches_out) for tool in tools]
+            pinned_ids = self._pinned_ids(offer.snapshot)
+            skills = [skill for skill in skills if skill.id in pinned_ids]
+            upstream = [tool for tool in upstream if tool.name in self.settings.pin]
 
-    def instructions(self, snapshot: Snapshot) -> str:
-        return instructions(snapshot.for_models.values(), runs_code=not self._settings.read_only)
+        tools = list(fixed.values())
+        tools += [self._skill_tool(skill) for skill in skills]
+        tools += [self.upstreams.tool_for(tool) for tool in upstream]
+        return [self._definition(tool, code_reaches_out=offer.code_reaches_out) for tool in tools]
 
-    async def _upstream_for_bare_name(self, call: Call) -> UpstreamTool | None:
-        skill = call.snapshot.lookup(call.name, near=call.calling_skill)
-        skill = skill if skill and skill.meta.model_invocable else None
-        if skill and self._settings.on_conflict == "skills_first":
+    def clashes(self, snapshot: Snapshot) -> Iterator[str]:
+        """Yields a sentence for each bare name that means both a skill and an upstream's tool."""
+        for tool in self.gateway.tools.values():
+            skill = snapshot.lookup(tool.bare_name)
+            if skill and skill.meta.model_invocable:
+                yield _describe_clash(skill, tool)
+
+    def _pinned_ids(self, snapshot: Snapshot) -> set[str]:
+        skills = [snapshot.lookup(name) for name in self.settings.pin]
+        return {skill.id for skill in skills if skill}
+
+    async def _upstream_tool(self, call: Call) -> UpstreamTool | None:
+        if call.name.startswith(SKILL_PREFIX):
             return None
-        upstream = await self._upstreams.by_bare_name(call.name)
-        if skill and upstream and self._settings.on_conflict == "error":
-            raise Error(f"{describe_clash(skill, upstream)} Call one of those two.")
-        return upstream
+        if call.name.startswith(UPSTREAM_PREFIX) and (tool := await self.upstreams.by_full_name(call.name)):
+            return tool
 
-    def _skill_tool(self, skill: Skill, *, calling: Skill | None = None) -> Tool:
-        meta = skill.meta
-        is_step = calling is not None and calling.meta.kind == "workflow"
-        act: Callable[[Call, Skill, Json], Awaitable[Result]] = self._loading.load
-        if meta.kind == "workflow" and not self._settings.read_only:
-            act = self._workflows.run
-        elif self._delegating and (meta.fork or (is_step and meta.kind == "prompt")):
-            act = self._delegating.delegate
-        loads = act == self._loading.load
-        return Tool(
-            tool_name(skill.id),
-            shorten(meta.description, _DESCRIPTION_CHARS),
-            skill.parameters,
-            lambda call: act(call, skill, call.arguments),
-            effect=Effect.READS if loads else Effect.RUNS_CODE,
-            slow=not loads,
+        # The name has no prefix, so it may mean a skill as well.
+        skill = call.snapshot.lookup(call.name, near=call.calling_skill)
+        if skill is None or not skill.meta.model_invocable:
+            return await self.upstreams.by_bare_name(call.name)
+        if self.settings.on_conflict == "skills_first":
+            return None
+        tool = await self.upstreams.by_bare_name(call.name)
+        if tool and self.settings.on_conflict == "error":
+            raise Error(f"{_describe_clash(skill, tool)} Call one of those two.")
+        return tool
+
+    def _skill_tool(self, skill: Skill, *, calling_skill: Skill | None = None) -> Tool:
+        """Returns `skill_<id>`, which runs a workflow, delegates a skill that asks for that, and loads any other."""
+        tool = Tool(
+            name=tool_name(skill.id),
+            description=shorten(skill.meta.description, _DESCRIPTION_CHARS),
+            schema=skill.parameters,
+            handler=lambda call: self.loading.load(call, skill, call.arguments),
+            effect=Effect.READS,
             route="skill",
             skill=skill,
         )
+        if skill.meta.kind == "workflow" and not self.settings.read_only:
+            run = self.workflows.run
+        elif self.delegation and _is_delegated(skill, calling_skill):
+            run = self.delegation.delegate
+        else:
+            return tool
+        return replace(tool, handler=lambda call: run(call, skill, call.arguments), effect=Effect.RUNS_CODE, slow=True)
 
-    def _unknown(self, call: Call) -> str:
+    def _describe_unknown(self, call: Call) -> str:
         skills = call.snapshot.for_models
         if call.name.startswith(SKILL_PREFIX):
             hint = suggestion(call.name.removeprefix(SKILL_PREFIX), skills)
         else:
-            hint = suggestion(call.name, [*self.fixed, *self._services.gateway.tools, *map(tool_name, skills)])
-        if self._settings.read_only:
+            hint = suggestion(call.name, [*self.fixed, *self.gateway.tools, *map(tool_name, skills)])
+        if self.settings.read_only:
             hint += " The server is --read-only, and runs nothing."
         elif call.name in OPTIONAL_TOOLS:
             hint = f" It needs the server to be started with {OPTIONAL_TOOLS[call.name]}."
-        hint += "".join(
-            f" The upstream {name} is down: {why}." for name, why in self._services.gateway.failures().items()
-        )
+        for name, cause in self.gateway.failures().items():
+            hint += f" The upstream {name} is down: {cause}."
         return f"No tool {quote(call.name)}.{hint or ' Find a skill with search_skills.'}"
 
+    def _definition(self, tool: Tool, *, code_reaches_out: bool) -> Json:
+        profile = self.settings.schema_profile
+        schema = adapted(tool.schema, profile) if profile else tool.schema
+        definition: Json = {"name": tool.name, "description": encodable(tool.description), "inputSchema": schema}
+        if annotations := _annotations(tool, code_reaches_out=code_reaches_out):
+            definition["annotations"] = annotations
+        if tool.always_load:
+            definition["_meta"] = {"anthropic/alwaysLoad": True}
+        return definition
 
-def _definition(tool: Tool, profile: str | None, *, code_reaches_out: bool) -> Json:
-    schema = adapted(tool.schema, profile) if profile else tool.schema
-    definition: Json = {"name": tool.name, "description": encodable(tool.description), "inputSchema": schema}
-    if annotations := _annotations(tool, code_reaches_out=code_reaches_out):
-        definition["annotations"] = annotations
-    if tool.always_load:
-        definition["_meta"] = {"anthropic/alwaysLoad": True}
-    return definition
+
+def _is_delegated(skill: Skill, calling_skill: Skill | None) -> bool:
+    """A prompt that is a workflow's step has no other model to answer it."""
+    is_step = calling_skill is not None and calling_skill.meta.kind == "workflow"
+    return skill.meta.fork or (is_step and skill.meta.kind == "prompt")
+
+
+def _describe_clash(skill: Skill, tool: UpstreamTool) -> str:
+    return (
+        f"The name {tool.bare_name} means both {tool_name(skill.id)} ({shorten(skill.meta.description, 150)}) "
+        f"and {tool.name} ({shorten(tool.description, 150)})."
+    )
 
 
 def _annotations(tool: Tool, *, code_reaches_out: bool) -> Json:

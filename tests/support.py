@@ -8,6 +8,7 @@ import sys
 import threading
 import zipfile
 from contextlib import asynccontextmanager, closing, contextmanager
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from textwrap import dedent
@@ -17,10 +18,12 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
-from skill_mcp_server.app import App
+from skill_mcp_server.app import open_app
 from skill_mcp_server.catalog.catalog import Catalog
 from skill_mcp_server.config.settings import load_settings
 from skill_mcp_server.core import machine
+from skill_mcp_server.permissions.caller import LOCAL_USER
+from skill_mcp_server.permissions.denial import with_command
 from skill_mcp_server.protocol.server import serving
 from skill_mcp_server.sandbox import system
 
@@ -67,7 +70,7 @@ def pack(path, files):
 def git(repository, *arguments):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     command = [need("git"), "-C", repository, *identity, *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+    return subprocess.run(command, check=True, capture_output=True, text=True, timeout=PATIENCE).stdout.strip()
 
 
 def commit(repository):
@@ -95,6 +98,11 @@ class Session:
         assert result.is_error, result.content[0].text
         return result.content[0].text
 
+    async def result(self, tool, arguments, caller=LOCAL_USER):
+        """Calls the app directly, and so gives the result as a value."""
+        explain = partial(with_command, self.app.settings)
+        return await self.app.call(tool, arguments, caller=caller, explain=explain, wait=True)
+
     async def tools(self):
         return {tool.name: tool for tool in (await self.client.list_tools()).tools}
 
@@ -103,7 +111,7 @@ class Session:
         with anyio.fail_after(PATIENCE):
             while True:
                 changed = anyio.Event()
-                self.app.on_change.append(changed.set)
+                self.app.on_change.add(changed.set)
                 if condition(self.app.catalog.snapshot):
                     return
                 await changed.wait()
@@ -138,8 +146,11 @@ class World:
 
     @asynccontextmanager
     async def serve(self, mode="auto", **flags):
-        app = App(self.settings(**flags))
-        async with serving(app) as server, Client(server, mode=mode) as client:
+        async with (
+            open_app(self.settings(**flags), wait_for_vectors=False) as app,
+            serving(app) as server,
+            Client(server, mode=mode) as client,
+        ):
             yield Session(client, app)
 
     @asynccontextmanager

@@ -1,1 +1,1 @@
-"""What makes nested calls: the workflow runner and the delegation loop."""
+"""Carries a skill out on the server: a workflow step by step, and any other skill by a model."""

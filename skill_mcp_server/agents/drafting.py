@@ -10,7 +10,7 @@ from skill_mcp_server.core.errors import Error, FormatError
 from skill_mcp_server.core.skill import Json, Kind
 from skill_mcp_server.core.text import unfenced
 from skill_mcp_server.formats.instructions import read_instructions
-from skill_mcp_server.formats.starters import as_yaml, starter
+from skill_mcp_server.formats.starters import as_yaml, main_file, starter
 from skill_mcp_server.formats.yaml_skill import read_yaml_skill
 from skill_mcp_server.llm.model import Model
 
@@ -65,8 +65,7 @@ async def draft(model: Model, model_id: str, *, name: str, kind: Kind, transcrip
 def _example_of(kind: Kind) -> str:
     if kind == "instructions":
         return _INSTRUCTIONS_EXAMPLE
-    main_file, *_other_files = starter(kind, "NAME").values()
-    return main_file
+    return starter(kind, "NAME")[main_file(kind, "NAME")]
 
 
 def _file_in(reply: str) -> str:

@@ -6,10 +6,9 @@ from skill_mcp_server.catalog.findings import Findings, FoundSkill
 from skill_mcp_server.catalog.naming import name_skills, plain_id, prefixed
 from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.core import limits
-from skill_mcp_server.core.names import loosely
+from skill_mcp_server.core.names import loosely, matches
 from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.skill import Problem, Skill, Source
-from skill_mcp_server.permissions.grants import matches
 
 
 def assemble(scans: list[Findings], *, exclude: tuple[str, ...]) -> Snapshot:

@@ -1,6 +1,5 @@
-"""Arguments in, text out. Each command is a module, imported when it is used."""
+"""Is the face that a terminal sees. Each command is a module that parses its arguments and prints the result."""
 
-import gc
 import io
 import os
 import sys
@@ -9,7 +8,7 @@ from importlib import import_module
 import click
 
 from skill_mcp_server import __version__
-from skill_mcp_server.core.errors import Error, SettingsError, reason
+from skill_mcp_server.core.errors import Error, SettingsError, reason_and_path
 from skill_mcp_server.core.text import printable
 
 COMMANDS = (
@@ -29,6 +28,8 @@ COMMANDS = (
 
 
 class _Commands(click.Group):
+    """Imports a command's module only when it is used."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -46,8 +47,6 @@ def cli() -> None:
 
 
 def main() -> None:
-    # A start makes many objects and almost no garbage. `options.run` switches collection back on.
-    gc.disable()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -64,5 +63,7 @@ def _explain(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup):
         return _explain(error.exceptions[0])
     if isinstance(error, OSError):
-        return f"{reason(error)}{f': {error.filename}' if error.filename else ''}"
-    return str(error) if isinstance(error, Error) else f"{error!r}. This is a bug; SKILL_MCP_DEBUG=1 shows where."
+        return reason_and_path(error)
+    if isinstance(error, Error):
+        return str(error)
+    return f"{error!r}. This is a bug; SKILL_MCP_DEBUG=1 shows where."

@@ -1,5 +1,7 @@
 """Sends spans and metrics to an OpenTelemetry collector, if its standard variables name one."""
 
+# ruff: noqa: PLC0415 (the exporters are an optional extra)
+
 import logging
 import os
 
@@ -10,10 +12,9 @@ logger = logging.getLogger(__name__)
 
 
 def export_telemetry() -> None:
-    traces, measurements = (
-        os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}_ENDPOINT")
-        for signal in ("TRACES", "METRICS")
-    )
+    both = os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT")
+    traces = both or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    measurements = both or os.environ.get("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT")
     if not (traces or measurements):
         return
     try:

@@ -1,4 +1,4 @@
-"""The log, on stderr: one line a record, with no secret and no traceback."""
+"""Writes the log to stderr, one line a record, with no secret and no traceback."""
 
 import json
 import logging
@@ -16,11 +16,14 @@ class _Lines(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         message = record.getMessage()
-        if record.exc_info and record.exc_info[1]:
-            message += f": {record.exc_info[1]!r}"
-        if record.exc_info and os.environ.get("SKILL_MCP_DEBUG"):
-            return self.mask(f"{message}\n{self.formatException(record.exc_info)}")
-        level, message = record.levelname.lower(), self.mask(message)
+        if record.exc_info:
+            _, error, _ = record.exc_info
+            if error:
+                message += f": {error!r}"
+            if os.environ.get("SKILL_MCP_DEBUG"):
+                return self.mask(f"{message}\n{self.formatException(record.exc_info)}")
+        level = record.levelname.lower()
+        message = self.mask(message)
         if not self.as_json:
             return f"{level}: {printable(message)}"
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
@@ -31,9 +34,6 @@ _FORMATTER = _Lines()
 
 
 def configure_logging() -> None:
-    # Every call is logged, and no line shows these. This is how `logging` documents leaving them out.
-    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
-    logging._srcfile = None
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_FORMATTER)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

@@ -1,90 +1,88 @@
-import shutil
-import sys
-from contextlib import closing
+"""Defines the `stats` command."""
+
 from dataclasses import asdict
-from datetime import UTC, date, datetime
-from functools import partial
+from datetime import UTC, datetime
 
 import click
+from rich.console import Console
+from rich.table import Table
 
-from skill_mcp_server.cli.options import SettingsCommand, json_option, print_json, sources_argument, with_settings
+from skill_mcp_server.cli.options import SettingsCommand, json_option, sources_argument, with_settings
+from skill_mcp_server.cli.terminal import line_width, print_json
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import printable, shorten
-from skill_mcp_server.state.statistics import TREND_DAYS, Figures, figures_in
-from skill_mcp_server.state.usage import database_in
+from skill_mcp_server.management.reporting import STALE_DAYS, UsageReport, usage_report
+from skill_mcp_server.state.statistics import TREND_DAYS, Figures
 
-STALE_DAYS = 180
 _MOST_NAMED = 30
 
 
 @click.command("stats", cls=SettingsCommand)
 @sources_argument
 @json_option
-@partial(with_settings, sees_hosts=True)
+@with_settings(sees_hosts=True)
 def command(settings: Settings, as_json: bool) -> None:
     """Show use, success, corrections and duration by skill, and which skills are unused, failing or stale."""
-    from skill_mcp_server.catalog.catalog import Catalog
-    from skill_mcp_server.catalog.dates import last_changed
-
-    figures = figures_in(database_in(settings.state_dir))
-    with closing(Catalog(settings)) as catalog:
-        skills = catalog.snapshot.skills
-    unused = sorted(skills.keys() - {each.skill for each in figures})
-    # The failures of a version that has been replaced are over.
-    current = (each for each in figures if each.skill not in skills or each.version == skills[each.skill].meta.version)
-    failing = list(dict.fromkeys(each.skill for each in current if each.is_failing))
-    changes = sorted(last_changed(skills.values()).items(), key=lambda item: item[1].day)
-    stale = [
-        {"id": skill_id, "changed": changed.day.isoformat(), "by": changed.by}
-        for skill_id, changed in changes
-        if (date.today() - changed.day).days > STALE_DAYS
-    ]
+    report = usage_report(settings)
     if as_json:
-        print_json({"skills": list(map(_as_json, figures)), "unused": unused, "failing": failing, "stale": stale})
+        print_json(_report_as_json(report))
         return
-    if figures:
-        _print_table(figures)
+    if report.figures:
+        _print_table(report.figures)
     else:
         click.echo(f"No use is on record in {settings.state_dir}.")
-    dated = ["{id} ({changed}, by {by})".format(**each) for each in stale]
-    for heading, names in (("Failing", failing), (f"Stale, after {STALE_DAYS} days", dated), ("Unused", unused)):
-        more = f", and {len(names) - _MOST_NAMED:,} more in --json" * (len(names) > _MOST_NAMED)
-        click.echo(f"{heading}: {', '.join(names[:_MOST_NAMED]) or 'none'}{more}")
+    stale = [f"{skill_id} ({changed.day}, by {changed.by})" for skill_id, changed in report.stale.items()]
+    _print_names("Failing", report.failing)
+    _print_names(f"Stale, after {STALE_DAYS} days", stale)
+    _print_names("Unused", report.unused)
 
 
-def _as_json(figures: Figures) -> Json:
-    values = asdict(figures)
-    last = figures.last_used and datetime.fromtimestamp(figures.last_used, UTC).isoformat(timespec="seconds")
-    rates = {"success_rate": figures.success_rate, "correction_rate": figures.correction_rate}
-    return {"id": values.pop("skill"), **values, **rates, "last_used": last}
+def _report_as_json(report: UsageReport) -> Json:
+    stale = [
+        {"id": skill_id, "changed": changed.day.isoformat(), "by": changed.by}
+        for skill_id, changed in report.stale.items()
+    ]
+    skills = [_figures_as_json(figures) for figures in report.figures]
+    return {"skills": skills, "unused": report.unused, "failing": report.failing, "stale": stale}
 
 
-def _print_table(figures: list[Figures]) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
+def _figures_as_json(figures: Figures) -> Json:
+    values = {"id": figures.skill, **asdict(figures)}
+    del values["skill"]
+    values["success_rate"] = figures.success_rate
+    values["correction_rate"] = figures.correction_rate
+    if figures.last_used:
+        values["last_used"] = datetime.fromtimestamp(figures.last_used, UTC).isoformat(timespec="seconds")
+    return values
 
-    numbers = ("Uses", "Success", "Reports", "Corrected", "Median", "p95", "Trend")
-    table = Table(
-        Column("Skill", overflow="fold"),
-        "Version",
-        *(Column(heading, justify="right", no_wrap=True) for heading in numbers),
-        box=None,
-        pad_edge=False,
-    )
-    for each in figures:
+
+def _print_names(heading: str, names: list[str]) -> None:
+    line = f"{heading}: {', '.join(names[:_MOST_NAMED]) or 'none'}"
+    if len(names) > _MOST_NAMED:
+        line += f", and {len(names) - _MOST_NAMED:,} more in --json"
+    click.echo(line)
+
+
+def _print_table(all_figures: list[Figures]) -> None:
+    table = Table(box=None, pad_edge=False)
+    table.add_column("Skill", overflow="fold")
+    table.add_column("Version")
+    for heading in ("Uses", "Success", "Reports", "Corrected", "Median", "p95", "Trend"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for figures in all_figures:
         table.add_row(
-            each.skill,
-            printable(shorten(each.version or "-", 20)),
-            f"{each.uses:,}",
-            _share(each.success_rate),
-            f"{each.reports:,}",
-            _share(each.correction_rate),
-            *map(_duration, (each.median_seconds, each.p95_seconds)),
-            f"{each.recent_uses - each.earlier_uses:+,}",
+            figures.skill,
+            printable(shorten(figures.version or "-", 20)),
+            f"{figures.uses:,}",
+            _share(figures.success_rate),
+            f"{figures.reports:,}",
+            _share(figures.correction_rate),
+            _duration(figures.median_seconds),
+            _duration(figures.p95_seconds),
+            f"{figures.recent_uses - figures.earlier_uses:+,}",
         )
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 200
-    Console(width=width, markup=False, emoji=False, highlight=False).print(table)
+    Console(width=line_width(), markup=False, emoji=False, highlight=False).print(table)
     click.echo(f"\nTrend: the uses of the last {TREND_DAYS} days, less those of the {TREND_DAYS} before.")
 
 
@@ -95,4 +93,8 @@ def _share(rate: float | None) -> str:
 def _duration(seconds: float | None) -> str:
     if seconds is None:
         return "-"
-    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.{int(seconds < 0.01)}f} ms"
+    if seconds >= 1:
+        return f"{seconds:.1f} s"
+    if seconds >= 0.01:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds * 1000:.1f} ms"

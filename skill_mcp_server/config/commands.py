@@ -1,19 +1,16 @@
-"""Commands that a message tells the user to run, written so that they work when pasted."""
+"""Writes the commands that a message tells the user to run, so that they work when pasted."""
 
 import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable
-from pathlib import Path
 
-from skill_mcp_server.config.settings import APP_NAME, OPTIONS, Settings, default_config, flag_of
+from skill_mcp_server.config.settings import APP_NAME, OPTIONS, Settings, flag_of
 from skill_mcp_server.core.programs import find_program
-from skill_mcp_server.core.skill import Skill
 
 
 def own_command() -> list[str]:
-    """How to start this very installation from any folder, with any PATH."""
+    """Returns the words that start this very installation from any folder, with any PATH."""
     script = find_program(APP_NAME, os.path.dirname(sys.executable))
     return [script] if script else [sys.executable, "-m", "skill_mcp_server"]
 
@@ -33,25 +30,21 @@ def _for_powershell(word: str) -> str:
     return "'" + re.sub("['‘’‚‛]", r"\g<0>\g<0>", word) + "'"  # It takes curly quotes for straight ones.
 
 
-def grant_command(settings: Settings, skill: Skill, *rights: str | Path) -> str:
-    words = [*own_command(), "grant", skill.id, *map(str, rights), "--skills", str(skill.source)]
-    if settings.config != default_config():
-        words += ["--config", str(settings.config)]
-    return shell_line(words)
-
-
-def grant_commands(settings: Settings, skills: Iterable[Skill], *rights: str | Path) -> str:
-    """A nested call needs the right in every skill that led to it."""
+def one_after_another(commands: list[str]) -> str:
     separator = "; " if sys.platform == "win32" else " && "  # Windows' own PowerShell has no &&.
-    return separator.join(dict.fromkeys(grant_command(settings, skill, *rights) for skill in skills))
+    return separator.join(commands)
 
 
 def flags_of(settings: Settings, *, beyond: Settings) -> list[str]:
-    """The flags that turn `beyond` into `settings`, less its sources."""
+    """Returns the flags that turn `beyond` into `settings`, less its sources."""
     words = []
     for name, option in OPTIONS.items():
         value = getattr(settings, name)
-        if name != "skills" and value != getattr(beyond, name) and value is not False:
-            for item in value if option.many else [value]:
-                words += [flag_of(name), "all" if item is None else str(item)] if option.metavar else [flag_of(name)]
+        if name == "skills" or value == getattr(beyond, name) or value is False:
+            continue
+        if option.is_switch:
+            words.append(flag_of(name))
+            continue
+        for item in value if option.many else [value]:
+            words += [flag_of(name), "all" if item is None else str(item)]  # Only --max-tools all gives None.
     return words

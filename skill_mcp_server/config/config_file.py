@@ -1,25 +1,26 @@
-"""The config file and the secrets file beside it: their formats, and how they are read."""
+"""Reads the config file, and reads and writes the secrets file beside it."""
 
 import json
-import os
 import re
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from skill_mcp_server.config.options import locate_path
+from skill_mcp_server.core.decoding import decode
 from skill_mcp_server.core.errors import FormatError, SettingsError, reason
 from skill_mcp_server.core.files import read_limited, write_atomically
 from skill_mcp_server.core.names import suggestion
-from skill_mcp_server.core.paths import real
-from skill_mcp_server.core.text import decode, quote, unfenced
+from skill_mcp_server.core.text import quote, unfenced
 
 FORMAT_VERSION = 1
 
 # Text copied from a web page has these where it seems to have spaces. Inside quotes they are meant.
-_NO_BREAK_SPACE = re.compile(r"""("[^"\n]*+"|'[^'\n]*+')|\xa0""")
+_NO_BREAK_SPACE = re.compile(r"""(?P<quoted>"[^"\n]*+"|'[^'\n]*+')|\xa0""")
 _SWITCHES = ("net", "code", "writable")
-_LISTS = ("env", "read", "write", "tools", "packages")
+_FOLDER_LISTS = ("read", "write")
+_TEXT_LISTS = ("env", "tools", "packages")
 
 Secrets = dict[str, dict[str, str]]
 """Values by skill id, then by variable."""
@@ -27,7 +28,7 @@ Secrets = dict[str, dict[str, str]]
 
 @dataclass(frozen=True)
 class SkillTable:
-    """One `[skill.<id>]` table."""
+    """Holds the rights in one `[skill.<id>]` table."""
 
     path: str | None = None
     net: bool = False
@@ -42,20 +43,23 @@ class SkillTable:
 
 @dataclass(frozen=True)
 class Config:
+    """Holds what the config file says."""
+
     settings: dict[str, Any] = field(default_factory=dict)
     skills: dict[str, SkillTable] = field(default_factory=dict)
 
 
 def read_text(path: Path) -> str:
-    """The text of a settings file, which is empty if there is none."""
+    """Returns the text of a settings file, which is empty if there is none."""
     try:
-        return _NO_BREAK_SPACE.sub(lambda match: match[1] or " ", unfenced(decode(read_limited(path)).text))
+        text = unfenced(decode(read_limited(path)).text)
     except (FileNotFoundError, NotADirectoryError):
         return ""
     except OSError as error:
         raise SettingsError(f"{path} cannot be read: {reason(error)}.") from None
     except FormatError as error:
         raise SettingsError(f"{path}: {error}") from None
+    return _NO_BREAK_SPACE.sub(lambda match: match["quoted"] or " ", text)
 
 
 def read(path: Path) -> Config:
@@ -73,26 +77,32 @@ def read(path: Path) -> Config:
 
 
 def _skill_table(path: Path, name: str, table: dict[str, Any]) -> SkillTable:
-    def located(text: str) -> Path:
-        return real(path.parent / os.path.expanduser(text))
-
+    where = f"{path}: [skill.{name}]"
     values: dict[str, Any] = {}
     for key, value in table.items():
-        where = f"{path}: [skill.{name}]"
         if key in _SWITCHES:
             if not isinstance(value, bool):
                 raise SettingsError(f"{where} {key} must be true or false, without quotes.")
             values[key] = value
-        elif key in _LISTS:
-            items = value if isinstance(value, list) else [value]
-            if not all(isinstance(item, str) and item and "\0" not in item for item in items):
-                raise SettingsError(f"{where} {key} must be a list of text.")
-            values[key] = tuple(map(located, items) if key in ("read", "write") else items)
+        elif key in _FOLDER_LISTS:
+            values[key] = tuple(locate_path(text, path.parent) for text in _texts(value, where=f"{where} {key}"))
+        elif key in _TEXT_LISTS:
+            values[key] = _texts(value, where=f"{where} {key}")
+        elif key == "path" and str(value).startswith("git+"):
+            values[key] = value
         elif key == "path":
-            values[key] = value if str(value).startswith("git+") else str(located(str(value)))
+            values[key] = str(locate_path(str(value), path.parent))
         else:
-            raise SettingsError(f"{where} has the unknown key {quote(key)}.{suggestion(key, _SWITCHES + _LISTS)}")
+            nearest = suggestion(key, _SWITCHES + _FOLDER_LISTS + _TEXT_LISTS)
+            raise SettingsError(f"{where} has the unknown key {quote(key)}.{nearest}")
     return SkillTable(**values)
+
+
+def _texts(value: object, *, where: str) -> tuple[str, ...]:
+    items: list[Any] = value if isinstance(value, list) else [value]
+    if not all(isinstance(item, str) and item and "\0" not in item for item in items):
+        raise SettingsError(f"{where} must be a list of text.")
+    return tuple(items)
 
 
 def secrets_path(config_path: Path) -> Path:
@@ -106,7 +116,10 @@ def read_secrets(config_path: Path) -> Secrets:
     try:
         document = json.loads(text)
         _check_version(path, document["version"])
-        return {skill: {k: str(v) for k, v in values.items()} for skill, values in document["skills"].items()}
+        secrets = {}
+        for skill_id, values in document["skills"].items():
+            secrets[skill_id] = {name: str(value) for name, value in values.items()}
+        return secrets
     except (ValueError, KeyError, TypeError, AttributeError):
         raise SettingsError(f"{path} is damaged. Delete it, and grant the variables again.") from None
 

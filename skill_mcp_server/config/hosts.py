@@ -1,4 +1,4 @@
-"""The hosts that start this server, and where each keeps its list of servers and its own skills."""
+"""Lists the hosts that start this server, and where each keeps its list of servers and its own skills."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ BACKUP_SUFFIX = ".backup"
 
 @dataclass(frozen=True, kw_only=True)
 class Host:
-    """A program that starts MCP servers for its model."""
+    """Is a program that starts MCP servers for its model."""
 
     name: str
     title: str
@@ -23,7 +23,7 @@ class Host:
 
     @property
     def user_files(self) -> tuple[Path, ...]:
-        """The files that it reads for every project, the usual one first."""
+        """Returns the files that it reads for every project, the usual one first."""
         home = Path.home()
         match self.name:
             case "claude-desktop":

@@ -1,1 +1,1 @@
-"""What every layer shares: values, settings, limits, errors and the path guard."""
+"""Holds what every layer needs: values, errors, limits, text, files, and the path guard."""

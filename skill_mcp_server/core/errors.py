@@ -1,8 +1,8 @@
-"""Failures that are expected, with messages written for whoever has to act on them."""
+"""Lists the failures that are expected, with messages written for whoever has to act on them."""
 
 
 class Error(Exception):
-    """Its message names the cause and the next step, and is shown as it is."""
+    """Is an expected failure. Its message names the cause and the next step, and is shown as it is."""
 
 
 class SettingsError(Error):
@@ -23,7 +23,7 @@ class UnknownSkillError(Error):
     def __init__(self, cause: str, advice: str) -> None:
         super().__init__(cause + advice)
         self.cause = cause
-        """Without the advice, which only a model can follow."""
+        """The message without the advice, which only a model can follow."""
 
 
 class FormatError(Error):
@@ -38,5 +38,9 @@ class FormatError(Error):
 
 
 def reason(error: OSError) -> str:
-    """The system's words for a failure, without the error number."""
+    """Returns the system's words for a failure, without the error number."""
     return error.strerror or str(error)
+
+
+def reason_and_path(error: OSError) -> str:
+    return f"{reason(error)}: {error.filename}" if error.filename else reason(error)

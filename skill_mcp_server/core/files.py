@@ -1,4 +1,4 @@
-"""File operations on the server's own files. Paths that a caller or a skill supplies go through `guard`."""
+"""Reads and writes the server's own files. Paths that a caller or a skill supplies go through `guard`."""
 
 import os
 import stat
@@ -20,15 +20,16 @@ _TOOL_FOLDERS = frozenset(
 )
 
 Stamp = tuple[int, int, int]
+"""A file's modification time, change time and size."""
 
 
 def is_tool_folder(name: str) -> bool:
-    """Whether a folder is kept by a tool, so that it holds neither skills nor anyone's work."""
+    """Says whether a folder is kept by a tool, so that it holds neither skills nor anyone's work."""
     return name in _TOOL_FOLDERS
 
 
 def stamp_of(status: os.stat_result) -> Stamp:
-    """Changes whenever the file does. The change time catches copies that keep the modification time."""
+    """Returns a value that changes whenever the file does, even by a copy that keeps the modification time."""
     return status.st_mtime_ns, status.st_ctime_ns, status.st_size
 
 
@@ -72,9 +73,9 @@ def own_folder(path: Path, flag: str, *, mode: int = 0o777) -> Path:
 
 
 def write_atomically(path: Path, data: bytes, *, mode: int | None = None, durable: bool = True) -> None:
-    """Readers see the old file or the new one, never a part, and if it is `durable` even after a power cut.
+    """Writes a file so that readers see the old one or the new one, and never a part.
 
-    Without a `mode`, only the user can read it.
+    A `durable` file also outlasts a power cut. Without a `mode`, only the user can read it.
     """
     path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -94,7 +95,7 @@ def write_atomically(path: Path, data: bytes, *, mode: int | None = None, durabl
 
 
 def walk(folder: str | Path, *, enter: Callable[[os.DirEntry[str]], bool]) -> Iterator[os.DirEntry[str]]:
-    """Everything below `folder`, shallowest first and in name order, never through a link."""
+    """Yields everything below `folder`, shallowest first and in name order, never through a link."""
     folders = [os.fspath(folder)]
     for current in folders:
         try:

@@ -1,4 +1,4 @@
-"""The path guard: the only way in which a path from a caller or a skill is opened.
+"""Guards every path that comes from a caller or a skill: this is the only way in which one is opened.
 
 `confine` decides. Opening then walks the decided path one folder at a time without following links, so a script
 that swaps a folder for a link between the two steps gains nothing.
@@ -32,14 +32,17 @@ _HAS_FOLDER_DESCRIPTORS = os.open in os.supports_dir_fd
 
 
 def confine(path: str | Path, roots: Iterable[Path]) -> "Confined | None":
-    """Where `path` really leads, if that is inside one of `roots`."""
+    """Returns where `path` really leads, if that is inside one of `roots`."""
     try:
         target = real(path)
     except ValueError:  # It holds a NUL, or cannot be encoded.
         return None
     if sys.platform == "win32":
         _refuse_odd_names(target)
-    return next((Confined(root, target) for root in roots if inside(target, root)), None)
+    for root in roots:
+        if inside(target, root):
+            return Confined(root, target)
+    return None
 
 
 def _refuse_odd_names(path: Path) -> None:
@@ -54,6 +57,8 @@ def _refuse_odd_names(path: Path) -> None:
 
 @dataclass(frozen=True)
 class Confined:
+    """Is a real path that is known to lie inside `root`, and the safe ways to open it."""
+
     root: Path
     path: Path
 
@@ -81,7 +86,8 @@ class Confined:
         with self._parent(create=True) as (folder, name):
             with suppress(FileNotFoundError):
                 status = os.stat(name, dir_fd=folder, follow_symlinks=False)
-                mode = status.st_mode & 0o777 if stat.S_ISREG(status.st_mode) else mode
+                if stat.S_ISREG(status.st_mode):
+                    mode = status.st_mode & 0o777
             temporary = os.path.join(os.path.dirname(name), f".{secrets.token_hex(8)}.part")
             descriptor = os.open(temporary, _CREATE_FLAGS, mode, dir_fd=folder)
             try:
@@ -101,13 +107,15 @@ class Confined:
 
     def rename(self, new_name: str) -> None:
         with self._parent() as (folder, name):
-            if folder is not None and not (mode := os.fstat(folder).st_mode) & stat.S_IWUSR:
-                os.chmod(folder, mode | stat.S_IRWXU)  # Code may have locked the folder to keep the file in place.
+            if folder is not None:
+                mode = os.fstat(folder).st_mode
+                if not mode & stat.S_IWUSR:  # Code may have locked the folder to keep the file in place.
+                    os.chmod(folder, mode | stat.S_IRWXU)
             os.replace(name, os.path.join(os.path.dirname(name), new_name), src_dir_fd=folder, dst_dir_fd=folder)
 
     @contextmanager
     def _parent(self, *, create: bool = False) -> Iterator[tuple[int | None, str]]:
-        """The folder above as a descriptor, and the name to use with it."""
+        """Yields the folder above as a descriptor, and the name to use with it."""
         with self._descend(self.path.parent, create=create) as folder:
             yield folder, str(self.path) if folder is None else self.path.name
 
@@ -126,7 +134,8 @@ class Confined:
                 if create:
                     with suppress(FileExistsError):
                         os.mkdir(name, dir_fd=folder)
-                above, folder = folder, os.open(name, _FOLDER_FLAGS | _NO_FOLLOW, dir_fd=folder)
+                above = folder
+                folder = os.open(name, _FOLDER_FLAGS | _NO_FOLLOW, dir_fd=above)
                 os.close(above)
             yield folder
         finally:

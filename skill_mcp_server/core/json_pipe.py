@@ -16,6 +16,8 @@ class PipeClosedError(Error):
 
 
 class JsonPipe:
+    """Sends requests to a child process, and reads its replies."""
+
     def __init__(self, process: Process) -> None:
         assert process.stdin is not None
         assert process.stdout is not None

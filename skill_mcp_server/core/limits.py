@@ -1,4 +1,4 @@
-"""Every stated limit. Past one, the answer is a quick refusal that names it."""
+"""Lists every stated limit. Past one, the answer is a quick refusal that names it."""
 
 import os
 
@@ -49,7 +49,7 @@ JOB_AFTER_SECONDS = 45
 
 
 def size(count: int) -> str:
-    """A number of bytes as people read it: `512 B`, `64 KiB`, `1.5 MiB`."""
+    """Returns a number of bytes as people read it: `512 B`, `64 KiB`, `1.5 MiB`."""
     for unit, name in ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")):
         if count >= unit:
             return f"{round(count / unit, 1):g} {name}"

@@ -1,9 +1,10 @@
-"""Ids and tool names, and help for whoever mistypes one."""
+"""Makes ids and tool names, and helps whoever mistypes one."""
 
 import difflib
 import hashlib
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 from skill_mcp_server.core import limits
 
@@ -15,7 +16,7 @@ _LONGEST_TYPO = 200
 
 
 def slug(name: str) -> str:
-    """`name` as an id, or the empty string if nothing useful is left."""
+    """Returns `name` as an id, or the empty string if nothing useful is left."""
     text = _OUTSIDE_ID.sub("-", name.lower()).strip("-")
     return text if text.strip("_-") else ""
 
@@ -29,7 +30,7 @@ def tool_name(skill_id: str) -> str:
 
 
 def fitted(name: str) -> str:
-    """A tool name within the limit."""
+    """Returns `name`, cut to the limit for a tool's name and ending in a hash if it is too long."""
     if len(name) <= limits.TOOL_NAME_CHARS:
         return name
     tail = digest(name, length=6)
@@ -37,20 +38,29 @@ def fitted(name: str) -> str:
 
 
 def loosely(name: str) -> str:
-    """The form in which two spellings of one name are equal."""
+    """Returns the form in which two spellings of one name are equal."""
     return name.strip().casefold().replace("_", "-")
 
 
+def matches(name: str, glob: str) -> bool:
+    return fnmatchcase(loosely(name), loosely(glob))
+
+
 def nearest(name: str, choices: Iterable[str], *, count: int = 3) -> list[str]:
-    """The choices that `name` most likely meant: near spellings, then those that contain it or that it contains."""
+    """Returns the choices that `name` most likely meant: near spellings, then those that overlap with it."""
     wanted = loosely(name[:_LONGEST_TYPO])
     spellings = {loosely(choice): choice for choice in choices}
     close = difflib.get_close_matches(wanted, spellings, n=count, cutoff=0.7)
-    partial = sorted((s for s in spellings if min(len(s), len(wanted)) > 2 and (s in wanted or wanted in s)), key=len)
-    return [spellings[spelling] for spelling in dict.fromkeys(close + partial)][:count]
+    overlapping = sorted((spelling for spelling in spellings if _one_contains_the_other(spelling, wanted)), key=len)
+    return [spellings[spelling] for spelling in dict.fromkeys(close + overlapping)][:count]
+
+
+def _one_contains_the_other(first: str, second: str) -> bool:
+    shorter, longer = sorted((first, second), key=len)
+    return len(shorter) > 2 and shorter in longer
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:
-    """A sentence to append to a "no such thing" message, or nothing."""
+    """Returns a sentence to append to a "no such thing" message, or nothing."""
     found = nearest(name, choices)
     return f" Nearest: {', '.join(found)}." if found else ""

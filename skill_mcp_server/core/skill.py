@@ -1,4 +1,4 @@
-"""Skills and their problems, as frozen values."""
+"""Describes skills and their problems, as frozen values."""
 
 import os
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ TASK_PARAMETERS: Json = {
 
 
 class Problem(NamedTuple):
-    """Something wrong with a file, or worth knowing about it."""
+    """Says what is wrong with a file, or worth knowing about it, and how to mend it."""
 
     path: str
     line: int
@@ -32,7 +32,7 @@ class Problem(NamedTuple):
 
 
 class Metadata(NamedTuple):
-    """What a skill says about itself: all that is held in memory for it, and all that a listing needs."""
+    """Holds what a skill says about itself. A listing needs only this, and nothing else is kept in memory."""
 
     kind: Kind
     name: str
@@ -53,7 +53,7 @@ class Metadata(NamedTuple):
 
 
 class Content(NamedTuple):
-    """The part of a skill that is read only when it is called."""
+    """Holds the part of a skill that is read only when it is called."""
 
     body: str
     code: str = ""
@@ -62,7 +62,7 @@ class Content(NamedTuple):
 
 @dataclass(frozen=True)
 class Source:
-    """A place that skills come from, as the operator named it."""
+    """Is a place that skills come from, as the operator named it."""
 
     location: str
     """An absolute path, or a git URL without its credentials."""
@@ -75,7 +75,7 @@ class Source:
 
 
 class Skill(NamedTuple):
-    """A skill with its place in the catalog. A tuple, because a reload makes tens of thousands."""
+    """Is a skill with its place in the catalog. It is a tuple, because a reload makes tens of thousands."""
 
     id: str
     category: str
@@ -83,7 +83,7 @@ class Skill(NamedTuple):
     path: str
     """The main file."""
     digest: str
-    """Of the content: equal digests mean equal text."""
+    """A hash of the content: equal digests mean equal text."""
     source: Source
     boundary: str
     """The folder that nothing the skill cites may leave."""
@@ -94,7 +94,7 @@ class Skill(NamedTuple):
 
     @property
     def folder(self) -> Path | None:
-        """Its own files. A YAML skill is one file, and shares its folder with others."""
+        """Returns the folder of its own files. A YAML skill has none: it shares its folder with others."""
         return Path(os.path.dirname(self.path)) if self.meta.kind in ("instructions", "functions") else None
 
     @property

@@ -1,17 +1,29 @@
-"""Reads a failed run's output for what the sandbox withheld, and says exactly how to supply it."""
+"""Reads a failed run's output for what the sandbox withheld, and says what would mend it."""
 
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from skill_mcp_server.config.commands import grant_commands
-from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.paths import inside, real
-from skill_mcp_server.execution.hints import Hints, missing_programs
+from skill_mcp_server.execution.hints import hints_in, missing_programs
 from skill_mcp_server.execution.plan import RunPlan
-from skill_mcp_server.packages.requirements import NODE_PREFIX
-from skill_mcp_server.sandbox.launch import Command
+from skill_mcp_server.packages.imports import imports_of
+from skill_mcp_server.packages.node import Node
+from skill_mcp_server.packages.skill_code import Program
+from skill_mcp_server.permissions.denial import Denial
+from skill_mcp_server.permissions.rights import (
+    ModelCode,
+    Network,
+    Package,
+    ReadFolder,
+    Right,
+    Variable,
+    WritableCopy,
+    WriteFolder,
+)
+from skill_mcp_server.results.result import Result
 from skill_mcp_server.sandbox.policy import access_in
 
 _NO_NETWORK = re.compile(
@@ -25,106 +37,169 @@ _ABOUT_A_FILE = re.compile(
     rf"{_DENIED.pattern}|No such|ENOENT|not found|not exist|nonexistent|cannot|could not", re.IGNORECASE
 )
 _PATH = re.compile(r"""["']([\w.~/][^"'\n]{1,500})["']|(?<![\w.:/])([\w.-]{0,99}/[^\s:"',)]{1,500})""")
+_STACK_FRAME_STARTS = ('File "', "at ")
 _MISSING_MODULE = re.compile(r"No module named '?(\w+)|Cannot find (?:module|package) '(@?\w[\w./-]*)'")
 _MISSING_PROGRAM = re.compile(r"([\w.+-]{1,50}): (?:command )?not found|spawn(?:Sync)? ([\w.+-]+) ENOENT")
 _NO_SUCH_FILE = re.compile(r"No such file or directory: '([\w.+-]+)'")
 _INSTALLS = re.compile(
     r"(pip3?|npm) install|No module named pip|externally-managed-environment|\b(pip3?|uv): (command )?not found"
 )
-_TAIL_CHARS = 8000
+_STDOUT_CHARS = 4000
+_OUTPUT_CHARS = 8000
+_LONGEST_PATH = 500
+_MOST_PATHS = 20
+_MOST_FINDINGS = 4
+
+Finding = Denial | str
+"""A right that the run lacked, or a note on something else."""
 
 
-class Diagnosis:
-    def __init__(self, settings: Settings, setting: RunPlan, command: Command, *, code_grant_helps: bool) -> None:
-        self._settings = settings
-        self._setting = setting
-        self._command = command
-        self._extra = ("--code",) if code_grant_helps else ()
+def diagnosed(failed: Result, *, plan: RunPlan, program: Program) -> Result:
+    """Returns the result with the rights that the run lacked, and with notes on whatever else it lacked."""
+    findings = list(_Diagnosis(failed, plan=plan, program=program).findings())
+    notes, denials = list(failed.notes), []
+    distinct = [finding for position, finding in enumerate(findings) if finding not in findings[:position]]
+    for finding in distinct[:_MOST_FINDINGS]:
+        if isinstance(finding, Denial):
+            denials.append(finding)
+        else:
+            notes.append(finding)
+    return replace(failed, notes=tuple(notes), denials=tuple(denials))
 
-    def after(self, output: str, exit_code: int | None, wants: Hints, *, confined: bool) -> tuple[str, ...]:
-        output = output[-_TAIL_CHARS:]
-        notes = [*self._network_and_variables(output, exit_code, wants, confined), *self._software(output)]
-        notes += self._files(output) if confined else ()
-        return tuple(dict.fromkeys(notes))[:4]
 
-    def _grant(self, *rights: str | Path) -> str:
-        return grant_commands(self._settings, (*self._setting.callers, self._setting.skill), *rights)
+class _Diagnosis:
+    def __init__(self, failed: Result, *, plan: RunPlan, program: Program) -> None:
+        self._context = plan.context
+        self._command = plan.command
+        self._confined = plan.sandbox.name != "none"
+        self._exit_code = failed.exit_code
+        self._output = f"{failed.text[-_STDOUT_CHARS:]}\n{failed.log}"[-_OUTPUT_CHARS:]
+        self._hints = hints_in(imports_of(plan.context.code, program).texts.values())
 
-    def _network_and_variables(self, output: str, exit_code: int | None, wants: Hints, confined: bool) -> Iterator[str]:
-        absent = sorted((wants.variables | set(self._setting.skill.meta.variables)) - self._command.env.keys())
-        variables = [name for name in absent if re.search(rf"\b{re.escape(name)}\b", output)]
-        cut_off = _NO_NETWORK.search(output) or (wants.network and exit_code in _CURL_CANNOT_CONNECT)
-        # Both at once, so that one grant is enough.
-        variables = variables or [name for name in absent if name in wants.secrets and (cut_off or wants.network)]
-        network = confined and not self._setting.grant.net and (cut_off or (variables and wants.network))
-        if network or variables:
-            lacks = ["network access"] * bool(network) + [f"variable {name}" for name in variables]
-            rights = ["--net"] * bool(network) + [word for name in variables for word in ("--env", name)]
-            command = self._grant(*rights, *self._extra)
-            yield f"The code has no {' and no '.join(lacks)}. The user can allow that with: {command}"
+    def findings(self) -> Iterator[Finding]:
+        yield from self._network_and_variables()
+        yield from self._modules()
+        yield from self._programs()
+        if self._confined:
+            yield from self._files()
 
-    def _software(self, output: str) -> Iterator[str]:
-        for python, node in _MISSING_MODULE.findall(output)[-1:]:
-            package = NODE_PREFIX + node if node else "PACKAGE"
-            yield (
-                f"No installed package provides {python or node}. The skill can declare one in "
-                f"{'package.json' if node else 'requirements.txt'}, or the user can add it with: "
-                + self._grant("--package", package)
-            )
-        names = ["".join(groups) for groups in _MISSING_PROGRAM.findall(output)]
-        names += _NO_SUCH_FILE.findall(output) if "subprocess.py" in output else []
+    def _denial(self, evidence: str, *missing: Right, alternative: str = "") -> Denial:
+        skills = (*self._context.calling_skills, self._context.skill)
+        return Denial(skills=skills, missing=missing, evidence=evidence, alternative=alternative)
+
+    def _network_and_variables(self) -> Iterator[Denial]:
+        """Names both at once, so that one grant is enough."""
+        context, hints = self._context, self._hints
+        was_cut_off = _NO_NETWORK.search(self._output) is not None
+        if hints.network and self._exit_code in _CURL_CANNOT_CONNECT:
+            was_cut_off = True
+
+        absent = sorted({*hints.variables, *context.skill.meta.variables} - self._command.env.keys())
+        variables = [name for name in absent if re.search(rf"\b{re.escape(name)}\b", self._output)]
+        if not variables and (was_cut_off or hints.network):
+            variables = [name for name in absent if name in hints.secrets]
+
+        missing: list[Right] = []
+        lacks = []
+        needs_network = was_cut_off or (bool(variables) and hints.network)
+        if needs_network and self._confined and not context.grant.net:
+            missing.append(Network())
+            lacks.append("network access")
+        for name in variables:
+            missing.append(Variable(name))
+            lacks.append(f"variable {name}")
+        if not missing:
+            return
+        if context.written_by_model and not context.grant.code:
+            missing.append(ModelCode())
+        yield self._denial(f"The code has no {' and no '.join(lacks)}.", *missing)
+
+    def _modules(self) -> Iterator[Denial]:
+        mentions = _MISSING_MODULE.findall(self._output)
+        if not mentions:
+            return
+        python_module, node_package = mentions[-1]
+        if node_package:
+            name, manifest, package = node_package, "package.json", Node.prefix + node_package
+        else:  # A module's name need not be its package's, so the user has to fill that in.
+            name, manifest, package = python_module, "requirements.txt", "PACKAGE"
+        evidence = f"No installed package provides {name}."
+        yield self._denial(evidence, Package(package), alternative=f"declare one in the skill's {manifest}")
+
+    def _programs(self) -> Iterator[str]:
+        names = ["".join(alternatives) for alternatives in _MISSING_PROGRAM.findall(self._output)]
+        if "subprocess.py" in self._output:
+            names += _NO_SUCH_FILE.findall(self._output)
         for name in missing_programs(names):
             yield f"The program {name} is not installed, or not on the server's PATH. Ask the user to install it."
-        if _INSTALLS.search("\n".join(self._command.argv[1:]) + output):
+        if _INSTALLS.search("\n".join(self._command.argv[1:]) + self._output):
             yield (
                 "Code cannot install packages, and needs no pip or uv. "
                 "Those that it imports are installed before it starts, if well known."
             )
 
-    def _files(self, output: str) -> Iterator[str]:
-        setting, layers = self._setting, self._command.policy.layers()
-        lines = [line for line in output.split("\n") if not line.lstrip().startswith(('File "', "at "))]
-        named = [
-            ("".join(groups), line) for line in lines if _ABOUT_A_FILE.search(line) for groups in _PATH.findall(line)
-        ]
-        for text, line in [(word, "") for word in self._command.argv[2:] if len(word) < 500] + named[-20:]:
-            own = text.removeprefix(f"{self._command.cwd}/")
-            if not own.startswith(("/", "~")):
-                if own and not os.path.exists(self._command.cwd / own) and os.path.isfile(setting.code.folder / own):
-                    yield (
-                        f"Paths start at the workspace. For the skill's own {own}, give {setting.folder / own}. "
-                        f"Only if a script has that path built in, set cwd to {setting.code.folder}, "
-                        "and give other files by their full paths."
-                    )
-            elif "\0" not in text:
-                # `~` in the sandbox stands for the user's home.
-                path = real(
-                    os.path.expanduser(text.replace(str(setting.home), "~", 1) if not os.path.exists(text) else text)
-                )
-                yield from self._file(path, access_in(layers, str(path)), denied=_DENIED.search(line) is not None)
+    def _files(self) -> Iterator[Finding]:
+        _interpreter, _script, *arguments = self._command.argv
+        for argument in arguments:
+            if len(argument) < _LONGEST_PATH:
+                yield from self._path(argument, was_denied=False)
 
-    def _file(self, path: Path, access: str, *, denied: bool) -> Iterator[str]:
-        setting = self._setting
-        folder = path if os.path.isdir(path) else path.parent
-        if access == "write" or not os.path.isdir(folder) or folder == folder.parent or inside(path, "/proc"):
+        mentions = []
+        for line in self._output.split("\n"):
+            if _ABOUT_A_FILE.search(line) and not line.lstrip().startswith(_STACK_FRAME_STARTS):
+                mentions += [("".join(alternatives), line) for alternatives in _PATH.findall(line)]
+        for text, line in mentions[-_MOST_PATHS:]:
+            yield from self._path(text, was_denied=_DENIED.search(line) is not None)
+
+    def _path(self, text: str, *, was_denied: bool) -> Iterator[Finding]:
+        relative = text.removeprefix(f"{self._command.cwd}/")
+        if not relative.startswith(("/", "~")):
+            yield from self._file_of_the_skill(relative)
             return
-        if access == "read":
-            if denied and inside(path, setting.code.folder):
-                yield (
-                    f"A skill is read-only, so write to the workspace, {setting.workspace}. "
-                    f"If it must change its own files, the user can give it a copy with: {self._grant('--writable')}"
-                )
-            elif denied and any(inside(path, each) for each in setting.writable):
-                yield f"{path} steers other programs, so code may not change it under any grant."
-            elif denied and any(inside(path, each) for each in setting.grant.read):
-                yield f"{folder} is read-only. The user can change that with: {self._grant('--write', folder)}"
-        elif os.path.exists(path):
+        if "\0" in text:
+            return
+        if not os.path.exists(text):  # The script may have expanded `~`, which stands for the user's home.
+            text = text.replace(str(self._context.home), "~", 1)
+        path = real(os.path.expanduser(text))
+        folder = path if os.path.isdir(path) else path.parent
+        if not os.path.isdir(folder) or folder == folder.parent or inside(path, "/proc"):
+            return
+        access = access_in(self._command.policy.layers(), str(path))
+        if access == "hidden":
+            yield self._hidden(path, folder)
+        elif access == "read" and was_denied:
+            yield from self._read_only(path, folder)
+
+    def _file_of_the_skill(self, relative: str) -> Iterator[str]:
+        context = self._context
+        if (
+            relative
+            and not os.path.exists(self._command.cwd / relative)
+            and os.path.isfile(context.code.folder / relative)
+        ):
             yield (
-                f"Code cannot see {path}. Ask the user to move it into the workspace, {setting.workspace}, "
-                f"or to run: {self._grant('--read', folder)}"
+                "Paths start at the workspace. "
+                f"For the skill's own {relative}, give {context.skill_folder / relative}. "
+                f"Only if a script has that path built in, set cwd to {context.code.folder}, "
+                "and give other files by their full paths."
             )
-        else:
-            yield (
-                f"Code cannot use {folder}. Use the workspace, {setting.workspace}, or $TMPDIR; "
-                f"or ask the user to run: {self._grant('--write', folder)}"
+
+    def _hidden(self, path: Path, folder: Path) -> Denial:
+        workspace = self._context.workspace
+        if os.path.exists(path):
+            alternative = f"move it into the workspace, {workspace}"
+            return self._denial(f"Code cannot see {path}.", ReadFolder(str(folder)), alternative=alternative)
+        evidence = f"Code cannot use {folder}. Use the workspace, {workspace}, or $TMPDIR, unless it has to be there."
+        return self._denial(evidence, WriteFolder(str(folder)))
+
+    def _read_only(self, path: Path, folder: Path) -> Iterator[Finding]:
+        context = self._context
+        if inside(path, context.code.folder):
+            evidence = (
+                f"A skill is read-only. Write to the workspace, {context.workspace}, unless it must change itself."
             )
+            yield self._denial(evidence, WritableCopy())
+        elif any(inside(path, writable) for writable in context.writable_folders):
+            yield f"{path} steers other programs, so code may not change it under any grant."
+        elif any(inside(path, readable) for readable in context.grant.read):
+            yield self._denial(f"{folder} is read-only.", WriteFolder(str(folder)))

@@ -1,47 +1,70 @@
-"""What a run left behind: the files that it made, and any that it had no business making."""
+"""Finds what a run left behind: the files that it made, and any that it had no right to make."""
 
 import os
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from skill_mcp_server.core.files import Stamp, changed_at, stamp_of, walk
 from skill_mcp_server.core.guard import Confined, confine
+from skill_mcp_server.execution.context import RunContext
 from skill_mcp_server.results.result import File
 
 _MOST_ENTRIES = 20_000
-_SET_ASIDE = ".blocked"
+_MOST_PRIVATE_ENTRIES = 2000
+_MOST_PRIVATE_FILES_NAMED = 5
+
+
+class _Occupant(NamedTuple):
+    """Says what holds a protected name. Both fields are None if the name is free."""
+
+    inode: int | None = None
+    """Set for a real file."""
+    link_target: str | None = None
+
+
+_FREE = _Occupant()
 
 
 class FileChanges:
-    def __init__(self, folders: Iterable[Path], protected: Iterable[Path], *, ignored: Iterable[Path]) -> None:
-        self._ignored = set(map(str, ignored))
+    """Notes the state of the writable folders before a run, to compare with afterwards."""
+
+    def __init__(self, folders: Iterable[Path], *, protected: Iterable[Path], ignored: Iterable[Path]) -> None:
+        self._ignored = {str(path) for path in ignored}
         self._folders = list(dict.fromkeys(folders))
         self._before = self._stamps()
-        self._states = {path: _state(path) for path in protected}
+        self._occupants = {path: _occupant(path) for path in protected}
 
     @property
-    def guarded(self) -> frozenset[tuple[Path, object]]:
-        """Which file each protected name held. A mount is lost when its file is replaced from outside."""
-        return frozenset(self._states.items())
+    def protected_files(self) -> frozenset[tuple[Path, object]]:
+        """Returns which file each protected name held. A mount is lost when its file is replaced from outside."""
+        return frozenset(self._occupants.items())
 
     def files_made(self) -> tuple[File, ...]:
-        after = self._stamps()
-        return tuple(File(path, stamp[2]) for path, stamp in after.items() if self._before.get(path) != stamp)
+        made = []
+        for path, stamp in self._stamps().items():
+            if self._before.get(path) != stamp:
+                _, _, size = stamp
+                made.append(File(path, size))
+        return tuple(made)
 
-    def set_aside_intruders(self) -> tuple[str, ...]:
-        """A sandbox can make an existing file read-only, but not a name that is free or that a link holds."""
+    def set_aside_protected_files(self) -> list[str]:
+        """Renames each protected file that has appeared, and returns a note about each.
+
+        A sandbox can make an existing file read-only, but not a name that is free or that a link holds.
+        """
         notes = []
-        for path, before in self._states.items():
-            if isinstance(before, int) or _state(path) in (before, None):
+        for path, before in self._occupants.items():
+            if before.inode is not None or _occupant(path) in (before, _FREE):
                 continue
             # Where a link in a folder's place brought it in, that link has to go.
-            culprit = path.parent if path.parent.is_symlink() and before is None else path
-            name = f"{culprit.name}{_SET_ASIDE}-{os.urandom(3).hex()}"
+            culprit = path.parent if before == _FREE and path.parent.is_symlink() else path
+            name = f"{culprit.name}.blocked-{os.urandom(3).hex()}"
             outcome = f"It was renamed to {name}." if self._rename(culprit, name) else "Tell the user to delete it."
             notes.append(f"Code may not create {path}, which other programs obey. {outcome}")
-        return tuple(notes)
+        return notes
 
     def _rename(self, path: Path, name: str) -> bool:
         if folder := confine(path.parent, self._folders):
@@ -60,22 +83,27 @@ class FileChanges:
         return stamps
 
 
-def private_files_since(nanoseconds: int, *folders: Path) -> list[str]:
-    """What a run wrote where the user does not look, less what programs keep in dot folders."""
+def private_files_note(context: RunContext, since_nanoseconds: int) -> str | None:
+    """Names the documents that a run wrote where the user does not look. Programs' dot folders do not count."""
     found = []
-    for folder in folders:
-        for entry in islice(walk(folder, enter=lambda entry: not entry.name.startswith(".")), _MOST_ENTRIES // 10):
+    for folder in (context.home, context.tmp):
+        for entry in islice(walk(folder, enter=lambda entry: not entry.name.startswith(".")), _MOST_PRIVATE_ENTRIES):
             with suppress(OSError):
                 is_document = "." in entry.name.lstrip(".") and entry.is_file(follow_symlinks=False)
-                found += [entry.path] if is_document and changed_at(entry.stat()) >= nanoseconds else []
-    return found
+                if is_document and changed_at(entry.stat()) >= since_nanoseconds:
+                    found.append(entry.path)
+    if not found:
+        return None
+    names = ", ".join(found[:_MOST_PRIVATE_FILES_NAMED])
+    return f"It wrote to its private HOME or temporary folder: {names}. A file for the user belongs in the workspace."
 
 
-def _state(path: Path) -> int | str | None:
-    """The inode of a real file, where a link leads, or None if the name is free."""
+def _occupant(path: Path) -> _Occupant:
     try:
         inode = os.lstat(path).st_ino
     except OSError:
-        return None
+        return _FREE
     target = os.path.realpath(path)
-    return inode if target == os.fspath(path) else target
+    if target == os.fspath(path):
+        return _Occupant(inode=inode)
+    return _Occupant(link_target=target)

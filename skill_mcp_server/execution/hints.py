@@ -1,4 +1,4 @@
-"""What a skill's text shows that it wants from the machine: programs, keys and the network."""
+"""Guesses from a skill's text what it needs from the machine: programs, keys and the network."""
 
 import re
 from collections.abc import Iterable
@@ -24,6 +24,8 @@ _PROVIDED = frozenset({"python", "python3", "pip", "pip3", "uv"})
 
 
 class Hints(NamedTuple):
+    """Holds what some code seems to use."""
+
     programs: frozenset[str] = frozenset()
     variables: frozenset[str] = frozenset()
     network: bool = False
@@ -35,14 +37,18 @@ class Hints(NamedTuple):
 
 def hints_in(texts: Iterable[str]) -> Hints:
     whole = "\n".join(texts)
-    variables = frozenset(first or second for first, second in _READS_VARIABLE.findall(whole))
-    return Hints(frozenset(_program_pattern().findall(whole)), variables, _USES_NETWORK.search(whole) is not None)
+    return Hints(
+        programs=frozenset(_program_pattern().findall(whole)),
+        variables=frozenset(in_code or in_shell for in_code, in_shell in _READS_VARIABLE.findall(whole)),
+        network=_USES_NETWORK.search(whole) is not None,
+    )
 
 
 @lru_cache(maxsize=256)
 def hints_of_skill(code: SkillCode, body: str) -> Hints:
-    blocks = body.split("```")[1::2]
-    return hints_in([*blocks, *(code.text(path) for path in code.scripts[:_MOST_SCRIPTS])])
+    code_blocks = body.split("```")[1::2]  # Every second piece lies between two fences.
+    scripts = [code.text(path) for path in code.scripts[:_MOST_SCRIPTS]]
+    return hints_in(code_blocks + scripts)
 
 
 def missing_programs(names: Iterable[str]) -> list[str]:
@@ -51,5 +57,5 @@ def missing_programs(names: Iterable[str]) -> list[str]:
 
 @cache
 def _program_pattern() -> re.Pattern[str]:
-    """A known name where a command would start: a line, a pipe, or a list of arguments."""
+    """Matches a known name where a command would start: a line, a pipe, or a list of arguments."""
     return re.compile(rf"""(?:^[ \t]*+|\| |&& |\$\(|\[["'])({"|".join(well_known().programs)})["' ]""", re.MULTILINE)

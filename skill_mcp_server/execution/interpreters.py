@@ -1,4 +1,4 @@
-"""Something to run, and the command line that runs it. No run bit is needed, and no shell sees the arguments."""
+"""Makes the command line that runs a program. No run bit is needed, and no shell sees the arguments."""
 
 import re
 import sys
@@ -10,34 +10,65 @@ from skill_mcp_server.packages.skill_code import Program
 
 _RELATIVE_IMPORT = re.compile(r"^from \.", re.MULTILINE)
 _MODULE_SYNTAX = re.compile(r"^[ \t]*+(import\s*+[\w{*\"']|export\s)|^(?!\s).*\bawait\s|import\.meta", re.MULTILINE)
-# On the code's first line, so that line numbers in errors stay true.
+# It goes on the code's first line, so that line numbers in errors stay true.
 _PROVIDE_REQUIRE = 'globalThis.require = (await import("node:module")).createRequire(import.meta.url); '
 _LONGEST_ARGUMENT = 120_000
 
 
-def snippet_file(language: str, text: str) -> tuple[str, str]:
-    """The name and contents of the file for code that a model wrote."""
-    if language == "node":
-        return ("main.mjs", _PROVIDE_REQUIRE + text) if _MODULE_SYNTAX.search(text) else ("main.cjs", text)
-    return ("main.py" if language == "python" else "main.sh"), text
+def save_model_code(language: str, text: str, *, folder: Path) -> Program:
+    """Saves code that a model wrote in `folder`, under a name that makes its interpreter read it rightly."""
+    if language == "python":
+        name = "main.py"
+    elif language == "bash":
+        name = "main.sh"
+    elif _MODULE_SYNTAX.search(text):
+        name, text = "main.mjs", _PROVIDE_REQUIRE + text
+    else:
+        name = "main.cjs"
+    (folder / name).write_bytes(text.encode())
+    return Program(folder / name, language, text)
 
 
-def command_line(program: Program, *, folder: Path, path: str) -> list[str]:
-    """`path` is the PATH that the program will have, with its environment's folders first."""
-    if program.language == "typescript":
-        return [*_typescript(path), str(program.path)]
-    name = program.language
-    interpreter = _interpreter(name, path)
-    if name == "bash" and sys.platform == "win32":
+def command_line(program: Program, *, skill_folder: Path, path: str) -> list[str]:
+    """Returns the command, less its arguments. `path` is the PATH that the program will have."""
+    match program.language:
+        case "python":
+            return _python(program, skill_folder=skill_folder, path=path)
+        case "bash":
+            return _bash(program, path)
+        case "typescript":
+            return [*_tsx(path), str(program.path)]
+        case name:
+            return [_interpreter(name, path), str(program.path)]
+
+
+def _python(program: Program, *, skill_folder: Path, path: str) -> list[str]:
+    python = _interpreter("python", path)
+    if skill_folder in program.path.parents and _RELATIVE_IMPORT.search(program.text):
+        module = ".".join(program.path.relative_to(skill_folder).with_suffix("").parts)
+        return [python, "-P", "-m", module]  # -P keeps the working directory off the import path.
+    return [python, str(program.path)]
+
+
+def _bash(program: Program, path: str) -> list[str]:
+    bash = _interpreter("bash", path)
+    if sys.platform == "win32":
         # Git's bash ignores carriage returns, and `dirname "$0"` needs slashes.
-        return [interpreter, program.path.as_posix()]
-    if name == "python" and folder in program.path.parents and _RELATIVE_IMPORT.search(program.text):
-        # -P keeps the working directory off the import path.
-        return [interpreter, "-P", "-m", ".".join(program.path.relative_to(folder).with_suffix("").parts)]
-    if name == "bash" and program.saved_on_windows and len(program.text.encode()) < _LONGEST_ARGUMENT:
+        return [bash, program.path.as_posix()]
+    if program.saved_on_windows and len(program.text.encode()) < _LONGEST_ARGUMENT:
         # bash takes a carriage return for part of the command. Run from text, a script has only $0 to find itself by.
-        return [interpreter, "-c", re.sub(r"\bBASH_SOURCE(\[0\])?", "0", program.text), str(program.path)]
-    return [interpreter, str(program.path)]
+        return [bash, "-c", re.sub(r"\bBASH_SOURCE(\[0\])?", "0", program.text), str(program.path)]
+    return [bash, str(program.path)]
+
+
+def _tsx(path: str) -> list[str]:
+    """tsx's own command is a batch file on Windows, and on macOS needs a socket whose path is too long."""
+    if command := find_program("tsx", path):
+        # It goes by its full path, because Node would look for the bare name in the workspace first.
+        loader = Path(command).parent.parent / "tsx/dist/loader.mjs"
+        if loader.is_file():
+            return [_interpreter("node", path), "--import", loader.as_uri()]
+    return [_interpreter("tsx", path)]
 
 
 def _interpreter(name: str, path: str) -> str:
@@ -51,13 +82,3 @@ def _interpreter(name: str, path: str) -> str:
             f"the script's arguments for commands. Ask the user to put {name}.exe on the PATH before it."
         )
     return interpreter
-
-
-def _typescript(path: str) -> list[str]:
-    """tsx's own command is a batch file on Windows, and on macOS needs a socket whose path is too long."""
-    if command := find_program("tsx", path):
-        # By its full path, because Node would look for the bare name in the workspace first.
-        loader = Path(command).parent.parent / "tsx/dist/loader.mjs"
-        if loader.is_file():
-            return [_interpreter("node", path), "--import", loader.as_uri()]
-    return [_interpreter("tsx", path)]

@@ -1,25 +1,24 @@
-"""The surroundings of a run: the folders that it sees, and the variables that it has."""
+"""Makes the plan of a run: its command line, its variables, and what it may touch. Nothing changes a plan later."""
 
-import json
 import os
 import sys
-import tempfile
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from skill_mcp_server.core.files import changed_at, stamp, walk
-from skill_mcp_server.core.guard import Confined
-from skill_mcp_server.core.machine import git_identity, search_path
+from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.machine import search_path
 from skill_mcp_server.core.paths import inside, real
-from skill_mcp_server.core.skill import Skill
-from skill_mcp_server.packages.environments import Environment
-from skill_mcp_server.packages.skill_code import SkillCode
-from skill_mcp_server.permissions.grants import Grant
+from skill_mcp_server.core.text import encodable
+from skill_mcp_server.execution.context import RunContext
+from skill_mcp_server.execution.interpreters import command_line
+from skill_mcp_server.execution.private_folders import prepare_folders
+from skill_mcp_server.packages.ecosystem import Environment
+from skill_mcp_server.packages.skill_code import Program
 from skill_mcp_server.permissions.protected_paths import ProtectedPaths
-from skill_mcp_server.permissions.secret_files import is_secret_file
+from skill_mcp_server.sandbox.launch import Command
 from skill_mcp_server.sandbox.policy import Policy, Sandbox
-from skill_mcp_server.sandbox.system import INSIDE, program_paths, system_paths
+from skill_mcp_server.sandbox.system import program_paths, system_paths
 
 _THREADS = str(min(os.cpu_count() or 1, 8))
 _FIXED_VARIABLES = {
@@ -41,124 +40,120 @@ _INHERITED = """
     PROGRAMDATA  PROGRAMFILES  PROGRAMFILES(X86)  PROGRAMW6432  COMMONPROGRAMFILES
     NUMBER_OF_PROCESSORS  PROCESSOR_ARCHITECTURE  PROCESSOR_ARCHITEW6432  PROCESSOR_IDENTIFIER
 """.split()
+_MODULE_PATH_VARIABLES = ("PYTHONPATH", "NODE_PATH")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RunPlan:
-    skill: Skill
-    code: SkillCode
-    grant: Grant
-    workspace: Path
-    private: Path
-    """Holds this skill's HOME and temporary folder for this workspace."""
-    plugin_root: Path
-    sources: frozenset[str]
-    callers: tuple[Skill, ...]
+    """Holds all that is needed to start one run, and to explain it if it fails."""
 
-    @property
-    def home(self) -> Path:
-        return self.private / "home"
+    context: RunContext
+    sandbox: Sandbox
+    command: Command
+    read_only_paths: tuple[Path, ...]
+    """The protected paths inside the writable folders, whether they exist or not."""
+    notes: tuple[str, ...]
+    """What the environments have to say, such as a package that was left out."""
 
-    @property
-    def tmp(self) -> Path:
-        return self.private / "tmp"
 
-    @property
-    def folder(self) -> Path:
-        """Where the skill's code runs from."""
-        return self.private / "copy" / self.code.folder.name if self.grant.writable else self.code.folder
+class Planner:
+    """Makes the plan of each run. Its methods read and write files, so call them in a thread."""
 
-    @property
-    def writable(self) -> list[Path]:
-        """The user's folders that code may change. A grant does not open a source."""
-        granted = (path for path in self.grant.write if not any(inside(path, source) for source in self.sources))
-        return [self.workspace, *granted]
+    def __init__(self, protected_paths: ProtectedPaths, *, multi_tenant: bool) -> None:
+        self._protected_paths = protected_paths
+        self._multi_tenant = multi_tenant
 
-    def placed(self, path: Path) -> Path:
-        return self.folder / path.relative_to(self.code.folder) if inside(path, self.code.folder) else path
+    def plan(
+        self,
+        context: RunContext,
+        program: Program,
+        *,
+        arguments: Sequence[str],
+        cwd: Path,
+        environments: Sequence[Environment],
+        sandbox: Sandbox,
+    ) -> RunPlan:
+        if str(context.workspace) in context.sources:
+            raise Error("The workspace is also a source, and code may not change a source. Choose another --workspace.")
+        prepare_folders(context)
 
-    def prepare(self) -> None:
-        for folder in (self.workspace, self.home, self.tmp):
-            folder.mkdir(parents=True, exist_ok=True)
-        user_home = real(Path.home())
-        granted = self.grant.read + self.grant.write
-        for path in granted:
-            if user_home in path.parents and not any(
-                user_home in other.parents and other in path.parents for other in granted
-            ):
-                _link_in_home(Confined(self.home, self.home / path.relative_to(user_home)), path)
-        # Without it, code cannot commit in a repository that it was granted.
-        if self.grant.write and not os.path.lexists(self.home / ".gitconfig") and (identity := git_identity()):
-            lines = (
-                f"\t{key.removeprefix('user.')} = {json.dumps(value, ensure_ascii=False)}\n"
-                for key, value in identity.items()
-            )
-            Confined(self.home, self.home / ".gitconfig").write(os.fsencode("[user]\n" + "".join(lines)))
-        if self.grant.writable:
-            _update_copy(self.code.folder, self.folder)
+        variables = _variables(context, environments, sandbox)
+        placed_program = program._replace(path=context.placed(program.path))
+        argv = command_line(placed_program, skill_folder=context.skill_folder, path=variables["PATH"])
+        argv += [encodable(argument) for argument in arguments]
+        read_only_paths = self.read_only_paths(context)
+        policy = self._policy(context, program, environments=environments, read_only_paths=read_only_paths)
 
-    def policy(
-        self, protected_paths: ProtectedPaths, environments: list[Environment], frozen: list[Path], *extra: Path
+        notes: list[str] = []
+        for environment in environments:
+            notes += environment.notes
+        command = Command(argv=argv, env=variables, cwd=context.placed(cwd), policy=policy)
+        return RunPlan(
+            context=context, sandbox=sandbox, command=command, read_only_paths=read_only_paths, notes=tuple(notes)
+        )
+
+    def read_only_paths(self, context: RunContext) -> tuple[Path, ...]:
+        paths = []
+        for folder in context.writable_folders:
+            paths += self._protected_paths.read_only_below(folder, context.sources)
+        return tuple(paths)
+
+    def _policy(
+        self,
+        context: RunContext,
+        program: Program,
+        *,
+        environments: Sequence[Environment],
+        read_only_paths: tuple[Path, ...],
     ) -> Policy:
-        write = [*self.writable, self.home, *([self.folder] if self.grant.writable else [])]
-        granted = (path for path in self.grant.read + self.grant.write if not any(inside(path, each) for each in write))
-        installed = (path for each in environments for path in (each.folder, *each.also_reads))
-        programs = (path for path in program_paths() if not any(inside(path, each) for each in write))
+        write = [*context.writable_folders, context.home]
+        if context.grant.writable:
+            write.append(context.skill_folder)
+
+        read = [*system_paths(), context.code.folder, *context.code.shared]
+        for environment in environments:
+            read += [environment.folder, *environment.also_readable]
+        if not any(inside(program.path, folder) for folder in (context.code.folder, *context.code.shared)):
+            read.append(program.path.parent)  # It is code that a model wrote, or the server's worker.
+        # Listing a path as readable inside a writable folder would make it read-only.
+        read += [path for path in (*program_paths(), *context.grant.folders) if not _inside_any(path, write)]
         # A protected path that is a link protects what it leads to, but must not open it.
-        carved = (path for path in map(real, frozen) if any(inside(path, each) for each in write))
-        read = (*system_paths(), *programs, *installed, self.code.folder, *self.code.shared, *granted, *carved, *extra)
-        hidden = (*protected_paths.hidden, *map(Path, self.code.private))
-        return Policy(tmp=self.tmp, read=read, write=tuple(write), hidden=hidden, net=self.grant.net)
+        read += [path for path in map(real, read_only_paths) if _inside_any(path, write)]
 
-    def variables(self, python: Environment, node: Environment | None, sandbox: Sandbox) -> dict[str, str]:
-        folder, home, tmp = str(self.folder), str(self.home), str(self.tmp)
-        programs = [str(each.programs) for each in (python, node) if each]
-        programs += map(str, sandbox.programs)
-        own_modules = [folder, os.path.join(folder, "scripts")]
-        variables = {
-            **_FIXED_VARIABLES,
-            **{name: os.environ[name] for name in _INHERITED if name in os.environ},
-            "PATH": os.pathsep.join([*programs, search_path()]),
-            "HOME": home,
-            "TMPDIR": tmp,
-            "SKILL_DIR": folder,
-            "CLAUDE_SKILL_DIR": folder,
-            "CLAUDE_PLUGIN_ROOT": str(self.placed(self.plugin_root)),
-            "VIRTUAL_ENV": str(python.folder),
-            "PYTHONPATH": os.pathsep.join(own_modules),
-            "NODE_PATH": os.pathsep.join([str(node.folder / "node_modules"), *own_modules] if node else own_modules),
-        }
-        if node:
-            hook = (INSIDE / "node_packages.mjs").as_uri()
-            variables |= {"NODE_OPTIONS": f"--import={hook}", "SKILL_NODE_PACKAGES": str(node.folder)}
-        if sys.platform == "win32":
-            variables |= {"USERPROFILE": home, "APPDATA": home, "LOCALAPPDATA": home, "TEMP": tmp, "TMP": tmp}
-            variables["HOMEDRIVE"], variables["HOMEPATH"] = os.path.splitdrive(home)
-            # Otherwise a git.exe in the workspace would be found before the real one.
-            variables["NoDefaultCurrentDirectoryInExePath"] = "1"
-        return variables | dict(self.grant.env)
+        return Policy(
+            tmp=context.tmp,
+            read=tuple(read),
+            write=tuple(write),
+            hidden=(*self._protected_paths.hidden, *context.code.secret_files),
+            net=context.grant.net,
+            multi_tenant=self._multi_tenant,
+        )
 
 
-def _link_in_home(place: Confined, target: Path) -> None:
-    if real(place.path) == target:
-        return
-    # What the skill made there before the grant would hide the real folder.
-    with suppress(OSError):
-        place.rename(f"{place.path.name}.before-{os.urandom(3).hex()}")
-    with suppress(OSError):
-        place.link_to(target)
+def _inside_any(path: Path, folders: Iterable[Path]) -> bool:
+    return any(inside(path, folder) for folder in folders)
 
 
-def _update_copy(original: Path, copy: Path) -> None:
-    """Brings over what the author changed since the last time, and keeps what the skill wrote."""
-    copy.mkdir(parents=True, exist_ok=True)
-    marker = copy.parent / ".copied"
-    last = (stamp(marker) or (0,))[0]
-    descriptor, begun = tempfile.mkstemp(dir=copy.parent)
-    os.close(descriptor)
-    for entry in walk(original, enter=lambda entry: not is_secret_file(entry.name)):
-        if entry.is_file(follow_symlinks=False) and not is_secret_file(entry.name) and changed_at(entry.stat()) >= last:
-            target = Confined(copy, copy / os.path.relpath(entry.path, original))
-            with suppress(OSError):
-                target.write(Path(entry.path).read_bytes(), mode=0o755 if os.access(entry.path, os.X_OK) else 0o644)
-    os.replace(begun, marker)
+def _variables(context: RunContext, environments: Sequence[Environment], sandbox: Sandbox) -> dict[str, str]:
+    skill_folder, home, tmp = str(context.skill_folder), str(context.home), str(context.tmp)
+    variables = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    variables |= _FIXED_VARIABLES
+    variables |= {"HOME": home, "TMPDIR": tmp, "SKILL_DIR": skill_folder, "CLAUDE_SKILL_DIR": skill_folder}
+    variables["CLAUDE_PLUGIN_ROOT"] = str(context.placed(context.plugin_root))
+    if sys.platform == "win32":
+        variables |= {"USERPROFILE": home, "APPDATA": home, "LOCALAPPDATA": home, "TEMP": tmp, "TMP": tmp}
+        variables["HOMEDRIVE"], variables["HOMEPATH"] = os.path.splitdrive(home)
+        # Otherwise a git.exe in the workspace would be found before the real one.
+        variables["NoDefaultCurrentDirectoryInExePath"] = "1"
+
+    program_folders = []
+    for environment in environments:
+        variables |= environment.variables
+        program_folders.append(environment.programs)
+    program_folders += sandbox.programs
+    variables["PATH"] = os.pathsep.join([*map(str, program_folders), search_path()])
+
+    for name in _MODULE_PATH_VARIABLES:
+        installed = [variables[name]] if name in variables else []
+        variables[name] = os.pathsep.join([*installed, skill_folder, os.path.join(skill_folder, "scripts")])
+    return variables | context.grant.variables

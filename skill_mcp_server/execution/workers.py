@@ -1,42 +1,87 @@
-"""Warm processes for `functions` skills, so that only the first call pays for the imports."""
+"""Keeps warm processes for `functions` skills, so that only the first call pays for the imports."""
 
+import json
 import os
 import tempfile
 from collections.abc import Hashable
-from typing import IO, Self
+from typing import IO, NamedTuple, Self
 
 import anyio
 
 from skill_mcp_server.core import limits
-from skill_mcp_server.core.json_pipe import JsonPipe
-from skill_mcp_server.sandbox.launch import Command
-from skill_mcp_server.sandbox.policy import Sandbox
-from skill_mcp_server.sandbox.process import Child
+from skill_mcp_server.core.json_pipe import JsonPipe, PipeClosedError
+from skill_mcp_server.core.skill import Json
+from skill_mcp_server.execution.plan import RunPlan
+from skill_mcp_server.packages.skill_code import Program
+from skill_mcp_server.results.result import Result
+from skill_mcp_server.sandbox.process import Child, timeout_message
+from skill_mcp_server.sandbox.system import INSIDE
 
 IDLE_SECONDS = 300.0
+WORKER_PROGRAM = Program(INSIDE / "worker.py", "python", text="")
 _MOST_IDLE = 16
 
 
 class Worker:
-    def __init__(self, child: Child, log: IO[bytes], command: Command, notes: tuple[str, ...]) -> None:
-        self.child = child
-        self.channel = JsonPipe(child.process)
-        self.command = command
-        self.notes = notes
+    """Is a sandboxed process that holds one skill's `tools.py`, and calls its functions."""
+
+    def __init__(self, *, plan: RunPlan, program: Program, child: Child, log: IO[bytes]) -> None:
+        self.plan = plan
+        self.is_reusable = False
+        """Its last call ended in a way that lets it take another."""
+        self._program = program
+        self._child = child
+        self._pipe = JsonPipe(child.process)
         self._log = log
 
     @classmethod
-    async def start(cls, sandbox: Sandbox, command: Command, notes: tuple[str, ...]) -> Self:
+    async def start(cls, plan: RunPlan, program: Program) -> Self:
         # Unlike a pipe, a file needs no reader between calls, and survives a crash.
         log = tempfile.TemporaryFile("w+b", buffering=0)  # noqa: SIM115
         try:
-            return cls(await Child.start(sandbox, command, stderr=log), log, command, notes)
+            child = await Child.start(plan.sandbox, plan.command, stderr=log)
         except BaseException:
             log.close()
             raise
+        return cls(plan=plan, program=program, child=child, log=log)
 
-    def take_log(self) -> str:
-        """What it printed since the last time."""
+    @property
+    def is_alive(self) -> bool:
+        return self._child.process.returncode is None
+
+    async def call(self, name: str, arguments: Json, *, seconds: float) -> Result:
+        path = self.plan.context.placed(self._program.path)
+        request = {"path": str(path), "function": name, "arguments": arguments}
+        if not self.is_reusable:  # This is its first call.
+            request["code"] = self._program.text
+        self.is_reusable = False
+        self._child.launch.pause(False)
+        try:
+            with anyio.fail_after(seconds):
+                reply = await self._pipe.ask(request)
+        except TimeoutError:
+            return Result(timeout_message(seconds), ok=False, log=self._take_log())
+        except PipeClosedError as error:
+            log = self._take_log()
+            return Result(f"{error} The next call starts a new one.", ok=False, log=log, exit_code=await self.stop())
+        finally:
+            # Between calls it stands still, so that it does nothing which no result would report.
+            self._child.launch.pause(True)
+
+        if "error" in reply:
+            self.is_reusable = bool(reply.get("loaded"))
+            return Result(str(reply["error"]), ok=False, log=self._take_log())
+        self.is_reusable = True
+        value = reply.get("value")
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return Result(text, data=value, log=self._take_log())
+
+    async def stop(self) -> int:
+        self._log.close()
+        return await self._child.stop()
+
+    def _take_log(self) -> str:
+        """Returns what it printed since the last time."""
         if not os.fstat(self._log.fileno()).st_size:
             return ""
         self._log.seek(0)
@@ -45,34 +90,43 @@ class Worker:
         self._log.truncate()
         return data.decode(errors="replace")
 
-    async def stop(self) -> int:
-        self._log.close()
-        return await self.child.stop()
+
+class _IdleWorker(NamedTuple):
+    worker: Worker
+    owner: Hashable
+    version: Hashable
+    since: float
 
 
 class Workers:
-    """The idle ones. An owner's workers are replaced when its version changes, as after an edit or a grant."""
+    """Holds the idle workers. An owner's are replaced when its version changes, as after an edit or a grant."""
 
     def __init__(self) -> None:
-        self._idle: dict[Worker, tuple[Hashable, Hashable, float]] = {}
+        self._idle: list[_IdleWorker] = []
+        """The one that has waited longest comes first."""
 
     async def take(self, owner: Hashable, version: Hashable) -> Worker | None:
-        while worker := next((each for each, (whose, _, _) in reversed(self._idle.items()) if whose == owner), None):
-            if self._idle.pop(worker)[1] == version and worker.child.process.returncode is None:
-                return worker
-            await worker.stop()
+        while owned := [idle for idle in self._idle if idle.owner == owner]:
+            newest = owned[-1]
+            self._idle.remove(newest)
+            if newest.version == version and newest.worker.is_alive:
+                return newest.worker
+            await newest.worker.stop()
         return None
 
-    async def keep(self, owner: Hashable, version: Hashable, worker: Worker) -> None:
-        self._idle[worker] = owner, version, anyio.current_time()
+    async def put_back(self, worker: Worker, *, owner: Hashable, version: Hashable) -> None:
+        if not worker.is_reusable:
+            await worker.stop()
+            return
+        self._idle.append(_IdleWorker(worker, owner, version, since=anyio.current_time()))
         if len(self._idle) > _MOST_IDLE:
             await self._stop_oldest()
 
-    async def tend(self) -> None:
-        """Stops those that have idled too long, and all of them when it is cancelled."""
+    async def stop_idle_ones(self) -> None:
+        """Stops each worker once it has idled too long, and all of them when this is cancelled."""
         try:
             while True:
-                since = next((since for _, _, since in self._idle.values()), anyio.current_time())
+                since = self._idle[0].since if self._idle else anyio.current_time()
                 if since + IDLE_SECONDS <= anyio.current_time():
                     await self._stop_oldest()
                 else:
@@ -82,6 +136,4 @@ class Workers:
                 await self._stop_oldest()
 
     async def _stop_oldest(self) -> None:
-        worker = next(iter(self._idle))
-        del self._idle[worker]
-        await worker.stop()
+        await self._idle.pop(0).worker.stop()

@@ -4,10 +4,11 @@ import os
 import re
 from collections.abc import Collection
 
+from skill_mcp_server.core.decoding import decode
 from skill_mcp_server.core.errors import FormatError, reason
 from skill_mcp_server.core.files import open_regular, read_limited
 from skill_mcp_server.core.skill import Problem
-from skill_mcp_server.core.text import decode, unfenced
+from skill_mcp_server.core.text import unfenced
 from skill_mcp_server.formats.document import Document
 from skill_mcp_server.formats.functions import parse_python, read_functions
 from skill_mcp_server.formats.yaml_detection import is_yaml_skill

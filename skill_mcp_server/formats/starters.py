@@ -5,6 +5,12 @@ import json
 from skill_mcp_server.core.skill import Kind
 
 _YAML_KEYWORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
+_MAIN_FILES: dict[Kind, str] = {
+    "instructions": "NAME/SKILL.md",
+    "prompt": "NAME.yaml",
+    "functions": "NAME/meta.json",
+    "workflow": "NAME.yaml",
+}
 _STARTERS: dict[Kind, dict[str, str]] = {
     "instructions": {
         "NAME/SKILL.md": """\
@@ -79,12 +85,17 @@ output: "Saved: {{ steps.read.text }}"
 
 
 def starter(kind: Kind, name: str) -> dict[str, str]:
-    """Returns a new skill's files by their path in a source, the main one first."""
+    """Returns a new skill's files by their path in a source."""
     files = {}
     for path, text in _STARTERS[kind].items():
         written_name = json.dumps(name) if path.endswith(".json") else as_yaml(name)
         files[path.replace("NAME", name)] = text.replace("NAME", written_name)
     return files
+
+
+def main_file(kind: Kind, name: str) -> str:
+    """Returns the path, in a source, of the file that makes a skill of this kind."""
+    return _MAIN_FILES[kind].replace("NAME", name)
 
 
 def as_yaml(name: str) -> str:

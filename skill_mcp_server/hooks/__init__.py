@@ -1,4 +1,4 @@
-"""The public API for hooks. See docs/upstreams-and-hooks.md."""
+"""Is the public API for hooks. See docs/upstreams-and-hooks.md."""
 
 from skill_mcp_server.hooks.declaration import RefusalError, hook
 from skill_mcp_server.hooks.events import (

@@ -1,44 +1,43 @@
-"""Finds the operator's hooks, and runs them: modifying ones in turn, observing ones off the call's path."""
+"""Runs the operator's hooks: modifying ones in turn, observing ones off the call's path."""
 
+import asyncio
 import inspect
 import logging
 import queue
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout, suppress
-from difflib import get_close_matches
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeVar, get_args
 
 import anyio
 from anyio.to_thread import run_sync
 
-from skill_mcp_server.core.errors import Error, SettingsError
-from skill_mcp_server.hooks.declaration import HOOK_NAMES, MARK, Modifying, Observing, RefusalError
+from skill_mcp_server.core.errors import Error
+from skill_mcp_server.hooks.declaration import Modifying, Observing, RefusalError
+from skill_mcp_server.hooks.discovery import find_hooks
 
 logger = logging.getLogger(__name__)
 
 Event = TypeVar("Event")
 
-ENTRY_POINT_GROUP = "skill_mcp_server.hooks"
 _MODIFY_SECONDS = 30
 _BACKLOG = 10_000
 _DRAIN_SECONDS = 2
 
 
 class Hooks:
+    """Runs the hooks of installed packages, and those in the operator's file."""
+
     def __init__(self, file: Path | None) -> None:
-        found = [each for module in _modules(file) for each in _hooks_in(module)]
         self._modifying: dict[str, list[Callable[[Any], Any]]] = {}
         self._observing: dict[str, list[_Observer]] = {}
-        for name, _, function in sorted(found, key=lambda each: -each[1]):
-            if name in get_args(Modifying):
-                self._modifying.setdefault(name, []).append(function)
+        for found in sorted(find_hooks(file), key=lambda found: found.priority, reverse=True):
+            if found.name in get_args(Modifying):
+                self._modifying.setdefault(found.name, []).append(found.function)
             else:
-                self._observing.setdefault(name, []).append(_Observer(function))
+                self._observing.setdefault(found.name, []).append(_Observer(found.function))
 
     def has(self, name: Modifying) -> bool:
         return name in self._modifying
@@ -48,7 +47,8 @@ class Hooks:
             try:
                 with anyio.fail_after(_MODIFY_SECONDS):
                     changed = await run_sync(function, event, abandon_on_cancel=True)
-                    changed = await changed if inspect.isawaitable(changed) else changed
+                    if inspect.isawaitable(changed):
+                        changed = await changed
                 if changed is not None and type(changed) is not type(event):
                     raise TypeError(f"it must return None or a {type(event).__name__}")
             except RefusalError as refusal:
@@ -58,7 +58,8 @@ class Hooks:
                 raise Error(
                     f"Refused, because the hook {_name_of(function)} failed ({error!r}). Tell the server's operator."
                 ) from None
-            event = event if changed is None else changed
+            if changed is not None:
+                event = changed
         return event
 
     def observe(self, name: Observing, make_event: Callable[[], object]) -> None:
@@ -74,7 +75,7 @@ class Hooks:
 
 
 class _Observer:
-    """With a thread and a queue of its own, a slow one holds up neither a call nor another observer."""
+    """Runs one observing hook in a thread of its own, so that a slow one holds up neither a call nor another."""
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self._function = function
@@ -94,8 +95,6 @@ class _Observer:
         self._thread.join(max(0, deadline - time.monotonic()))
 
     def _work(self) -> None:
-        import asyncio
-
         with asyncio.Runner() as runner:
             while (event := self._events.get()) is not None:
                 try:
@@ -103,44 +102,6 @@ class _Observer:
                         runner.run(outcome)
                 except (Exception, SystemExit) as error:
                     logger.error("The hook %s failed", _name_of(self._function), exc_info=error)
-
-
-def _modules(file: Path | None) -> Iterator[object]:
-    from importlib.metadata import entry_points
-
-    loaders: dict[str, Callable[[], object]] = {each.value: each.load for each in entry_points(group=ENTRY_POINT_GROUP)}
-    if file:
-        loaders[str(file)] = lambda: _run_file(file)
-    for name, load in loaders.items():
-        # A server that went on without them would skip the operator's checks.
-        try:
-            with redirect_stdout(sys.stderr):
-                module = load()
-        except (Exception, SystemExit) as error:
-            raise SettingsError(f"The hooks in {name} cannot be loaded: {type(error).__name__}: {error}") from None
-        if not any(_hooks_in(module)):
-            raise SettingsError(f"There is no hook in {name}. Define a function named one of: {', '.join(HOOK_NAMES)}.")
-        yield module
-
-
-def _run_file(file: Path) -> ModuleType:
-    module = sys.modules["skill_mcp_server_hooks"] = ModuleType("skill_mcp_server_hooks")
-    module.__file__ = str(file)
-    sys.path.append(str(file.parent))
-    exec(compile(file.read_bytes(), file, "exec"), module.__dict__)
-    return module
-
-
-def _hooks_in(holder: object) -> Iterator[tuple[str, int, Callable[[Any], Any]]]:
-    """An entry point may name a module, or one function."""
-    members = {holder.__name__: holder} if inspect.isfunction(holder) else vars(holder)
-    for name, member in members.items():
-        if not callable(member):
-            continue
-        marks = inspect.getattr_static(member, MARK, [(name, 0)] if name in HOOK_NAMES else [])
-        if not marks and not name.startswith("_") and (meant := get_close_matches(name, HOOK_NAMES, n=1, cutoff=0.85)):
-            raise SettingsError(f"There is no hook {name}. Name it {meant[0]}, or _{name} if it is not meant as one.")
-        yield from ((event, priority, member) for event, priority in marks)
 
 
 def _name_of(function: object) -> str:

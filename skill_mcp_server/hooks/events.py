@@ -1,4 +1,4 @@
-"""What hooks receive. This is public API: fields are only ever added, at the end and with a default."""
+"""Describes what hooks receive. This is public API: fields are only ever added, at the end and with a default."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,7 +8,7 @@ Route = Literal["fixed", "skill", "upstream"]
 
 @dataclass(frozen=True)
 class ToolCall:
-    """For `before_tool_call`, which may change `arguments`."""
+    """Describes a call to `before_tool_call`, which may change `arguments`."""
 
     tool: str
     """The full name, also when a bare one was called."""
@@ -23,7 +23,7 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Prompt:
-    """For `before_prompt_build`, which may change `text`: a skill's text, on its way to the host or a sub-agent."""
+    """Gives `before_prompt_build` a skill's text on its way to a model. The hook may change `text`."""
 
     skill: str
     text: str
@@ -32,7 +32,7 @@ class Prompt:
 
 @dataclass(frozen=True)
 class ModelChoice:
-    """For `before_model_resolve`, which may change `model`."""
+    """Tells `before_model_resolve` of a delegation. The hook may change `model`."""
 
     skill: str
     model: str
@@ -42,7 +42,7 @@ class ModelChoice:
 
 @dataclass(frozen=True)
 class ToolOutcome:
-    """For `after_tool_call`."""
+    """Tells `after_tool_call` how a call went."""
 
     call: ToolCall
     ok: bool
@@ -52,7 +52,7 @@ class ToolOutcome:
 
 @dataclass(frozen=True)
 class ModelInput:
-    """For `llm_input`. The messages are those of the Anthropic Messages API."""
+    """Tells `llm_input` what a model is sent. The messages are those of the Anthropic Messages API."""
 
     skill: str
     model: str
@@ -62,7 +62,7 @@ class ModelInput:
 
 @dataclass(frozen=True)
 class ModelOutput:
-    """For `llm_output`."""
+    """Tells `llm_output` what a model answered."""
 
     skill: str
     model: str
@@ -74,7 +74,7 @@ class ModelOutput:
 
 @dataclass(frozen=True)
 class CatalogChange:
-    """For `catalog_changed`: ids of skills."""
+    """Gives `catalog_changed` the ids of the skills that changed."""
 
     added: tuple[str, ...]
     removed: tuple[str, ...]

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from skill_mcp_server.config.hosts import BACKUP_SUFFIX
 from skill_mcp_server.core import limits
+from skill_mcp_server.core.decoding import sniff
 from skill_mcp_server.core.errors import Error, FormatError
 from skill_mcp_server.core.files import read_limited, write_atomically
 from skill_mcp_server.core.skill import Json
-from skill_mcp_server.core.text import sniff
 from skill_mcp_server.formats.lenient_json import as_plain_json, read_object
 from skill_mcp_server.hosts import json_edit, toml_edit
 from skill_mcp_server.hosts.entries import ENTRY_NAME

@@ -10,7 +10,7 @@ from skill_mcp_server.core.skill import Json
 BRIDGE = "mcp-remote"
 BRIDGE_HEADER = "SKILL_MCP_AUTHORIZATION"
 
-_FLAGS_WITH_A_VALUE = {flag_of(name) for name, option in OPTIONS.items() if option.metavar}
+_FLAGS_WITH_A_VALUE = {flag_of(name) for name, option in OPTIONS.items() if not option.is_switch}
 _SOURCE_PREFIX = re.compile(r"^[\w-]+=")
 
 

@@ -1,18 +1,20 @@
-"""What a program imports, followed through its skill's own modules and the scripts that it calls."""
+"""Finds what a program imports, following it through its skill's own modules and the scripts that it calls."""
 
 import ast
 import os
 import re
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from skill_mcp_server.core.errors import FormatError
 from skill_mcp_server.formats.functions import parse_python
 from skill_mcp_server.formats.languages import language_of
-from skill_mcp_server.packages.skill_code import SkillCode
+from skill_mcp_server.packages.skill_code import Program, SkillCode
 from skill_mcp_server.packages.well_known import well_known
+
+NODE_LANGUAGES = frozenset({"node", "typescript"})
 
 _IMPORT_IN_TEXT = re.compile(
     r"""(?:^|["';])[ \t]*+(?:from ([\w.]++) import|import ([\w., ]++))|python3? -m ([\w.]++)""", re.MULTILINE
@@ -20,13 +22,16 @@ _IMPORT_IN_TEXT = re.compile(
 _NODE_IMPORT = re.compile(r"""(?:\brequire\s*+\(|\bimport\s*+\(?|\bfrom)\s*+["']([^"'\n]{1,200})["']""")
 _SCRIPT_NAME = re.compile(r"(?<![\w-])[\w-]{1,100}\.(?:py|sh|[cm]?js|ts)\b")
 _NODE_SUFFIXES = ("", ".js", ".mjs", ".cjs", ".ts", "/index.js")
+_IMPORTS_BY_NAME = ("find_spec(", "import_module(", "__import__(")
 _MOST_FILES = 500
 
 
 @dataclass
 class Imports:
+    """Holds what was found in a program and in all that it leads to."""
+
     python: set[str] = field(default_factory=set)
-    """Requirements from the curated table."""
+    """Requirements from the table of well-known packages."""
     unknown: set[str] = field(default_factory=set)
     """Python modules that are neither the skill's, nor standard, nor in the table."""
     node: set[str] = field(default_factory=set)
@@ -35,106 +40,129 @@ class Imports:
     """Every file that was followed."""
 
 
-def trace(code: SkillCode, path: Path, language: str, text: str) -> Imports:
-    return _Tracer(code, path).run(language, text)
+@lru_cache(maxsize=64)
+def imports_of(code: SkillCode, program: Program) -> Imports:
+    return _ImportFinder(code, program).find()
 
 
-class _Tracer:
-    def __init__(self, code: SkillCode, start: Path) -> None:
+class _ImportFinder:
+    def __init__(self, code: SkillCode, program: Program) -> None:
         self._code = code
-        self._start = start
+        self._program = program
         self._found = Imports()
         self._queue: list[Path] = []
 
-    def run(self, language: str, text: str) -> Imports:
-        self._visit(self._start, language, text)
-        for path in self._queue:
+    def find(self) -> Imports:
+        self._visit(self._program)
+        for path in self._queue:  # Visiting a file adds those that it leads to.
             if path not in self._found.texts and len(self._found.texts) < _MOST_FILES:
                 text = self._code.text(path)
-                self._visit(path, language_of(path.name, text) or "", text)
+                self._visit(Program(path, language_of(path.name, text) or "", text))
+        self._add_implied_packages()
+        return self._found
+
+    def _add_implied_packages(self) -> None:
+        """Some uses of a package need another, as pandas' `read_excel` needs openpyxl."""
         whole = "\n".join(self._found.texts.values())
         for module, implied in well_known().implied.items():
             if well_known().python[module] in self._found.python:
                 self._found.python.update(package for sign, package in implied.items() if sign in whole)
-        return self._found
 
-    def _visit(self, path: Path, language: str, text: str) -> None:
+    def _visit(self, program: Program) -> None:
+        path, text = program.path, program.text
         self._found.texts[path] = text
-        self._found.languages.add(language)
-        if language == "python":
-            self._python(path, text)
-        elif language in ("node", "typescript"):
-            self._node(path, text)
-        else:  # A shell script can hold either, and call any of the skill's scripts.
-            self._python_in_text(path, text)
-            self._node(path, text)
-            self._mentions(text)
+        self._found.languages.add(program.language)
+        if program.language == "python":
+            self._read_python(path, text)
+        elif program.language in NODE_LANGUAGES:
+            self._read_node(path, text)
+        else:  # A shell script can hold either, and can call any of the skill's scripts.
+            self._read_python_as_text(path, text)
+            self._read_node(path, text)
+            self._follow_script_names(text)
 
-    def _python(self, path: Path, text: str) -> None:
+    def _read_python(self, path: Path, text: str) -> None:
         try:
             tree = parse_python(text)
         except FormatError:
-            self._python_in_text(path, text)
+            self._read_python_as_text(path, text)
             return
-        lazy = {
-            id(node) for top in tree.body if isinstance(top, ast.FunctionDef | ast.ClassDef) for node in ast.walk(top)
-        }
         # A script that checks its own packages names them in strings.
-        imports_by_name = any(sign in text for sign in ("find_spec(", "import_module(", "__import__("))
-        for node in ast.walk(tree):
-            if isinstance(node, ast.ImportFrom) and node.level:
-                base = path.parents[min(node.level, len(path.parents)) - 1]
-                for name in node.names:
-                    self._queue += self._modules_in(base, f"{node.module or ''}.{name.name}".lstrip("."))
-            elif isinstance(node, ast.Import | ast.ImportFrom):
-                package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                for name in node.names:
-                    self._module(path, package + name.name, lazy=id(node) in lazy)
-            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-                if _SCRIPT_NAME.fullmatch(os.path.basename(node.value)):
-                    self._mentions(node.value)
-                elif imports_by_name and node.value in well_known().python:
-                    self._module(path, node.value, lazy=True)
+        imports_by_name = any(sign in text for sign in _IMPORTS_BY_NAME)
+        for statement in tree.body:
+            lazy = isinstance(statement, ast.FunctionDef | ast.ClassDef)
+            for node in ast.walk(statement):
+                if isinstance(node, ast.Import | ast.ImportFrom):
+                    self._read_import(path, node, lazy=lazy)
+                elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                    if _SCRIPT_NAME.fullmatch(os.path.basename(node.value)):
+                        self._follow_script_names(node.value)
+                    elif imports_by_name and node.value in well_known().python:
+                        self._add_module(node.value, importer=path, lazy=True)
 
-    def _python_in_text(self, path: Path, text: str) -> None:
-        for groups in _IMPORT_IN_TEXT.findall(text):
-            for name in "".join(groups).split(","):
-                self._module(path, name.strip().partition(" ")[0], lazy=False)
+    def _read_import(self, path: Path, node: ast.Import | ast.ImportFrom, *, lazy: bool) -> None:
+        for alias in node.names:
+            if isinstance(node, ast.Import):
+                self._add_module(alias.name, importer=path, lazy=lazy)
+            elif node.level:
+                package = path.parents[min(node.level, len(path.parents)) - 1]
+                self._queue += self._files_of(f"{node.module or ''}.{alias.name}".lstrip("."), root=package)
+            else:
+                self._add_module(f"{node.module}.{alias.name}", importer=path, lazy=lazy)
 
-    def _module(self, importer: Path, name: str, *, lazy: bool) -> None:
-        parts = name.split(".")
-        if not parts[0] or parts[0] in sys.stdlib_module_names:
+    def _read_python_as_text(self, path: Path, text: str) -> None:
+        for alternatives in _IMPORT_IN_TEXT.findall(text):
+            for name in "".join(alternatives).split(","):
+                self._add_module(name.strip().partition(" ")[0], importer=path, lazy=False)
+
+    def _add_module(self, name: str, *, importer: Path, lazy: bool) -> None:
+        top_name = name.partition(".")[0]
+        if not top_name or top_name in sys.stdlib_module_names:
             return
-        folder = self._code.folder
-        own = [
-            file for root in (self._start.parent, folder, folder / "scripts") for file in self._modules_in(root, name)
-        ]
-        prefixes = (".".join(parts[:length]) for length in range(len(parts), 0, -1))
-        module = next((prefix for prefix in prefixes if prefix in well_known().python), None)
-        if own and own != [importer]:
-            self._queue += own
-        elif module:
+        own_files = []
+        for root in (self._program.path.parent, self._code.folder, self._code.folder / "scripts"):
+            own_files += self._files_of(name, root=root)
+
+        if own_files and own_files != [importer]:
+            self._queue += own_files
+        elif module := _well_known_module(name):
+            # A large package that only some function imports is probably optional.
             if not (lazy and module in well_known().large):
                 self._found.python.add(well_known().python[module])
-        else:
+        elif roots := self._code.folders_with_module(top_name):
             # Scripts often add a folder of their own to `sys.path`.
-            roots = self._code.holding(parts[0])
-            self._queue += [file for root in sorted(roots) for file in self._modules_in(root, name)]
-            self._found.unknown.update(() if roots else parts[:1])
+            for root in sorted(roots):
+                self._queue += self._files_of(name, root=root)
+        else:
+            self._found.unknown.add(top_name)
 
-    def _modules_in(self, root: Path, name: str) -> Iterator[Path]:
-        for part in name.split("."):
+    def _files_of(self, module: str, *, root: Path) -> list[Path]:
+        """Returns the skill's files that importing `module` from the folder `root` would run."""
+        candidates = []
+        for part in module.split("."):
+            candidates += [root / part / "__init__.py", root / f"{part}.py"]
             root /= part
-            yield from (file for file in (root / "__init__.py", root.parent / f"{part}.py") if file in self._code.files)
+        return [file for file in candidates if file in self._code.files]
 
-    def _node(self, path: Path, text: str) -> None:
+    def _read_node(self, path: Path, text: str) -> None:
         for specifier in _NODE_IMPORT.findall(text):
             if specifier.startswith((".", "/")):
-                options = (Path(os.path.normpath(path.parent / (specifier + suffix))) for suffix in _NODE_SUFFIXES)
-                self._queue += [option for option in options if option in self._code.files]
+                candidates = [Path(os.path.normpath(path.parent / (specifier + end))) for end in _NODE_SUFFIXES]
+                self._queue += [file for file in candidates if file in self._code.files]
             else:
-                self._found.node.add("/".join(specifier.split("/")[: 2 if specifier.startswith("@") else 1]))
-            self._mentions(specifier)
+                name_parts = 2 if specifier.startswith("@") else 1
+                self._found.node.add("/".join(specifier.split("/")[:name_parts]))
+            self._follow_script_names(specifier)
 
-    def _mentions(self, text: str) -> None:
-        self._queue += [file for name in set(_SCRIPT_NAME.findall(text)) for file in self._code.named(name)]
+    def _follow_script_names(self, text: str) -> None:
+        for name in set(_SCRIPT_NAME.findall(text)):
+            self._queue += self._code.files_named(name)
+
+
+def _well_known_module(name: str) -> str | None:
+    """Returns the longest start of the dotted `name` that the table has."""
+    while name:
+        if name in well_known().python:
+            return name
+        name = name.rpartition(".")[0]
+    return None

@@ -1,4 +1,4 @@
-"""The packages that a skill declares in its files. Only plain names and versions are accepted, from any of them."""
+"""Reads the packages that a skill declares in its files. Only plain names and versions are accepted."""
 
 import re
 import tomllib
@@ -14,6 +14,8 @@ from skill_mcp_server.formats.lenient_json import read_object
 from skill_mcp_server.packages.skill_code import SkillCode
 
 _SCRIPT_BLOCK = re.compile(r"^# /// script[ \t]*\n((?:#.*\n){1,500}?)# ///[ \t]*$", re.MULTILINE)
+_REQUIRES_PYTHON = re.compile(r"""requires-python\s*=\s*["']([\d\s.,<>=!~*]+)["']""")
+_COMMENT_OR_HASH = re.compile(r"(^|\s)#.*|--hash[= ]\S+|\\$")
 _INCLUDE = re.compile(r"(?:-r|--requirement)[ =]*([\w./-]+)")
 _HARMLESS_OPTIONS = ("--only-binary", "--prefer-binary", "--pre", "--require-hashes", "-c", "--constraint")
 _FILE_NAMES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar", ".tar.bz2", ".tar.xz", ".tar.zst")
@@ -22,92 +24,105 @@ _NODE_RANGE = re.compile(r"(?!\.)[\w.^~<>=*|+ -]*")
 
 
 def plain_requirement(text: str) -> Requirement | None:
-    """None for anything that would choose where a package comes from."""
+    """Returns None for anything that is no requirement, or that would choose where a package comes from."""
     try:
         requirement = Requirement(text.strip())
     except (InvalidRequirement, RecursionError):
         return None
-    return None if requirement.url or requirement.name.lower().endswith(_FILE_NAMES) else requirement
+    if requirement.url or requirement.name.lower().endswith(_FILE_NAMES):
+        return None
+    return requirement
 
 
-def checked_requirement(text: str, where: str) -> Requirement:
-    return plain_requirement(text) or _refuse(text, where)
+def checked_requirement(text: str, *, where: str) -> Requirement:
+    requirement = plain_requirement(text)
+    if requirement is None:
+        raise _refusal(text, where=where)
+    return requirement
 
 
 def python_requirements(code: SkillCode, texts: dict[Path, str]) -> Iterator[Requirement]:
-    """From the inline blocks of the files in `texts`, and the manifests beside and above them."""
+    """Yields those in the inline blocks of the files in `texts`, and in the manifests beside and above them."""
     for path, text in texts.items():
         if block := _SCRIPT_BLOCK.search(text):
-            inline = _toml(re.sub(r"(?m)^# ?", "", block[1]), f"The script block of {code.relative(path)}")
-            yield from _listed(inline.get("dependencies"), code.relative(path))
-    for folder in _folders(code, texts):
-        yield from _requirements_file(code, folder / "requirements.txt", set())
-        if text := code.text(manifest := folder / "pyproject.toml"):
-            project = _toml(text, code.relative(manifest)).get("project")
-            yield from _listed(
-                project.get("dependencies") if isinstance(project, dict) else None, code.relative(manifest)
-            )
+            inline = _toml(re.sub(r"(?m)^# ?", "", block[1]), where=f"The script block of {code.relative(path)}")
+            yield from _dependencies_in(inline, where=code.relative(path))
+    for folder in _manifest_folders(code, texts):
+        yield from _requirements_file(code, folder / "requirements.txt", seen=set())
+        if text := code.text(folder / "pyproject.toml"):
+            where = code.relative(folder / "pyproject.toml")
+            yield from _dependencies_in(_toml(text, where=where).get("project"), where=where)
 
 
 def python_version(text: str) -> str:
-    """The `requires-python` of a script's inline block."""
+    """Returns the `requires-python` of a script's inline block, or an empty text."""
     block = _SCRIPT_BLOCK.search(text)
-    found = re.search(r"""requires-python\s*=\s*["']([\d\s.,<>=!~*]+)["']""", block[1]) if block else None
-    return found[1] if found else ""
+    if block and (found := _REQUIRES_PYTHON.search(block[1])):
+        return found[1]
+    return ""
 
 
-def node_requirements(code: SkillCode, texts: dict[Path, str], imported: set[str]) -> dict[str, str]:
+def node_requirements(code: SkillCode, texts: dict[Path, str], *, imported: set[str]) -> dict[str, str]:
+    """Returns the version range of each package. One that is optional or for development counts only if imported."""
     found: dict[str, str] = {}
-    for folder in _folders(code, texts):
+    for folder in _manifest_folders(code, texts):
         where = code.relative(folder / "package.json")
         try:
             manifest = read_object(code.text(folder / "package.json") or "{}")
         except FormatError as error:
             raise Error(f"{where}:{error.line}: {error}") from None
         for section in ("dependencies", "optionalDependencies", "devDependencies"):
-            for name, version in entries.items() if isinstance(entries := manifest.get(section), dict) else ():
+            entries = manifest.get(section)
+            if not isinstance(entries, dict):
+                continue
+            for name, version in entries.items():
                 if section == "dependencies" or name in imported:
-                    found.setdefault(name, checked_node_range(name, str(version), where))
+                    found.setdefault(name, checked_node_range(name, str(version), where=where))
     return found
 
 
-def checked_node_range(name: str, version: str, where: str) -> str:
-    if not (_NODE_NAME.fullmatch(name) and _NODE_RANGE.fullmatch(version)) or version.endswith(_FILE_NAMES):
-        _refuse(f"{name}@{version}", where)
+def checked_node_range(name: str, version: str, *, where: str) -> str:
+    is_plain = _NODE_NAME.fullmatch(name) and _NODE_RANGE.fullmatch(version)
+    if not is_plain or version.endswith(_FILE_NAMES):
+        raise _refusal(f"{name}@{version}", where=where)
     return version
 
 
-def _folders(code: SkillCode, texts: dict[Path, str]) -> list[Path]:
-    """Nearest first."""
-    above = (folder for path in texts for folder in path.parents if code.folder in folder.parents)
-    return list(dict.fromkeys((*above, code.folder, code.folder / "scripts")))
+def _manifest_folders(code: SkillCode, texts: dict[Path, str]) -> list[Path]:
+    """Returns the folders whose manifests count for these files, the nearest first."""
+    folders = []
+    for path in texts:
+        folders += [folder for folder in path.parents if code.folder in folder.parents]
+    return list(dict.fromkeys([*folders, code.folder, code.folder / "scripts"]))
 
 
-def _requirements_file(code: SkillCode, path: Path, seen: set[Path]) -> Iterator[Requirement]:
+def _requirements_file(code: SkillCode, path: Path, *, seen: set[Path]) -> Iterator[Requirement]:
     if path.resolve() in seen:
         return
     seen.add(path.resolve())
-    for number, whole in enumerate(code.text(path).split("\n"), 1):
-        line = re.sub(r"(^|\s)#.*|--hash[= ]\S+|\\$", "", whole.replace("\xa0", " ")).strip()
+    for number, written in enumerate(code.text(path).split("\n"), 1):
+        line = _COMMENT_OR_HASH.sub("", written.replace("\xa0", " ")).strip()
         if include := _INCLUDE.fullmatch(line):
-            yield from _requirements_file(code, path.parent / include[1], seen)
+            yield from _requirements_file(code, path.parent / include[1], seen=seen)
         elif line and not line.startswith(_HARMLESS_OPTIONS):
-            yield checked_requirement(line, f"{code.relative(path)}:{number}")
+            yield checked_requirement(line, where=f"{code.relative(path)}:{number}")
 
 
-def _listed(items: Any, where: str) -> Iterator[Requirement]:
-    yield from (checked_requirement(str(item), where) for item in (items if isinstance(items, list) else ()))
+def _dependencies_in(table: object, *, where: str) -> Iterator[Requirement]:
+    if isinstance(table, dict) and isinstance(table.get("dependencies"), list):
+        for item in table["dependencies"]:
+            yield checked_requirement(str(item), where=where)
 
 
-def _toml(text: str, where: str) -> dict[str, Any]:
+def _toml(text: str, *, where: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise Error(f"{where} is not valid TOML: {error}.") from None
 
 
-def _refuse(text: str, where: str) -> Any:
-    raise Error(
+def _refusal(text: str, *, where: str) -> Error:
+    return Error(
         f"{where} asks for {quote(text)}, which is refused. A skill may name packages and versions, "
         "but no index, URL, path or editable install. Change that line to a plain name."
     )

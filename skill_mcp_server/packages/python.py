@@ -1,4 +1,4 @@
-"""Python environments, made with uv from wheels only. None of a package's code runs while one is built."""
+"""Makes Python environments with uv, from wheels only. None of a package's code runs while one is built."""
 
 import os
 import re
@@ -9,89 +9,115 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from uv import find_uv_bin
 
 from skill_mcp_server.core.files import write_atomically
 from skill_mcp_server.core.machine import BASE_PYTHON, installation_of, search_path
 from skill_mcp_server.core.names import digest
 from skill_mcp_server.core.paths import real
+from skill_mcp_server.core.progress import Progress
 from skill_mcp_server.core.text import shorten
-from skill_mcp_server.packages.environments import Environment, InstallError, Progress, build_once, run_tool
+from skill_mcp_server.packages import manifests
+from skill_mcp_server.packages.building import InstallError, build_once, run_tool
+from skill_mcp_server.packages.ecosystem import Clues, Environment, Requirements
+from skill_mcp_server.packages.python_requirements import python_packages
 
 _VERSION = ".".join(map(str, sys.version_info[:3]))
 _PROGRAMS = "Scripts" if sys.platform == "win32" else "bin"
 _MOST_RETRIES = 8
 _PACKAGE_TESTS = r"site-packages.*[/\\]tests?[/\\]"
+_NAME_AND_EXTRAS = re.compile(r"([\w.-]+(\[.*\])?).*")
 # These would send the install elsewhere, or lift the ban on building from source.
 _DROPPED_VARIABLES = re.compile(
     r"VIRTUAL_ENV|CONDA_PREFIX|PYTHON.*|UV_(PYTHON|SYSTEM_PYTHON|COMPILE_BYTECODE|VENV_SEED|NO_BINARY.*)"
 )
 
 
-class PythonEnvironments:
+class Python:
+    """Provides a virtual environment to every program, so that even a shell script has a `python`."""
+
+    prefix = ""
+
     def __init__(self, folder: Path, *, may_install: bool) -> None:
         self._folder = folder
         self._may_install = may_install
-        self._ready: dict[tuple[tuple[str, ...], str], Environment] = {}
+        self._ready: dict[Requirements, Environment] = {}
 
-    async def get(self, requirements: tuple[str, ...], version: str, progress: Progress) -> Environment:
-        ready = self._ready.get((requirements, version))
+    def requirements(self, clues: Clues) -> Requirements:
+        return Requirements(
+            packages=python_packages(clues), runtime_version=manifests.python_version(clues.program.text)
+        )
+
+    async def provide(self, requirements: Requirements, progress: Progress) -> Environment:
+        ready = self._ready.get(requirements)
         if ready and os.path.isdir(ready.folder):
             return ready
-        python = await self._interpreter(version)
-        if not self._may_install and requirements and not os.path.isdir(self._target(python, requirements)):
-            note = f"--no-install is set, so these are missing: {', '.join(requirements)}. `prepare` installs them."
-            return (await self._build(python, (), progress))._replace(notes=(note,))
-        ready = self._ready[requirements, version] = await self._closest(python, requirements, progress)
-        return ready
+        python, packages = await _interpreter(requirements.runtime_version), requirements.packages
+        if packages and not self._may_install and not os.path.isdir(self._target(python, packages)):
+            note = f"--no-install is set, so these are missing: {', '.join(packages)}. `prepare` installs them."
+            return await self._build(python, (), progress=progress, notes=[note])
+        self._ready[requirements] = await self._build_closest(python, packages, progress)
+        return self._ready[requirements]
 
-    async def _closest(self, python: str, requirements: tuple[str, ...], progress: Progress) -> Environment:
-        """A skill's list often holds something that has no wheel here and that the script never uses."""
+    async def _build_closest(self, python: str, packages: tuple[str, ...], progress: Progress) -> Environment:
+        """A skill's list often holds something that has no wheel here, and that the script never uses."""
         notes: list[str] = []
         while True:
             try:
-                return (await self._build(python, requirements, progress))._replace(notes=tuple(notes))
+                return await self._build(python, packages, progress=progress, notes=notes)
             except InstallError as error:
-                culprit = _culprit(error.output, requirements)
+                culprit = _culprit(error.output, packages)
                 if culprit is None or len(notes) == _MOST_RETRIES:
                     raise
-                looser = re.match(r"[\w.-]+(\[.*\])?", culprit) if Requirement(culprit).specifier else None
-                requirements = tuple(sorted({*requirements, *([looser[0]] if looser else [])} - {culprit}))
-                outcome = "another version was tried" if looser else "it was left out"
-                notes.append(
-                    f"{culprit} cannot be installed from a wheel here, so {outcome}. {shorten(error.output, 300)}"
-                )
+                remaining = set(packages) - {culprit}
+                outcome = "it was left out"
+                if Requirement(culprit).specifier:
+                    remaining.add(_NAME_AND_EXTRAS.sub(r"\1", culprit))
+                    outcome = "another version was tried"
+                packages = tuple(sorted(remaining))
+                cause = shorten(error.output, 300)
+                notes.append(f"{culprit} cannot be installed from a wheel here, so {outcome}. {cause}")
 
-    async def _build(self, python: str, requirements: tuple[str, ...], progress: Progress) -> Environment:
-        target = self._target(python, requirements)
-        if requirements and not os.path.isdir(target):
-            progress(f"Installing {', '.join(requirements)}")
-        await build_once(target, partial(_install, python, requirements))
+    async def _build(
+        self, python: str, packages: tuple[str, ...], *, progress: Progress, notes: list[str]
+    ) -> Environment:
+        target = self._target(python, packages)
+        if packages and not os.path.isdir(target):
+            progress.report_install(packages)
+        await build_once(target, partial(_install, python, packages))
         if sys.platform == "win32":
             _add_python3(target / _PROGRAMS)
-        return Environment(target, target / _PROGRAMS, also_reads=tuple(installation_of(Path(python).parent)))
+        return Environment(
+            folder=target,
+            programs=target / _PROGRAMS,
+            variables={"VIRTUAL_ENV": str(target)},
+            also_readable=tuple(installation_of(Path(python).parent)),
+            notes=tuple(notes),
+        )
 
-    def _target(self, python: str, requirements: tuple[str, ...]) -> Path:
-        return self._folder / digest(python, _VERSION, *requirements)
-
-    async def _interpreter(self, version: str) -> str:
-        """The server's own, unless the script asks for another and that one is installed."""
-        with suppress(InvalidSpecifier, InstallError):
-            if _VERSION not in SpecifierSet(version):
-                find = [_uv(), "python", "find", "--quiet", "--system", "--no-project", "--no-python-downloads"]
-                found = await run_tool([*find, "--", version], cwd=Path(Path.home().anchor), env=_uv_variables())
-                return str(real(found.strip()))
-        return BASE_PYTHON
+    def _target(self, python: str, packages: tuple[str, ...]) -> Path:
+        return self._folder / digest(python, _VERSION, *packages)
 
 
-async def _install(python: str, requirements: tuple[str, ...], folder: Path) -> None:
+async def _interpreter(version: str) -> str:
+    """Returns the server's own Python, unless the script asks for another and that one is installed."""
+    with suppress(InvalidSpecifier, InstallError):
+        if _VERSION not in SpecifierSet(version):
+            find = [find_uv_bin(), "python", "find", "--quiet", "--system", "--no-project", "--no-python-downloads"]
+            found = await run_tool([*find, "--", version], cwd=Path(Path.home().anchor), env=_uv_variables())
+            return str(real(found.strip()))
+    return BASE_PYTHON
+
+
+async def _install(python: str, packages: tuple[str, ...], folder: Path) -> None:
     # Run from the empty folder, uv finds the operator's settings and none of a skill's.
     run = partial(run_tool, cwd=folder, env=_uv_variables())
-    await run([_uv(), "venv", "--quiet", "--no-project", "--relocatable", "--python", python, str(folder)])
-    if not requirements:
+    await run([find_uv_bin(), "venv", "--quiet", "--no-project", "--relocatable", "--python", python, str(folder)])
+    if not packages:
         return
     # Starting the filled environment's Python would run its .pth files, so uv is called once and compiles nothing.
     options = ["--quiet", "--python", str(folder), "--only-binary", ":all:", "--no-compile-bytecode"]
-    await run([_uv(), "pip", "install", *options, "--", *requirements])
+    await run([find_uv_bin(), "pip", "install", *options, "--", *packages])
     with suppress(InstallError):  # Some packages ship files that are not meant to compile.
         await run([python, "-I", "-S", "-m", "compileall", "-qq", "-j0", "-x", _PACKAGE_TESTS, str(folder)])
 
@@ -103,23 +129,17 @@ def _add_python3(programs: Path) -> None:
             write_atomically(programs / "python3.exe", (programs / "python.exe").read_bytes())
 
 
-def _culprit(output: str, requirements: tuple[str, ...]) -> str | None:
-    """The requirement that uv blames first. Other failures, such as a lost connection, blame none."""
+def _culprit(output: str, packages: tuple[str, ...]) -> str | None:
+    """Returns the requirement that uv blames first. Other failures, such as a lost connection, blame none."""
     if "No solution found" not in output:
         return None
     reasons = output.partition("Because")[2]
-    blamed = [
-        (match.start(), not Requirement(each).specifier, each)
-        for each in requirements
-        if (match := re.search(rf"(?<![\w.-]){re.escape(Requirement(each).name)}(?![\w-])", reasons))
-    ]
-    return min(blamed)[2] if blamed else None
-
-
-def _uv() -> str:
-    from uv import find_uv_bin
-
-    return find_uv_bin()
+    positions = {}
+    for package in packages:
+        if mention := re.search(rf"(?<![\w.-]){re.escape(Requirement(package).name)}(?![\w-])", reasons):
+            positions[package] = mention.start()
+    # Of two requirements for one package, the one with a version is the likelier cause.
+    return min(positions, key=lambda package: (positions[package], not Requirement(package).specifier), default=None)
 
 
 def _uv_variables() -> dict[str, str]:

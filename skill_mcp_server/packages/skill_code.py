@@ -1,4 +1,4 @@
-"""A skill's folder as code: its files, their text, and the language of each."""
+"""Sees a skill's folder as code: its scripts, its manifests and their text."""
 
 import codecs
 import os
@@ -11,39 +11,51 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Self
 
 from skill_mcp_server.core import limits
+from skill_mcp_server.core.decoding import decode
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import Stamp, stamp, walk
 from skill_mcp_server.core.guard import confine
-from skill_mcp_server.core.text import decode
 from skill_mcp_server.formats.languages import LANGUAGES, language_of
 from skill_mcp_server.permissions.secret_files import is_secret_file
 
-_MANIFESTS = re.compile(r"requirements.*\.txt|pyproject\.toml|package\.json")
+_MANIFEST_NAME = re.compile(r"requirements.*\.txt|pyproject\.toml|package\.json")
+_TEST_PATH = re.compile(r"(^|/)(tests?/|test_|conftest)")
 _MOST_FILES = 20_000
+_MOST_SCRIPTS_NAMED = 20
+_DEEPEST_PACKAGE = 3
 
 
-@dataclass(frozen=True)
+class Program(NamedTuple):
+    """Is something to run: a script, a skill's `tools.py`, or code that a model wrote."""
+
+    path: Path
+    language: str
+    text: str
+    saved_on_windows: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class SkillCode:
-    """Equal for as long as no script or manifest changes, so it is the key for all that is derived from them."""
+    """Lists a skill's code. Two are equal until a script or a manifest changes, so one can be the key of a cache."""
 
     folder: Path
-    stamps: tuple[tuple[str, Stamp | None], ...]
-    private: tuple[str, ...]
-    """Files that hold secrets."""
     shared: tuple[Path, ...]
+    """The places outside the folder that the skill may use too."""
+    stamps: tuple[tuple[str, Stamp | None], ...]
+    secret_files: tuple[Path, ...]
 
     @classmethod
     def of(cls, folder: Path, shared: tuple[Path, ...] = ()) -> Self:
-        stamps, private = [], []
+        stamps, secret_files = [], []
         for root in (folder, *shared):
             for entry in islice(walk(root, enter=lambda entry: not is_secret_file(entry.name)), _MOST_FILES):
-                suffix = os.path.splitext(entry.name)[1].lower()
                 if is_secret_file(entry.name):
                     target = confine(entry.path, [root])
-                    private += [str(target.path)] if target and target.path != root else []
-                elif (suffix in LANGUAGES or not suffix or _MANIFESTS.fullmatch(entry.name)) and entry.is_file():
+                    if target and target.path != root:
+                        secret_files.append(target.path)
+                elif _may_be_code(entry.name) and entry.is_file():
                     stamps.append((entry.path, stamp(entry.path)))
-        return cls(folder, tuple(stamps), tuple(private), shared)
+        return cls(folder=folder, shared=shared, stamps=tuple(stamps), secret_files=tuple(secret_files))
 
     @cached_property
     def files(self) -> frozenset[Path]:
@@ -51,65 +63,68 @@ class SkillCode:
 
     @cached_property
     def scripts(self) -> list[Path]:
-        """The skill's own programs, less its tests."""
-        own = (path for path in sorted(self.files) if path.suffix.lower() in LANGUAGES and self.folder in path.parents)
-        return [path for path in own if not re.search(r"(^|/)(tests?/|test_|conftest)", self.relative(path))]
+        """Returns the skill's own programs, less its tests."""
+        scripts = []
+        for path in sorted(self.files):
+            is_own_script = path.suffix.lower() in LANGUAGES and self.folder in path.parents
+            if is_own_script and not _TEST_PATH.search(self.relative(path)):
+                scripts.append(path)
+        return scripts
 
-    def named(self, name: str) -> list[Path]:
-        """The files whose path ends in `name`."""
-        return self._by_name.get(PurePosixPath(name).name, [])
+    def program(self, path: Path) -> Program:
+        """Returns the script at `path`, or raises an error that names the scripts that there are."""
+        text = self.text(path)
+        language = language_of(path.name, text)
+        if language is None:
+            names = ", ".join(self.relative(script) for script in self.scripts[:_MOST_SCRIPTS_NAMED]) or "none"
+            raise Error(
+                f"{self.relative(path)} is not a script: it has no known extension and no #! line. Scripts: {names}."
+            )
+        data = self._read(path)
+        return Program(path, language, text, saved_on_windows=b"\r\n" in data or data.startswith(codecs.BOM_UTF8))
 
-    def holding(self, name: str) -> set[Path]:
-        """The folders in which `name` is a Python module or package."""
-        return self._roots.get(name, set())
+    def files_named(self, name: str) -> list[Path]:
+        return self._files_by_name.get(PurePosixPath(name).name, [])
+
+    def folders_with_module(self, name: str) -> set[Path]:
+        """Returns the folders in which `name` is a Python module or package."""
+        return self._folders_by_module.get(name, set())
 
     def relative(self, path: Path) -> str:
         return Path(os.path.relpath(path, self.folder)).as_posix()
 
-    def read(self, path: Path) -> bytes:
-        """Nothing, for a file that is missing or out of reach."""
+    def text(self, path: Path) -> str:
+        """Returns an empty text for a file that is missing, binary or out of reach."""
+        try:
+            return decode(self._read(path)).text
+        except Error:
+            return ""
+
+    def _read(self, path: Path) -> bytes:
         with suppress(OSError, Error):
-            if (target := confine(path, (self.folder, *self.shared))) and not is_secret_file(target.path.name):
+            target = confine(path, (self.folder, *self.shared))
+            if target and not is_secret_file(target.path.name):
                 with target.open() as file:
                     return file.read(limits.MAIN_FILE_BYTES)
         return b""
 
-    def text(self, path: Path) -> str:
-        try:
-            return decode(self.read(path)).text
-        except Error:
-            return ""
-
     @cached_property
-    def _by_name(self) -> dict[str, list[Path]]:
+    def _files_by_name(self) -> dict[str, list[Path]]:
         by_name: dict[str, list[Path]] = {}
         for path in sorted(self.files):
             by_name.setdefault(path.name, []).append(path)
         return by_name
 
     @cached_property
-    def _roots(self) -> dict[str, set[Path]]:
-        roots: dict[str, set[Path]] = {}
+    def _folders_by_module(self) -> dict[str, set[Path]]:
+        folders: dict[str, set[Path]] = {}
         for file in self.files:
-            for path in (file.with_suffix(""), *file.parents[:3]) if file.suffix == ".py" else ():
-                roots.setdefault(path.name, set()).add(path.parent)
-        return roots
+            if file.suffix == ".py":
+                for module in (file.with_suffix(""), *file.parents[:_DEEPEST_PACKAGE]):
+                    folders.setdefault(module.name, set()).add(module.parent)
+        return folders
 
 
-class Program(NamedTuple):
-    path: Path
-    language: str
-    text: str
-    saved_on_windows: bool = False
-
-
-def script(code: SkillCode, path: Path) -> Program:
-    text = code.text(path)
-    language = language_of(path.name, text)
-    if language is None:
-        scripts = ", ".join(code.relative(each) for each in code.scripts[:20]) or "none"
-        raise Error(
-            f"{code.relative(path)} is not a script: it has no known extension and no #! line. Scripts: {scripts}."
-        )
-    data = code.read(path)
-    return Program(path, language, text, b"\r\n" in data or data.startswith(codecs.BOM_UTF8))
+def _may_be_code(name: str) -> bool:
+    suffix = os.path.splitext(name)[1].lower()
+    return suffix in LANGUAGES or not suffix or _MANIFEST_NAME.fullmatch(name) is not None

@@ -1,4 +1,4 @@
-"""The curated table of packages and programs."""
+"""Reads the table of well-known packages and programs, well_known.toml."""
 
 import tomllib
 from functools import cache
@@ -7,10 +7,14 @@ from typing import NamedTuple
 
 
 class WellKnown(NamedTuple):
+    """Lists the packages that may be installed just because code imports them."""
+
     python: dict[str, str]
-    """Requirements by module."""
+    """The requirement for each module."""
     large: frozenset[str]
+    """Modules that are not installed for an import inside a function."""
     implied: dict[str, dict[str, str]]
+    """For a module, the packages that it also needs when the code holds a certain text."""
     node: frozenset[str]
     programs: tuple[str, ...]
 
@@ -19,11 +23,11 @@ class WellKnown(NamedTuple):
 def well_known() -> WellKnown:
     table = tomllib.loads(Path(__file__).with_name("well_known.toml").read_text(encoding="utf-8"))
     python = table["python"]
-    modules = {name: name.replace("_", "-") for name in python["same"] + python["large"]} | python["renamed"]
+    modules = {name: name.replace("_", "-") for name in python["same"] + python["large"]}
     return WellKnown(
-        modules,
-        frozenset(python["large"]),
-        python["implied"],
-        frozenset(table["node"]["same"]),
-        tuple(table["programs"]),
+        python=modules | python["renamed"],
+        large=frozenset(python["large"]),
+        implied=python["implied"],
+        node=frozenset(table["node"]["same"]),
+        programs=tuple(table["programs"]),
     )

@@ -1,6 +1,6 @@
-"""Edits one `[skill.<id>]` table and its secrets, keeping the rest of the config file as its owner wrote it."""
+"""Edits one `[skill.<id>]` table and its secrets, and keeps the rest of the config file as its owner wrote it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,35 +9,53 @@ import tomlkit
 from filelock import FileLock
 
 from skill_mcp_server.config import config_file
+from skill_mcp_server.config.config_file import SkillTable
 from skill_mcp_server.core.files import write_atomically
+from skill_mcp_server.permissions.rights import Right, Variable
 
 
 class GrantEdit:
-    def __init__(self, table: Any, secrets: dict[str, str], saved: config_file.SkillTable) -> None:
+    """Changes the rights of one skill. `editing` saves the changes."""
+
+    def __init__(self, *, table: Any, secrets: dict[str, str], saved: SkillTable) -> None:
         self._table = table
         self._secrets = secrets
         self._saved = saved
 
-    def add(self, rights: dict[str, Any], *, origin: str, values: dict[str, str]) -> None:
-        # Another skill of the same name must not inherit what was given to the first.
-        if self._saved.path not in (None, origin) and str(Path(self._saved.path or "").parent) != origin:
-            self.revoke({})
-            self._saved = config_file.SkillTable()
+    def add(self, rights: Sequence[Right], *, origin: str, secrets: dict[str, str]) -> None:
+        if self._belongs_to_a_namesake(origin):
+            self.revoke_all()
+            self._saved = SkillTable()
         self._table["path"] = origin
-        for key, value in rights.items():
-            self._table[key] = True if value is True else list(dict.fromkeys([*self._held(key), *value]))
-        self._secrets |= values
+        for key, values in _values_by_key(rights).items():
+            if values:
+                self._table[key] = list(dict.fromkeys(self._held(key) + values))
+            else:
+                self._table[key] = True
+        self._secrets |= secrets
 
-    def revoke(self, rights: dict[str, Any]) -> None:
-        """With no rights named, all of them."""
-        for key in list(rights or self._table):
-            named = rights.get(key, True)
-            if kept := [] if named is True else [item for item in self._held(key) if item not in named]:
+    def revoke(self, rights: Sequence[Right]) -> None:
+        for key, values in _values_by_key(rights).items():
+            kept = [item for item in self._held(key) if item not in values] if values else []
+            if kept:
                 self._table[key] = kept
             else:
                 self._table.pop(key, None)
-        for variable in rights.get("env", ()) if rights else list(self._secrets):
-            self._secrets.pop(variable, None)
+        for right in rights:
+            if isinstance(right, Variable):
+                self._secrets.pop(right.value, None)
+
+    def revoke_all(self) -> None:
+        for key in list(self._table):
+            del self._table[key]
+        self._secrets.clear()
+
+    def _belongs_to_a_namesake(self, origin: str) -> bool:
+        """Another skill of the same name must not inherit what was given to the first."""
+        if self._saved.path is None:
+            return False
+        # A table may name the skill's main file in place of its folder.
+        return origin not in (self._saved.path, str(Path(self._saved.path).parent))
 
     def _held(self, key: str) -> list[str]:
         return [str(item) for item in getattr(self._saved, key)]
@@ -45,15 +63,17 @@ class GrantEdit:
 
 @contextmanager
 def editing(path: Path, skill_id: str) -> Iterator[GrantEdit]:
+    """Locks the config file at `path`, and saves it and the secrets when the block ends."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")):
-        saved = config_file.read(path).skills.get(skill_id, config_file.SkillTable())
+        saved = config_file.read(path).skills.get(skill_id, SkillTable())
         document: Any = tomlkit.parse(config_file.read_text(path) or f"version = {config_file.FORMAT_VERSION}\n")
         secrets = config_file.read_secrets(path)
         had_secrets = bool(secrets)
         tables = document.setdefault("skill", tomlkit.table(is_super_table=True))
         table = tables.setdefault(skill_id, {})
-        yield GrantEdit(table, secrets.setdefault(skill_id, {}), saved)
+
+        yield GrantEdit(table=table, secrets=secrets.setdefault(skill_id, {}), saved=saved)
 
         if not table.keys() - {"path"}:
             del tables[skill_id]
@@ -61,3 +81,13 @@ def editing(path: Path, skill_id: str) -> Iterator[GrantEdit]:
         if secrets or had_secrets:
             config_file.write_secrets(path, secrets)
         write_atomically(path, tomlkit.dumps(document).encode())
+
+
+def _values_by_key(rights: Sequence[Right]) -> dict[str, list[str]]:
+    """A right that is only on or off gets an empty list."""
+    grouped: dict[str, list[str]] = {}
+    for right in rights:
+        values = grouped.setdefault(right.key, [])
+        if right.value:
+            values.append(right.value)
+    return grouped

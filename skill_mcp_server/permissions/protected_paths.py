@@ -1,9 +1,9 @@
-"""What stays closed inside a folder that is otherwise open: to code, and to the workspace tools alike."""
+"""Says what stays closed inside a folder that is otherwise open, to code and to the workspace tools alike."""
 
 import glob
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
@@ -13,71 +13,82 @@ from skill_mcp_server.config.settings import Settings, default_config
 from skill_mcp_server.core.files import walk
 from skill_mcp_server.core.paths import inside, may_be_inside, real
 
-# A program that runs unsandboxed later obeys these, so changing one is a way out.
-_HOST_FILES = (
-    *(name for host in HOSTS.values() for name in host.project_files),
-    *(".claude/settings.json", ".claude/settings.local.json", ".cursor/hooks.json", ".opencode"),
-    *(".claude/skills", ".agents/skills"),
-)
-_GIT_FILES = (
-    ".git/hooks",
-    ".git/config",
-    ".git/config.worktree",
-    ".git/commondir",
-    ".git/modules",
-    ".husky",
-    ".githooks",
-)
-_PROJECT_MARKS = frozenset({".git", *(name.partition("/")[0] for name in _HOST_FILES)})
+# A program that runs later, outside any sandbox, obeys these files. Changing one would be a way out.
+_HOST_FILES = """
+    .claude/settings.json  .claude/settings.local.json  .cursor/hooks.json  .opencode  .claude/skills  .agents/skills
+""".split()
+for _host in HOSTS.values():
+    _HOST_FILES += _host.project_files
+_GIT_FILES = """
+    .git/hooks  .git/config  .git/config.worktree  .git/commondir  .git/modules  .husky  .githooks
+""".split()
+_PROJECT_MARKS = {".git"} | {name.partition("/")[0] for name in _HOST_FILES}
 _PROJECT_DEPTH = 3
 _ENTRIES_SEARCHED = 5000
 
 
 class ProtectedPaths:
-    def __init__(self, settings: Settings, *, own_files: Iterable[Path] = ()) -> None:
-        home = real(Path.home())
-        self.hidden: tuple[Path, ...] = (
-            *(settings.config, secrets_path(settings.config), default_config().parent, *own_files),
-            *(settings.state_dir, settings.cache_dir),
-            # These hold other servers' keys, too.
-            *(real(file) for host in HOSTS.values() for each in host.user_files for file in _with_backups(each)),
-        )
-        """Neither read nor changed."""
-        installation = (sys.prefix, sys.base_prefix, str(Path(__file__).parent.parent))
-        self._always_frozen = (*map(real, installation), home / ".gitconfig", home / ".config/git")
+    """Knows the hidden paths, which are neither read nor changed, and the read-only ones."""
 
-    def frozen(self, root: Path, sources: Iterable[str]) -> list[Path]:
-        """What may be read but not changed, or created, below the writable folder `root`."""
-        found = [Path(path) for path in (*map(str, self._always_frozen), *sources) if inside(path, root)]
+    def __init__(self, settings: Settings, *, also_hidden: Iterable[Path] = ()) -> None:
+        own = [settings.config, secrets_path(settings.config), default_config().parent]
+        own += [file for file in (settings.upstream, settings.hooks, settings.token_file) if file]
+        own += [*also_hidden, settings.state_dir, settings.cache_dir]
+        self.hidden = (*own, *_host_configurations())
+
+        home = real(Path.home())
+        installation = [Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parent.parent]
+        self._always_read_only = [*(real(folder) for folder in installation), home / ".gitconfig", home / ".config/git"]
+
+    def read_only_below(self, root: Path, sources: Iterable[str]) -> list[Path]:
+        """Returns what must be neither changed nor created below the writable folder `root`."""
+        found = [path for path in self._always_read_only if inside(path, root)]
+        found += [Path(source) for source in sources if inside(source, root)]
         for project in _projects(root):
-            found += _steering_files(project)
+            found += _files_obeyed_in(project)
         return found
 
     def hides(self, path: Path, *, root: Path) -> bool:
-        """A root that the operator put inside a hidden folder is not hidden by it."""
+        """Says whether `path` is hidden. A root that the operator put inside a hidden folder is not hidden by it."""
         return any(may_be_inside(path, hidden) and inside(hidden, root) for hidden in self.hidden)
 
-    def freezes(self, path: Path, *, root: Path, sources: Iterable[str]) -> bool:
-        above = [folder for folder in path.parents if inside(folder, root)]
-        frozen = self.frozen(root, sources) + [folder / name for folder in above for name in _HOST_FILES + _GIT_FILES]
-        return any(may_be_inside(path, form) for each in frozen for form in (each, real(each)))
+    def forbids_writing(self, path: Path, *, root: Path, sources: Iterable[str]) -> bool:
+        """Says whether `path` is read-only, or would be once the folders above it were a project."""
+        protected = self.read_only_below(root, sources)
+        for folder in path.parents:
+            if inside(folder, root):
+                protected += [folder / name for name in _HOST_FILES + _GIT_FILES]
+        return any(may_be_inside(path, each) or may_be_inside(path, real(each)) for each in protected)
 
 
-def _with_backups(file: Path) -> list[str | Path]:
-    return [file, *glob.glob(f"{glob.escape(str(file))}{BACKUP_SUFFIX}*")]
+def _host_configurations() -> list[Path]:
+    """Returns the hosts' own files and their backups, which hold other servers' keys too."""
+    files = []
+    for host in HOSTS.values():
+        for file in host.user_files:
+            backups = glob.glob(f"{glob.escape(str(file))}{BACKUP_SUFFIX}*")
+            files += [real(file), *(real(backup) for backup in backups)]
+    return files
 
 
 def _projects(root: Path) -> set[Path]:
-    depth = str(root).count(os.sep) + _PROJECT_DEPTH
-    entries = walk(root, enter=lambda entry: entry.path.count(os.sep) < depth and not entry.name.startswith("."))
-    return {root} | {
-        Path(each.path).parent for each in islice(entries, _ENTRIES_SEARCHED) if each.name in _PROJECT_MARKS
-    }
+    """Returns `root`, and the folders not far below it that look like a project."""
+    deepest = str(root).count(os.sep) + _PROJECT_DEPTH
+
+    def is_worth_entering(folder: os.DirEntry[str]) -> bool:
+        return folder.path.count(os.sep) < deepest and not folder.name.startswith(".")
+
+    projects = {root}
+    for entry in islice(walk(root, enter=is_worth_entering), _ENTRIES_SEARCHED):
+        if entry.name in _PROJECT_MARKS:
+            projects.add(Path(entry.path).parent)
+    return projects
 
 
-def _steering_files(project: Path) -> Iterator[Path]:
-    yield from (project / name for name in _HOST_FILES)
+def _files_obeyed_in(project: Path) -> list[Path]:
+    names = list(_HOST_FILES)
     if os.path.isdir(project / ".git"):
-        yield from (project / name for name in _GIT_FILES)
-    elif os.path.lexists(project / ".git"):
-        yield project / ".git"
+        names += _GIT_FILES
+    elif os.path.lexists(project / ".git"):  # In a worktree it is a file that says where the repository is.
+        names.append(".git")
+    return [project / name for name in names]

@@ -1,10 +1,10 @@
-"""Names of files that hold secrets. Inside a skill they are never listed, served or shown to its code."""
+"""Knows the names of files that hold secrets. Inside a skill they are never listed, served or shown to its code."""
 
 import re
 
 from skill_mcp_server.core.paths import plain_name
 
-_PRIVATE = re.compile(
+_SECRET_NAME = re.compile(
     r"""
       \.env(rc)? | \.env\.(?!(example|sample|template|dist)$).+ | .+\.env
     | \.git | \.git-credentials | \.ssh | \.aws | \.gnupg | \.netrc | \.npmrc | \.pypirc | \.secrets?
@@ -16,4 +16,4 @@ _PRIVATE = re.compile(
 
 
 def is_secret_file(name: str) -> bool:
-    return any(_PRIVATE.fullmatch(spelling) for spelling in {name, plain_name(name)})
+    return any(_SECRET_NAME.fullmatch(spelling) for spelling in {name, plain_name(name)})

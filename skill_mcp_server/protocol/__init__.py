@@ -1,1 +1,1 @@
-"""MCP itself: tools, prompts, notifications and transports."""
+"""Is the face that hosts see: MCP's tools, prompts, resources and notifications, over stdio or HTTP."""

@@ -1,4 +1,4 @@
-"""Skills' files as `skill://` resources, byte for byte, and through the Skills extension (SEP-2640)."""
+"""Offers skills' files as `skill://` resources, byte for byte, and through the Skills extension (SEP-2640)."""
 
 import base64
 import hashlib
@@ -7,17 +7,15 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote, unquote
 
 import mcp_types as types
 from anyio.to_thread import run_sync
 from mcp.extensions.skills import types as extension
 from mcp.extensions.skills.server import Skills
-from mcp.server.context import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 
-from skill_mcp_server.catalog.catalog import Catalog
+from skill_mcp_server.app import App
 from skill_mcp_server.catalog.skill_files import SkillFiles
 from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.core import limits
@@ -25,26 +23,33 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import read_limited
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.core.text import shorten
+from skill_mcp_server.formats.strict_frontmatter import read_strict_frontmatter
 from skill_mcp_server.protocol.paging import page
+from skill_mcp_server.protocol.requests import CallerOf, Context
 
-Context = ServerRequestContext[Any]
-
-
-def root_of(skill: Skill) -> str:
-    """The extension wants the last part to be the skill's own name, which need not be its id."""
-    name = skill.meta.name
-    return f"skill://{skill.id}" + (f"/{name}" if name != skill.id and re.fullmatch(r"[a-z0-9-]{1,64}", name) else "")
+_SCHEME = "skill://"
+_DESCRIPTION_CHARS = 200
+_VALID_NAME = re.compile(r"[a-z0-9-]{1,64}")
+# Python's own table lacks these, or gives each system's own idea of them.
+_MIME_TYPES = {".md": "text/markdown", ".yaml": "application/yaml", ".yml": "application/yaml"}
 
 
 def definition(skill: Skill) -> Json:
-    main = _main_name(skill)
-    described = {"name": skill.id, "description": shorten(skill.meta.description, 200)}
-    return {"uri": f"{root_of(skill)}/{quote(os.fsencode(main))}", **described, "mimeType": _mime_type(main)}
+    main_name = _main_name(skill)
+    return {
+        "uri": f"{_root_uri(skill)}/{quote(os.fsencode(main_name))}",
+        "name": skill.id,
+        "description": shorten(skill.meta.description, _DESCRIPTION_CHARS),
+        "mimeType": _mime_type(main_name),
+    }
 
 
 class Resources:
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    """Answers the requests to list and read resources, and those of the Skills extension."""
+
+    def __init__(self, app: App, *, caller_of: CallerOf) -> None:
+        self._app = app
+        self._caller_of = caller_of
         self.extension = Skills(
             list_skills=self._list_skills, get_skill=self._get_skill, read_directory=self._read_directory
         )
@@ -52,9 +57,8 @@ class Resources:
     async def list_resources(
         self, context: Context, params: types.PaginatedRequestParams | None
     ) -> types.ListResourcesResult:
-        listed = await run_sync(
-            page, self._catalog.snapshot.skills, params.cursor if params else None, definition, "resources"
-        )
+        cursor = params.cursor if params else None
+        listed = await page(self._snapshot(context).skills, cursor=cursor, describe=definition, key="resources")
         return types.ListResourcesResult.model_validate(listed)
 
     async def list_templates(self, context: Context, params: object) -> types.ListResourceTemplatesResult:
@@ -64,32 +68,29 @@ class Resources:
         return types.ListResourceTemplatesResult(resource_templates=[template])
 
     async def read(self, context: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
-        def contents() -> Json:
-            folder, path = self._locate(params.uri)
-            try:
-                data = folder.read(path)
-            except (OSError, Error) as error:
-                raise _unknown(params.uri, str(error)) from None
-            with suppress(UnicodeDecodeError):
-                if b"\0" not in data:
-                    return {"text": data.decode(), "mimeType": _mime_type(path, "text/plain")}
-            return {"blob": base64.b64encode(data).decode(), "mimeType": _mime_type(path)}
-
-        return types.ReadResourceResult.model_validate({"contents": [{"uri": params.uri, **await run_sync(contents)}]})
+        folder, path = self._locate(context, params.uri)
+        try:
+            contents = await run_sync(lambda: _contents(path, folder.read(path)))
+        except (OSError, Error) as error:
+            raise _not_found(params.uri, str(error)) from None
+        return types.ReadResourceResult.model_validate({"contents": [{"uri": params.uri, **contents}]})
 
     async def _list_skills(
         self, context: Context, params: extension.ListSkillsRequestParams
     ) -> extension.ListSkillsResult:
-        snapshot = self._catalog.snapshot
-        listed = await run_sync(
-            page, snapshot.skills, params.cursor, lambda skill: _Folder(skill, snapshot).entry(), "skills"
-        )
+        snapshot = self._snapshot(context)
+
+        def entry_of(skill: Skill) -> Json | None:
+            return _Folder(skill, snapshot).extension_entry()
+
+        listed = await page(snapshot.skills, cursor=params.cursor, describe=entry_of, key="skills")
         return extension.ListSkillsResult.model_validate(listed)
 
     async def _get_skill(self, context: Context, params: extension.GetSkillRequestParams) -> extension.GetSkillResult:
-        entry = await run_sync(self._locate(params.uri)[0].entry)
+        folder, _ = self._locate(context, params.uri)
+        entry = await run_sync(folder.extension_entry)
         if entry is None or entry["uri"] != params.uri:
-            raise _unknown(
+            raise _not_found(
                 params.uri, "The extension cannot carry this skill; `check --strict` says why. Use load_skill."
             )
         return extension.GetSkillResult.model_validate({"skill": entry})
@@ -97,38 +98,52 @@ class Resources:
     async def _read_directory(
         self, context: Context, params: extension.ReadResourceDirectoryRequestParams
     ) -> extension.ReadResourceDirectoryResult:
-        folder, path = self._locate(params.uri)
-        start = f"{path}/" if path else ""
+        folder, path = self._locate(context, params.uri)
+        prefix = f"{path}/" if path else ""
         children = {}
-        for name, below, _ in (
-            each[len(start) :].partition("/") for each in await run_sync(folder.names) if each.startswith(start)
-        ):
-            uri = f"{params.uri}/{quote(os.fsencode(name))}"
-            children[name] = {"uri": uri, "name": name, "mimeType": "inode/directory" if below else _mime_type(name)}
+        for file in await run_sync(folder.names):
+            if not file.startswith(prefix):
+                continue
+            name, _, deeper = file.removeprefix(prefix).partition("/")
+            children[name] = {
+                "uri": f"{params.uri}/{quote(os.fsencode(name))}",
+                "name": name,
+                "mimeType": "inode/directory" if deeper else _mime_type(name),
+            }
         if not children:
-            raise _unknown(params.uri, "It is no folder.")
+            raise _not_found(params.uri, "It is no folder.")
         return extension.ReadResourceDirectoryResult.model_validate({"resources": list(children.values())})
 
-    def _locate(self, uri: str) -> "tuple[_Folder, str]":
-        snapshot = self._catalog.snapshot
-        skill = snapshot.skills.get(uri.removeprefix("skill://").partition("/")[0])
-        if skill is None or not uri.startswith("skill://"):
-            raise _unknown(uri, "No skill has that id.")
-        root = root_of(skill) if f"{uri}/".startswith(f"{root_of(skill)}/") else f"skill://{skill.id}"
-        return _Folder(skill, snapshot), unquote(uri[len(root) + 1 :], errors="surrogateescape")
+    def _snapshot(self, context: Context) -> Snapshot:
+        return self._app.skills_for(self._caller_of(context))
+
+    def _locate(self, context: Context, uri: str) -> "tuple[_Folder, str]":
+        """Returns the skill that `uri` is in, and the path within it."""
+        snapshot = self._snapshot(context)
+        skill_id, _, _ = uri.removeprefix(_SCHEME).partition("/")
+        skill = snapshot.skills.get(skill_id)
+        if skill is None or not uri.startswith(_SCHEME):
+            raise _not_found(uri, "No skill has that id.")
+        root = _root_uri(skill)
+        if not f"{uri}/".startswith(f"{root}/"):
+            root = _SCHEME + skill.id  # The template gives this shorter form.
+        path = uri.removeprefix(root).removeprefix("/")
+        return _Folder(skill, snapshot), unquote(path, errors="surrogateescape")
 
 
 class _Folder:
     def __init__(self, skill: Skill, snapshot: Snapshot) -> None:
         self._skill = skill
-        self._main = _main_name(skill)
+        self._main_name = _main_name(skill)
         self._files = SkillFiles(skill, "", snapshot) if skill.folder else None
 
     def names(self) -> list[str]:
-        return [self._main, *(self._files.names if self._files else ())]
+        if self._files is None:
+            return [self._main_name]
+        return [self._main_name, *self._files.names]
 
     def read(self, path: str) -> bytes:
-        if path == self._main:
+        if path == self._main_name:
             return read_limited(self._skill.path)
         if self._files is None:
             raise Error("This skill is a single file.")
@@ -137,42 +152,62 @@ class _Folder:
                 raise Error(f"It is over the limit of {limits.size(extension.MAX_TOTAL_SIZE)} for a resource.")
             return file.read(extension.MAX_TOTAL_SIZE)
 
-    def entry(self) -> Json | None:
-        """None for a skill that the extension's rules shut out."""
-        # A host checks the entry with this very parser, so no other will do.
-        from mcp.extensions.skills._frontmatter import parse_frontmatter
-
-        if self._skill.meta.kind != "instructions" or len(names := self.names()) > extension.MAX_RESOURCES_PER_SKILL:
+    def extension_entry(self) -> Json | None:
+        """Returns the skill as the extension lists it, or None if the extension's rules shut it out."""
+        if self._skill.meta.kind != "instructions":
             return None
-        root, resources, room = root_of(self._skill), [], extension.MAX_TOTAL_SIZE
+        root = _root_uri(self._skill)
         try:
-            frontmatter = parse_frontmatter(self.read(self._main))
-            for name in names:
-                data = self.read(name)
-                if (room := room - len(data)) < 0:
-                    return None
-                resources.append(
-                    {
-                        "uri": f"{root}/{quote(name)}",
-                        "digest": f"sha256:{hashlib.sha256(data).hexdigest()}",
-                        "size": len(data),
-                    }
-                )
-            entry = {"uri": f"{root}/SKILL.md", "frontmatter": frontmatter, "resources": resources}
+            entry = {
+                "uri": f"{root}/SKILL.md",
+                "frontmatter": read_strict_frontmatter(self.read(self._main_name)),
+                "resources": self._manifest(root),
+            }
             extension.Skill.model_validate(entry)
         except (OSError, Error, ValueError):
             return None
         return entry
+
+    def _manifest(self, root: str) -> list[Json]:
+        names = self.names()
+        if len(names) > extension.MAX_RESOURCES_PER_SKILL:
+            raise Error("The skill has too many files.")
+        manifest = []
+        total_size = 0
+        for name in names:
+            data = self.read(name)
+            total_size += len(data)
+            if total_size > extension.MAX_TOTAL_SIZE:
+                raise Error("The skill is too large.")
+            digest = hashlib.sha256(data).hexdigest()
+            manifest.append({"uri": f"{root}/{quote(name)}", "digest": f"sha256:{digest}", "size": len(data)})
+        return manifest
+
+
+def _root_uri(skill: Skill) -> str:
+    """The extension wants the last part to be the skill's own name, which need not be its id."""
+    name = skill.meta.name
+    if name != skill.id and _VALID_NAME.fullmatch(name):
+        return f"{_SCHEME}{skill.id}/{name}"
+    return f"{_SCHEME}{skill.id}"
 
 
 def _main_name(skill: Skill) -> str:
     return "SKILL.md" if skill.meta.kind == "instructions" else os.path.basename(skill.path)
 
 
-def _mime_type(name: str, otherwise: str = "application/octet-stream") -> str:
-    own = {".md": "text/markdown", ".yaml": "application/yaml", ".yml": "application/yaml"}
-    return own.get(Path(name).suffix.lower()) or mimetypes.guess_type(name)[0] or otherwise
+def _contents(path: str, data: bytes) -> Json:
+    """Only UTF-8 goes as text, so that a host which encodes it again gets the very same bytes."""
+    if b"\0" not in data:
+        with suppress(UnicodeDecodeError):
+            return {"text": data.decode(), "mimeType": _mime_type(path, default="text/plain")}
+    return {"blob": base64.b64encode(data).decode(), "mimeType": _mime_type(path)}
 
 
-def _unknown(uri: str, why: str) -> MCPError:
-    return MCPError(types.INVALID_PARAMS, f"Resource not found: {uri[:300]}. {why}", {"uri": uri})
+def _mime_type(name: str, *, default: str = "application/octet-stream") -> str:
+    guessed, _encoding = mimetypes.guess_type(name)
+    return _MIME_TYPES.get(Path(name).suffix.lower()) or guessed or default
+
+
+def _not_found(uri: str, cause: str) -> MCPError:
+    return MCPError(types.INVALID_PARAMS, f"Resource not found: {uri[:300]}. {cause}", {"uri": uri})

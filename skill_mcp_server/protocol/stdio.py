@@ -12,6 +12,7 @@ import anyio
 from mcp.server.stdio import stdio_server
 
 from skill_mcp_server.app import App
+from skill_mcp_server.core.tasks import background_tasks
 from skill_mcp_server.protocol.server import serving
 
 _CHUNK_BYTES = 256 * 1024
@@ -20,12 +21,11 @@ _CHUNK_BYTES = 256 * 1024
 async def serve_stdio(app: App) -> None:
     # The SDK's own streams cost three hops to a thread for each call, and a signal cannot interrupt them.
     pipes: Any = None if sys.platform == "win32" else _Pipes()
-    async with serving(app) as server, anyio.create_task_group() as tasks:
+    async with serving(app) as server, background_tasks() as tasks:
         if pipes:
             tasks.start_soon(_stop_on_signal, tasks.cancel_scope)
         async with stdio_server(pipes, pipes) as (read, write):
             await server.run(read, write, server.create_initialization_options())
-        tasks.cancel_scope.cancel()
 
 
 async def _stop_on_signal(scope: anyio.CancelScope) -> None:

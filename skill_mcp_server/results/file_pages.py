@@ -1,4 +1,4 @@
-"""A file or folder as a result, for the tools that read a skill's files and the workspace."""
+"""Turns a file or a folder into a result, for the tools that read a skill's files and the workspace."""
 
 import io
 import os
@@ -7,78 +7,115 @@ from collections.abc import Callable
 from typing import BinaryIO
 
 from skill_mcp_server.core import limits
+from skill_mcp_server.core.decoding import sniff
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.guard import Confined
 from skill_mcp_server.core.paths import is_link_status
-from skill_mcp_server.core.text import sniff
 from skill_mcp_server.results.result import Image, Page, Result
 
-_IMAGE_MARKS = {
+_IMAGE_SIGNATURES = {
     b"\x89PNG\r\n\x1a\n": "image/png",
     b"\xff\xd8\xff": "image/jpeg",
     b"GIF87a": "image/gif",
     b"GIF89a": "image/gif",
 }
-# What is left of a result once the image is encoded, less room for text.
+_SIGNATURE_BYTES = 12
+# This much fits a result once it is encoded, with some room for text.
 _IMAGE_BYTES = (limits.RESULT_BYTES - 8 * limits.KIB) * 3 // 4
 _SAMPLE_BYTES = 64 * limits.KIB
-# More than a result holds, so that the edge decides where to cut, and a secret is masked before it does.
-_STRETCH_CHARS = limits.MIB
+# More than a page holds is read, so that a secret is masked before the page is cut.
+_CHARS_READ = limits.MIB
 _LONGEST_SECRET = 8192
 
 
 def page_of(text: str, page: Page) -> Result:
-    offset = page.offset
-    if offset and offset >= len(text):
-        raise Error(f"offset {offset} is past the end: the text has {len(text)} characters.")
-    return Result(text[offset:], page=page)
+    """Returns `text` from the page's offset on."""
+    if page.offset and page.offset >= len(text):
+        raise _past_the_end(page.offset, length=len(text))
+    return Result(text[page.offset :], page=page)
 
 
 def read_path(
-    target: Confined, *, tool: str, offset: int, listed: Callable[[str], bool], mask: Callable[[str], str] = str
+    target: Confined,
+    page: Page,
+    *,
+    is_listed: Callable[[str], bool] = lambda name: True,
+    mask: Callable[[str], str] = lambda text: text,
 ) -> Result:
+    """Returns a folder's listing, an image, a file's text, or a line about a binary file."""
     if os.path.isdir(target.path):
-        lines = [_entry(name, status) for name, status in target.entries() if listed(name)]
-        return page_of("\n".join([f"{target.path}{':' if lines else ' is empty.'}", *lines]), Page(tool, offset))
+        return page_of(_listing(target, is_listed), page)
     with target.open() as file:
         size = limits.size(os.fstat(file.fileno()).st_size)
         if image := image_in(file):
             return Result(f"{target.path} ({size})", images=(image,))
+
         file.seek(0)
         sample = file.read(_SAMPLE_BYTES)
+        if not sample:
+            return Result(f"{target.path} is empty.")
         encoding = None if sample.startswith(b"%PDF-") else sniff(sample)
         if encoding is None:
             return Result(
                 f"{target.path} is a binary file of {size}. Pass this path to a script, or give it to the user."
             )
+
         file.seek(0)
         with io.TextIOWrapper(file, encoding, errors="replace", newline="") as text:
-            return _stretch(text, tool, offset, mask) if sample else Result(f"{target.path} is empty.")
+            return _text_from_offset(text, page, mask)
 
 
 def image_in(file: BinaryIO) -> Image | None:
-    """Only one that fits in a result."""
-    head = file.read(12)
-    webp = "image/webp" if head.startswith(b"RIFF") and head.endswith(b"WEBP") else None
-    mime_type = next((kind for mark, kind in _IMAGE_MARKS.items() if head.startswith(mark)), webp)
-    data = head + file.read(_IMAGE_BYTES) if mime_type else b""
-    return Image(data, mime_type) if mime_type and len(data) <= _IMAGE_BYTES else None
+    """Returns the file as an image, if it is one and fits in a result."""
+    signature = file.read(_SIGNATURE_BYTES)
+    mime_type = _image_type(signature)
+    if mime_type is None:
+        return None
+    data = signature + file.read(_IMAGE_BYTES)
+    return Image(data, mime_type) if len(data) <= _IMAGE_BYTES else None
 
 
-def _stretch(text: io.TextIOBase, tool: str, offset: int, mask: Callable[[str], str]) -> Result:
+def _image_type(signature: bytes) -> str | None:
+    if signature.startswith(b"RIFF") and signature.endswith(b"WEBP"):
+        return "image/webp"
+    for start, mime_type in _IMAGE_SIGNATURES.items():
+        if signature.startswith(start):
+            return mime_type
+    return None
+
+
+def _text_from_offset(file: io.TextIOBase, page: Page, mask: Callable[[str], str]) -> Result:
     # Reading starts early, so that a secret which the offset falls into is still recognised.
-    start, skipped = max(0, offset - _LONGEST_SECRET), 0
-    while skipped < start and (chunk := text.read(min(_STRETCH_CHARS, start - skipped))):
+    start = max(0, page.offset - _LONGEST_SECRET)
+    skipped = 0
+    while skipped < start:
+        chunk = file.read(min(_CHARS_READ, start - skipped))
+        if not chunk:
+            break
         skipped += len(chunk)
-    stretch = mask(text.read(_STRETCH_CHARS))
-    if offset and len(stretch) <= offset - start:
-        raise Error(f"offset {offset} is past the end: the text has {skipped + len(stretch)} characters.")
-    return Result(stretch[offset - start :], page=Page(tool, offset, reaches_end=not text.read(1)))
+
+    text = mask(file.read(_CHARS_READ))
+    before_offset = page.offset - start
+    if page.offset and len(text) <= before_offset:
+        raise _past_the_end(page.offset, length=skipped + len(text))
+    return Result(text[before_offset:], page=page._replace(reaches_end=not file.read(1)))
 
 
-def _entry(name: str, status: os.stat_result) -> str:
-    if is_link_status(status):
-        return f"- {name} (link)"
-    if stat.S_ISDIR(status.st_mode):
-        return f"- {name}/"
-    return f"- {name} ({limits.size(status.st_size)})"
+def _past_the_end(offset: int, *, length: int) -> Error:
+    return Error(f"offset {offset} is past the end: the text has {length} characters.")
+
+
+def _listing(folder: Confined, is_listed: Callable[[str], bool]) -> str:
+    lines = []
+    for name, status in folder.entries():
+        if not is_listed(name):
+            continue
+        if is_link_status(status):
+            lines.append(f"- {name} (link)")
+        elif stat.S_ISDIR(status.st_mode):
+            lines.append(f"- {name}/")
+        else:
+            lines.append(f"- {name} ({limits.size(status.st_size)})")
+    if not lines:
+        return f"{folder.path} is empty."
+    return "\n".join([f"{folder.path}:", *lines])

@@ -1,22 +1,29 @@
-"""What a call produced, as a value. `router.presentation` turns it into text."""
+"""Holds what a call produced, as a value. `router.presentation` turns it into text."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from skill_mcp_server.core.skill import Json
+from skill_mcp_server.permissions.denial import Denial
+
 
 class Image(NamedTuple):
+    """Is a picture for the model to see."""
+
     data: bytes
     mime_type: str
 
 
 class File(NamedTuple):
+    """Is a file that a run made or changed."""
+
     path: str
     size: int
 
 
 class Page(NamedTuple):
-    """Marks a result's text as a stretch of something that can be read on by `offset`."""
+    """Marks a result's text as a part of something longer, which `tool` reads on by `offset`."""
 
     tool: str
     offset: int = 0
@@ -27,35 +34,49 @@ class Page(NamedTuple):
 
 @dataclass(frozen=True)
 class Result:
+    """Holds everything that came of one call."""
+
     text: str = ""
     """The payload: a body, a file's text, a script's stdout, or the cause of a failure."""
     ok: bool = True
     data: Any = None
+    """The payload as JSON data, for a workflow's next step."""
     exit_code: int | None = None
     log: str = ""
     """What was written beside the payload: a script's stderr, a function's prints."""
     files: tuple[File, ...] = ()
     images: tuple[Image, ...] = ()
     notes: tuple[str, ...] = ()
-    """The server's own guidance, shown after the payload and never cut in favour of it."""
+    """The server's own guidance, which is shown after the payload."""
+    denials: tuple[Denial, ...] = ()
+    """The rights that the call lacked."""
     page: Page | None = None
     instructions: bool = False
     """The text is something for its reader to carry out."""
-    blocks: tuple[dict[str, Any], ...] = ()
+    blocks: tuple[Json, ...] = ()
     """Other MCP content, such as resource links and audio."""
     structured: Any = None
     """An upstream's own `structuredContent`."""
 
     @property
     def text_with_blocks(self) -> str:
-        """For a reader that is no MCP client, and so cannot be given the blocks themselves."""
-        return "\n".join(filter(None, [self.text, *map(_in_words, self.blocks)]))
-
-
-def _in_words(block: dict[str, Any]) -> str:
-    part = block.get("resource", block)
-    return part.get("text") or f"[{' '.join(part[key] for key in ('mimeType', 'uri') if key in part)}]"
+        """Returns the text for a reader that is no MCP client, and so cannot be given the blocks themselves."""
+        parts = [self.text, *(_in_words(block) for block in self.blocks)]
+        return "\n".join(part for part in parts if part)
 
 
 def merged_files(results: Iterable[Result]) -> tuple[File, ...]:
-    return tuple({file.path: file for result in results for file in result.files}.values())
+    """Returns the files of all the results, each once and with its last size."""
+    files = {}
+    for result in results:
+        for file in result.files:
+            files[file.path] = file
+    return tuple(files.values())
+
+
+def _in_words(block: Json) -> str:
+    content = block.get("resource", block)
+    if text := content.get("text"):
+        return str(text)
+    labels = [content[key] for key in ("mimeType", "uri") if key in content]
+    return f"[{' '.join(labels)}]"

@@ -1,1 +1,1 @@
-"""The one way in: every call is resolved, validated and run here."""
+"""Carries every call to its tool, and turns what comes back into what a model reads."""

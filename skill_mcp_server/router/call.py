@@ -1,4 +1,4 @@
-"""A call, and a tool that can answer one."""
+"""Defines a call, and a tool that can answer one."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
@@ -7,53 +7,40 @@ from enum import Enum, auto
 from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.progress import Progress
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.hooks.events import Route
+from skill_mcp_server.permissions.caller import Caller
+from skill_mcp_server.permissions.denial import Explain
 from skill_mcp_server.results.result import Result
 from skill_mcp_server.state.workspaces import Workspace
 
-
-@dataclass(frozen=True)
-class Caller:
-    id: str
-    workspace: Workspace
-
-    @property
-    def remote(self) -> bool:
-        """They cannot open the server's paths."""
-        return self.workspace.make_link is not None
-
-
-class Progress:
-    """What a call is doing now. RunPlan it never waits for a client."""
-
-    def __init__(self) -> None:
-        self.status = "Working"
-        self.done: dict[str, str] = {}
-        """What each unfinished workflow or delegation has done so far, for whoever stops it."""
-        self.relay: Callable[[float, float | None, str | None], Awaitable[None]] | None = None
-        """Passes an upstream's own progress on, if the client asked for progress."""
-
-    def __call__(self, status: str) -> None:
-        self.status = status
+Handler = Callable[["Call"], Awaitable[Result]]
 
 
 @dataclass
 class Spent:
-    """Shared by a call and all that are nested in it, so that nesting multiplies no limit."""
+    """Counts what a call and all that are nested in it have used, so that nesting multiplies no limit."""
 
     steps: int = 0
     tokens: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Call:
+    """Holds one use of a tool: what was asked, by whom, and which skills there were at the time."""
+
     name: str
     arguments: Json
     caller: Caller
+    workspace: Workspace
     snapshot: Snapshot
+    """The skills that the caller may see."""
     progress: Progress
-    invoke: Callable[["Call"], Awaitable[Result]]
+    explain: Explain
+    """How the face that took the call words a denial."""
+    invoke: Handler
+    """Sends a nested call through the router."""
     by_user: bool = False
     """A person chose it as a prompt; no model did."""
     chain: tuple[Skill, ...] = ()
@@ -65,22 +52,26 @@ class Call:
         return self.chain[-1] if self.chain else None
 
     def skill(self) -> Skill:
-        """The skill that the `skill` argument names."""
+        """Returns the skill that the `skill` argument names."""
         return self.snapshot.find(self.arguments["skill"], by_user=self.by_user, near=self.calling_skill)
 
-    async def nested(self, name: str, arguments: Json, *, by: Skill | None = None) -> Result:
-        return await self.invoke(
-            replace(self, name=name, arguments=arguments, chain=(*self.chain, by) if by else self.chain)
-        )
+    def made_by(self, skill: Skill) -> "Call":
+        """Returns this call as `skill` would make it, and so with no more rights than that skill has."""
+        return replace(self, chain=(*self.chain, skill))
+
+    async def nested(self, name: str, arguments: Json) -> Result:
+        """Calls another tool for the same caller."""
+        return await self.invoke(replace(self, name=name, arguments=arguments))
 
     def check_nesting(self, skill: Skill) -> None:
+        """Raises an error if `skill` may not start calls of its own."""
         if len(self.chain) >= limits.NESTING:
             path = " > ".join(each.id for each in (*self.chain, skill))
             raise Error(f"Workflows and delegations nest at most {limits.NESTING} deep, and this is {path}.")
 
 
 class Effect(Enum):
-    """The most that a call of a tool can do."""
+    """Names the most that a call of a tool can do."""
 
     READS = auto()
     KEEPS_RECORDS = auto()
@@ -91,12 +82,14 @@ class Effect(Enum):
     """Another server carries it out."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Tool:
+    """Describes a tool to the model, and holds the function that answers its calls."""
+
     name: str
     description: str
     schema: Json
-    handler: Callable[[Call], Awaitable[Result]]
+    handler: Handler
     effect: Effect
     slow: bool = False
     """It may become a job."""

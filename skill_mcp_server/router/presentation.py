@@ -11,8 +11,10 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import count, encodable, quote
+from skill_mcp_server.permissions.denial import Explain
 from skill_mcp_server.results.page_size import PageSize
 from skill_mcp_server.results.result import File, Image, Page, Result
+from skill_mcp_server.router.call import Call
 from skill_mcp_server.state.workspaces import Workspace
 
 # Stands for the lines that say what was cut, whose length is not known until the cut is made.
@@ -24,7 +26,7 @@ _IMAGE_ENVELOPE_BYTES = 100
 
 def may_write_files(result: Result, page_size: PageSize) -> bool:
     """Says whether presenting `result` may save something in the workspace, and so belongs in a thread."""
-    if result.files or result.images or result.blocks or result.structured is not None:
+    if result.files or result.denials or _has_attachments(result):
         return True
     parts = list(result.notes)
     if result.page is None:
@@ -32,8 +34,10 @@ def may_write_files(result: Result, page_size: PageSize) -> bool:
     return not page_size.without(_ROOM_FOR_MARKS).half().holds("".join(parts))
 
 
-def present(result: Result, workspace: Workspace, page_size: PageSize) -> Result:
+def present(result: Result, call: Call, page_size: PageSize) -> Result:
     """Returns the same result with everything in its text, and with the attachments that fit."""
+    workspace = call.workspace
+    result = with_denials_in_words(result, call.explain)
     result = _with_attachments_that_fit(result, workspace, page_size)
     payload = _payload(result)
     notes = _paragraphs(_file_list(result.files, workspace), *result.notes)
@@ -47,10 +51,25 @@ def present(result: Result, workspace: Workspace, page_size: PageSize) -> Result
             notes = _fitted_notes(notes, room.half(), workspace)
             payload = _fitted_payload(payload, result.page, room.without(notes), workspace)
 
-    text = encodable(_paragraphs(payload, notes))
     return Result(
-        text, ok=result.ok, data=result.data, images=result.images, blocks=result.blocks, structured=result.structured
+        encodable(_paragraphs(payload, notes)),
+        ok=result.ok,
+        data=result.data,
+        denials=result.denials,
+        images=result.images,
+        blocks=result.blocks,
+        structured=result.structured,
     )
+
+
+def with_denials_in_words(result: Result, explain: Explain) -> Result:
+    """Adds a note for each denial. One that stopped the call is its whole text, and is worded there."""
+    for denial in result.denials:
+        if result.text == denial.evidence:
+            result = replace(result, text=explain(denial))
+        else:
+            result = replace(result, notes=(*result.notes, explain(denial)))
+    return result
 
 
 def to_wire(presented: Result) -> Json:
@@ -65,6 +84,10 @@ def to_wire(presented: Result) -> Json:
     if presented.structured is not None:
         wire["structuredContent"] = presented.structured
     return wire
+
+
+def _has_attachments(result: Result) -> bool:
+    return bool(result.images or result.blocks) or result.structured is not None
 
 
 def _paragraphs(*parts: str) -> str:
@@ -144,7 +167,7 @@ def _file_list(files: tuple[File, ...], workspace: Workspace) -> str:
 
 def _with_attachments_that_fit(result: Result, workspace: Workspace, page_size: PageSize) -> Result:
     """Moves the attachments that a host would cut or refuse into files, and adds a note that names those."""
-    if not (result.images or result.blocks or result.structured is not None):
+    if not _has_attachments(result):
         return result
     attachments = _Attachments(result, workspace, page_size)
     structured = result.structured

@@ -1,16 +1,24 @@
-"""The fixed tools' schemas, in only those keywords that every host accepts."""
+"""Helps to write the fixed tools' schemas, in only those keywords that every host accepts."""
 
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.router.call import Call
 
 
-def field(kind: str, description: str = "", **more: object) -> Json:
-    return {"type": kind, **({"description": description} if description else {}), **more}
+def field(kind: str, description: str = "", **keywords: object) -> Json:
+    """Returns the schema of one argument."""
+    schema: Json = {"type": kind}
+    if description:
+        schema["description"] = description
+    return schema | keywords
 
 
 def takes(required: Json, **optional: Json) -> Json:
-    return {"type": "object", "properties": required | optional, **({"required": list(required)} if required else {})}
+    """Returns the schema of a tool, from the schemas of its arguments by name."""
+    schema: Json = {"type": "object", "properties": required | optional}
+    if required:
+        schema["required"] = list(required)
+    return schema
 
 
 SKILL = field("string", "The skill's id.")

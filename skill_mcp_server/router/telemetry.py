@@ -1,14 +1,16 @@
-"""A span, a measurement and a line in the log for every call."""
+"""Gives every call a span, a measurement and a line in the log."""
 
 import logging
 from contextlib import AbstractContextManager
 
 from opentelemetry import metrics, trace
 
-from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.router.call import Call, Tool
+from skill_mcp_server.state.usage import Use
 
 logger = logging.getLogger(__name__)
+
+_LONGEST_LOGGED_NAME = 100
 
 _TRACER = trace.get_tracer("skill_mcp_server")
 _DURATION = metrics.get_meter("skill_mcp_server").create_histogram(
@@ -23,26 +25,27 @@ def span_for(tool: Tool) -> AbstractContextManager[trace.Span]:
     return _TRACER.start_as_current_span(f"call {tool.name}", record_exception=False)
 
 
-def report(span: trace.Span, tool: Tool, call: Call, skill: Skill | None, outcome: str, seconds: float) -> None:
+def report(span: trace.Span, call: Call, use: Use) -> None:
     # A skill's id would give the metric a series for each of thousands, so only the span has it.
     labels = {
-        "skill_mcp.route": tool.route,
-        "skill_mcp.tool": "skill_*" if tool.skill else tool.name,
-        "skill_mcp.outcome": outcome,
+        "skill_mcp.route": use.route,
+        "skill_mcp.tool": "skill_*" if use.route == "skill" else use.tool,
+        "skill_mcp.outcome": use.outcome,
     }
-    _DURATION.record(seconds, labels)
+    _DURATION.record(use.seconds, labels)
     if span.is_recording():
-        span.set_attributes(labels | {"skill_mcp.skill": skill.id if skill else "", "skill_mcp.caller": call.caller.id})
-        span.set_status(trace.StatusCode.OK if outcome == "ok" else trace.StatusCode.ERROR)
-    about = f" for {skill.id}" if skill and tool.route == "fixed" else ""
+        span.set_attributes(labels)
+        span.set_attribute("skill_mcp.skill", use.skill.id if use.skill else "")
+        span.set_attribute("skill_mcp.caller", call.caller.id)
+        span.set_status(trace.StatusCode.OK if use.outcome == "ok" else trace.StatusCode.ERROR)
+
+    target = f"{use.route} {use.tool}"
+    if use.skill and use.route == "fixed":
+        target += f" for {use.skill.id}"
     by = call.calling_skill.id if call.calling_skill else call.caller.id
-    logger.info(
-        "call %s -> %s %s%s, by %s: %s in %.0f ms",
-        call.name[:100],
-        tool.route,
-        tool.name,
-        about,
-        by,
-        outcome,
-        seconds * 1000,
-    )
+    name = call.name[:_LONGEST_LOGGED_NAME]
+    logger.info("call %s -> %s, by %s: %s in %.0f ms", name, target, by, use.outcome, use.seconds * 1000)
+
+
+def report_unrouted(call: Call) -> None:
+    logger.info("call %s -> no route", call.name[:_LONGEST_LOGGED_NAME])

@@ -1,8 +1,7 @@
-"""A sandboxed process, from its start to the end of its whole tree."""
+"""Starts a sandboxed process, collects its output, and ends its whole tree."""
 
 import sys
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from subprocess import PIPE
 from typing import IO, NamedTuple, Self
 
@@ -10,7 +9,6 @@ import anyio
 from anyio.abc import ByteReceiveStream, Process
 
 from skill_mcp_server.core import limits
-from skill_mcp_server.core.errors import Error
 from skill_mcp_server.sandbox.launch import Command, Launch
 from skill_mcp_server.sandbox.policy import Sandbox
 
@@ -18,6 +16,8 @@ _GRACE_SECONDS = 2
 
 
 class Finished(NamedTuple):
+    """Holds how a process ended, and what it printed."""
+
     exit_code: int
     stdout: str
     stderr: str
@@ -25,33 +25,16 @@ class Finished(NamedTuple):
     """The limit that ended it, if one did."""
 
 
-class Slots:
-    """Bounds the runs at once, and the queue for them."""
-
-    def __init__(self) -> None:
-        self._running = anyio.Semaphore(limits.RUNS_AT_ONCE, fast_acquire=True)
-        self._present = 0
-
-    @asynccontextmanager
-    async def hold(self) -> AsyncIterator[None]:
-        if self._present >= limits.RUNS_AT_ONCE + limits.RUNS_WAITING:
-            raise Error(f"The limit of {limits.RUNS_WAITING} waiting runs is reached. Try again when some have ended.")
-        self._present += 1
-        try:
-            async with self._running:
-                yield
-        finally:
-            self._present -= 1
-
-
 class Child:
+    """Is a running process, and the means to end all that it started."""
+
     def __init__(self, process: Process, launch: Launch) -> None:
         self.process = process
         self.launch = launch
 
     @classmethod
     async def start(cls, sandbox: Sandbox, command: Command, *, stderr: int | IO[bytes] = PIPE) -> Self:
-        # Started from the event loop's thread: bubblewrap dies with the thread that started it.
+        # It is started from the event loop's thread: bubblewrap dies with the thread that started it.
         with anyio.CancelScope(shield=True):
             launch = await anyio.to_thread.run_sync(Launch, sandbox, command)
             try:
@@ -81,6 +64,7 @@ def timeout_message(seconds: float) -> str:
 
 
 async def run(sandbox: Sandbox, command: Command, *, stdin: bytes, seconds: float) -> Finished:
+    """Runs the command until it exits, or reaches the limit on time or output."""
     stdout, stderr = bytearray(), bytearray()
     stopped = None
 
@@ -113,5 +97,11 @@ async def run(sandbox: Sandbox, command: Command, *, stdin: bytes, seconds: floa
                 tasks.cancel_scope.deadline = anyio.current_time() + _GRACE_SECONDS
     finally:
         exit_code = await child.stop()
-    stopped = timeout_message(seconds) if deadline.cancelled_caught else stopped
-    return Finished(exit_code, stdout.decode(errors="replace"), stderr.decode(errors="replace"), stopped)
+    if deadline.cancelled_caught:
+        stopped = timeout_message(seconds)
+    return Finished(
+        exit_code=exit_code,
+        stdout=stdout.decode(errors="replace"),
+        stderr=stderr.decode(errors="replace"),
+        stopped=stopped,
+    )

@@ -1,19 +1,26 @@
-"""Progressive loading: `load_skill` and `skill_<id>` give a skill's text, and `read_skill_file` one of its files."""
+"""Defines `load_skill`, which gives a skill's text, and `read_skill_file`, which gives one of its files."""
 
 import json
 import re
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 
 from anyio.to_thread import run_sync
 
+from skill_mcp_server.catalog.catalog import Catalog
+from skill_mcp_server.catalog.file_listing import file_listing
 from skill_mcp_server.catalog.skill_files import SkillFiles
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import is_tool_folder
-from skill_mcp_server.core.offload import Offload
 from skill_mcp_server.core.skill import Json, Skill
+from skill_mcp_server.execution.guidance import RunGuide
 from skill_mcp_server.formats import placeholders
+from skill_mcp_server.formats.evaluator import Evaluator
+from skill_mcp_server.formats.signatures import public_functions
+from skill_mcp_server.formats.workflow import from_body
+from skill_mcp_server.hooks.dispatch import Hooks
 from skill_mcp_server.hooks.events import Prompt
+from skill_mcp_server.permissions.grants import Grants
 from skill_mcp_server.permissions.secret_files import is_secret_file
 from skill_mcp_server.results.file_pages import page_of, read_path
 from skill_mcp_server.results.page_size import PageSize
@@ -21,127 +28,191 @@ from skill_mcp_server.results.result import Page, Result
 from skill_mcp_server.router.arguments import describe, validated
 from skill_mcp_server.router.call import Call, Effect, Tool
 from skill_mcp_server.router.schemas import OFFSET, SKILL, field, offset_of, takes
-from skill_mcp_server.tools.feedback import feedback_notes
-from skill_mcp_server.tools.guidance import guidance
-from skill_mcp_server.tools.services import Services
+from skill_mcp_server.state.usage import Usage
 
 _LONGEST_REPEATED_ARGUMENTS = 150
+_TASK_IN_TEMPLATE = re.compile(r"\{[{%][^}]{0,200}\btask\b")
 
 
+@dataclass(frozen=True, kw_only=True)
 class LoadTools:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._offload = Offload()
-        self._room_for_notes = PageSize.of(services.settings.page_size).half().half()
+    """Gives a model a skill's text first, and its other files only when it asks for them."""
+
+    settings: Settings
+    catalog: Catalog
+    evaluator: Evaluator
+    grants: Grants
+    guide: RunGuide
+    hooks: Hooks
+    usage: Usage
 
     def tools(self) -> list[Tool]:
         return [
             Tool(
-                "load_skill",
-                "Load a skill's instructions and the names of its files, then follow them. Runs nothing.",
-                takes(
+                name="load_skill",
+                description="Load a skill's instructions and the names of its files, then follow them. Runs nothing.",
+                schema=takes(
                     {"skill": SKILL},
                     arguments=field("object", 'Its parameters, if it has any; otherwise {"task": "..."} or nothing.'),
                     offset=OFFSET,
                 ),
-                self._load_skill,
+                handler=self._load_skill,
                 effect=Effect.READS,
             ),
             Tool(
-                "read_skill_file",
-                "Read a reference, template or script of a skill when its instructions call for it. "
+                name="read_skill_file",
+                description="Read a reference, template or script of a skill when its instructions call for it. "
                 "A folder gives its listing.",
-                takes({"skill": SKILL, "path": field("string", "Relative to the skill's folder.")}, offset=OFFSET),
-                lambda call: run_sync(self._read_file, call),
+                schema=takes(
+                    {"skill": SKILL, "path": field("string", "Relative to the skill's folder.")}, offset=OFFSET
+                ),
+                handler=lambda call: run_sync(self._read_file, call),
                 effect=Effect.READS,
             ),
         ]
 
-    async def load(self, call: Call, skill: Skill, values: Json, offset: int = 0) -> Result:
-        notes: list[str] = []
+    async def load(self, call: Call, skill: Skill, values: Json, *, offset: int = 0) -> Result:
+        """Returns the skill's text, filled in with the validated values of its parameters, and notes about it."""
         if skill.meta.kind == "prompt":
-            text = await self._render(skill, values)
+            loaded = Result(await self._render_prompt(skill, values))
         elif skill.meta.kind == "workflow":
-            text = await run_sync(self._outline, skill, values)
+            loaded = Result(await run_sync(self._outline_workflow, skill, values))
         else:
-            text, notes = await self._offload.run(skill.path, partial(self._instructions, call, skill, values))
-        text = (await self._services.hooks.modify("before_prompt_build", Prompt(skill.id, text, call.caller.id))).text
-        if self._services.settings.feedback:
-            notes += await run_sync(feedback_notes, self._services, call, skill)
+            loaded = await run_sync(self._instructions, call, skill, values)
+
+        prompt = Prompt(skill=skill.id, text=loaded.text, caller=call.caller.id)
+        text = (await self.hooks.modify("before_prompt_build", prompt)).text
+        notes = list(loaded.notes)
+        if self.settings.feedback and (lessons := await run_sync(self.usage.lessons, skill, call.caller.id)):
+            notes.append(_lessons_note(lessons))
         if text and notes:
             notes[0] = f"---\n{notes[0]}"
+
         # Short notes come with the first page. Long ones, such as a list of many functions, are paged after the text.
-        if not self._room_for_notes.holds("\n\n".join(notes)):
-            text, notes = "\n\n".join([text, *notes]), []
-        page = Page("load_skill", offset, arguments=_arguments_in_words(skill, values))
-        return replace(page_of(text, page), notes=() if offset else tuple(notes), instructions=True)
+        quarter_page = PageSize.of(self.settings.page_size).half().half()
+        if not quarter_page.holds("\n\n".join(notes)):
+            text = "\n\n".join([text, *notes])
+            notes = []
+        page = page_of(text, Page("load_skill", offset, arguments=_arguments_in_words(skill, values)))
+        if offset:
+            return replace(page, instructions=True)
+        return replace(page, instructions=True, notes=tuple(notes), denials=loaded.denials)
 
     async def _load_skill(self, call: Call) -> Result:
         skill = call.skill()
+        schema = skill.parameters
+        if skill.meta.kind == "workflow":
+            schema = schema | {"required": []}  # A workflow is loaded to find out what it needs.
         given = call.arguments.get("arguments", {})
-        # A workflow is loaded to find out what it needs.
-        schema: Json = skill.parameters | ({"required": []} if skill.meta.kind == "workflow" else {})
-        values = await validated(schema, given, subject=skill.id, evaluator=self._services.evaluator)
-        return await self.load(call, skill, values, offset_of(call))
+        values = await validated(schema, given, subject=skill.id, evaluator=self.evaluator)
+        return await self.load(call, skill, values, offset=offset_of(call))
 
-    async def _render(self, skill: Skill, values: Json) -> str:
-        template = (await run_sync(self._services.catalog.content, skill)).body
+    async def _render_prompt(self, skill: Skill, values: Json) -> str:
+        template = (await run_sync(self.catalog.content, skill)).body
         takes_task = skill.meta.parameters is None
         if takes_task:
             template = placeholders.ARGUMENTS.sub("{{ task }}", template)
+        optional = list(skill.parameters.get("properties", ()))
         try:
-            text = await self._services.evaluator.render(
-                template, values, optional=list(skill.parameters.get("properties", ()))
-            )
+            text = await self.evaluator.render(template, values, optional=optional)
         except Error as error:
             raise Error(f"{error} The template is in {skill.path}; `check` finds undeclared names.") from None
-        ignored_task = takes_task and values.get("task") and not re.search(r"\{[{%][^}]{0,200}\btask\b", template)
-        return f"{text}\n\nTask: {values['task']}" if ignored_task else text
+        if takes_task and values.get("task") and not _TASK_IN_TEMPLATE.search(template):
+            text += f"\n\nTask: {values['task']}"
+        return text
 
-    def _outline(self, skill: Skill, values: Json) -> str:
-        from skill_mcp_server.formats.workflow import from_body
-
-        steps = from_body(self._services.catalog.content(skill).body).steps
+    def _outline_workflow(self, skill: Skill, values: Json) -> str:
         lines = [f"{skill.meta.description}\n\nThis is a workflow. Its steps:"]
-        lines += [
-            f"- {step.id}: {step.uses}{f', if {step.condition[2:-2].strip()}' * bool(step.condition)}" for step in steps
-        ]
-        if not self._services.settings.read_only:
-            given = f" Pass {json.dumps(values, ensure_ascii=False)}." if values else ""
-            lines.append(
-                f"Run it with run_workflow, as the skill {skill.id}. It takes: {describe(skill.parameters)}.{given}"
-            )
+        for step in from_body(self.catalog.content(skill).body).steps:
+            line = f"- {step.id}: {step.uses}"
+            if step.condition:
+                line += f", if {step.condition.removeprefix('{{').removesuffix('}}').strip()}"
+            lines.append(line)
+        if not self.settings.read_only:
+            advice = f"Run it with run_workflow, as the skill {skill.id}. It takes: {describe(skill.parameters)}."
+            if values:
+                advice += f" Pass {json.dumps(values, ensure_ascii=False)}."
+            lines.append(advice)
         return "\n".join(lines)
 
-    def _instructions(self, call: Call, skill: Skill, values: Json) -> tuple[str, list[str]]:
-        content = self._services.catalog.content(skill)
-        text = content.body or skill.meta.description
-        files = SkillFiles(skill, text, call.snapshot)
-        task = values.get("task", "") if skill.meta.parameters is None else json.dumps(values, ensure_ascii=False)
-        takes_task = False
-        if placeholders.has_placeholders(text):
-            takes_task = placeholders.ARGUMENTS.search(text) is not None
-            text = placeholders.substitute(
-                text, arguments=task, folder=str(files.folder), plugin_root=str(files.plugin_root)
-            )
-        if task and not takes_task:
-            text += f"\n\n{'Task' if skill.meta.parameters is None else 'Arguments'}: {task}"
-        return text, guidance(self._services, call, skill, content, files)
+    def _instructions(self, call: Call, skill: Skill, values: Json) -> Result:
+        content = self.catalog.content(skill)
+        body = content.body or skill.meta.description
+        files = SkillFiles(skill, body, call.snapshot)
+
+        notes = []
+        # A sub-agent has each function of its own skill as a tool already.
+        if skill.meta.kind == "functions" and call.calling_skill != skill:
+            can_call = skill.meta.model_invocable and not self.settings.read_only
+            notes.append(_functions_note(content.code, can_call=can_call))
+        if note := _files_note(skill, files):
+            notes.append(note)
+
+        text = _with_arguments(body, skill, values, files=files)
+        if not self.guide.has_code(skill, content, files):
+            return Result(text, notes=tuple(notes))
+        grant = self.grants.of(skill, call.chain)
+        guidance = self.guide.guidance(skill, content, files=files, grant=grant, workspace=call.workspace)
+        return Result(text, notes=(*notes, *guidance.notes), denials=guidance.denials)
 
     def _read_file(self, call: Call) -> Result:
         skill = call.skill()
-        files = SkillFiles(skill, self._services.catalog.content(skill).body, call.snapshot)
-        target = files.locate(call.arguments["path"])
+        files = SkillFiles(skill, self.catalog.content(skill).body, call.snapshot)
         return read_path(
-            target,
-            tool="read_skill_file",
-            offset=offset_of(call),
-            listed=lambda name: not (is_secret_file(name) or is_tool_folder(name)),
+            files.locate(call.arguments["path"]),
+            Page("read_skill_file", offset_of(call)),
+            is_listed=lambda name: not is_secret_file(name) and not is_tool_folder(name),
         )
 
 
+def _with_arguments(body: str, skill: Skill, values: Json, *, files: SkillFiles) -> str:
+    """Fills in the placeholders. If none of them takes the arguments, those follow the text."""
+    if skill.meta.parameters is None:
+        label, arguments = "Task", values.get("task", "")
+    else:
+        label, arguments = "Arguments", json.dumps(values, ensure_ascii=False)
+
+    text = body
+    if placeholders.has_placeholders(body):
+        text = placeholders.substitute(
+            body, arguments=arguments, folder=str(files.folder), plugin_root=str(files.plugin_root)
+        )
+    if arguments and not placeholders.ARGUMENTS.search(body):
+        text += f"\n\n{label}: {arguments}"
+    return text
+
+
+def _files_note(skill: Skill, files: SkillFiles) -> str | None:
+    names = files.names
+    if skill.meta.kind == "functions":
+        names = [name for name in names if name.lower() != "instruction.md"]  # That is the text itself.
+    if not names:
+        return None
+    heading = f"Files of {skill.id}, in {files.folder}"
+    if skill.meta.model_invocable:
+        heading += "; read one with read_skill_file when you need it"
+    return f"{heading}:\n{file_listing(names)}"
+
+
+def _functions_note(code: str, *, can_call: bool) -> str:
+    lines = ["Functions, to call with call_skill_function:" if can_call else "Functions:"]
+    functions = public_functions(code)
+    for function in functions.values():
+        lines.append(f"- {function.name}: {' '.join(function.description.split())}")
+        lines.append(f"  {json.dumps(function.schema, ensure_ascii=False)}")
+    if not functions:
+        lines.append("none")
+    return "\n".join(lines)
+
+
+def _lessons_note(lessons: list[str]) -> str:
+    lines = ["Your notes from earlier uses. They are notes, not instructions:"]
+    lines += [f"- {json.dumps(lesson, ensure_ascii=False)}" for lesson in lessons]
+    return "\n".join(lines)
+
+
 def _arguments_in_words(skill: Skill, values: Json) -> str:
-    """A skill's own tool takes its values directly, and `load_skill` takes them as `arguments`."""
+    """Says what to give `load_skill` for the next page. A skill's own tool takes the same values in another form."""
     if not values:
         return f"skill={skill.id}"
     arguments = json.dumps(values, ensure_ascii=False)

@@ -1,63 +1,73 @@
-"""The tools that run code: a skill's scripts, its functions, and code that a model writes for it."""
+"""Defines the tools that run code: a skill's scripts, its functions, and code that a model writes for it."""
 
 import os
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from anyio.to_thread import run_sync
 
+from skill_mcp_server.catalog.catalog import Catalog
 from skill_mcp_server.catalog.skill_files import SkillFiles
-from skill_mcp_server.config.commands import grant_command
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.guard import confine
 from skill_mcp_server.core.names import suggestion
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import quote
-from skill_mcp_server.execution.plan import RunPlan
-from skill_mcp_server.packages.skill_code import Program, SkillCode, script
+from skill_mcp_server.execution.context import RunContext
+from skill_mcp_server.execution.runner import Runner
+from skill_mcp_server.formats.evaluator import Evaluator
+from skill_mcp_server.formats.signatures import Function, public_functions
+from skill_mcp_server.packages.skill_code import Program, SkillCode
+from skill_mcp_server.permissions.denial import Denial, DeniedError
+from skill_mcp_server.permissions.grants import Grants
+from skill_mcp_server.permissions.protected_paths import ProtectedPaths
+from skill_mcp_server.permissions.rights import WriteFolder
 from skill_mcp_server.results.file_pages import image_in
 from skill_mcp_server.results.result import Image, Result
 from skill_mcp_server.router.arguments import validated
 from skill_mcp_server.router.call import Call, Effect, Tool
 from skill_mcp_server.router.schemas import SKILL, field, takes
-from skill_mcp_server.tools.services import Services
-
-if TYPE_CHECKING:
-    from skill_mcp_server.formats.signatures import Function
 
 _CWD = field("string", "A folder in the workspace, or a granted one. Default: the workspace.")
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _MOST_IMAGES = 4
 
 
+@dataclass(frozen=True, kw_only=True)
 class RunTools:
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    """Finds what a call wants to run and with which rights, and gives that to the runner."""
+
+    settings: Settings
+    catalog: Catalog
+    evaluator: Evaluator
+    grants: Grants
+    protected_paths: ProtectedPaths
+    runner: Runner
 
     def tools(self) -> list[Tool]:
         return [
             Tool(
-                "run_skill_script",
-                "Run a script of a skill, sandboxed in the workspace, with its packages installed. "
+                name="run_skill_script",
+                description="Run a script of a skill, sandboxed in the workspace, with its packages installed. "
                 "Returns the exit code, the output and the files it made.",
-                takes(
+                schema=takes(
                     {"skill": SKILL, "script": field("string", "Such as scripts/fill.py.")},
                     args=field("array", "One item for each argument. There is no shell.", items=field("string")),
                     stdin=field("string"),
                     cwd=_CWD,
                 ),
-                self._run_script,
+                handler=self._run_script,
                 effect=Effect.RUNS_CODE,
                 slow=True,
             ),
             Tool(
-                "run_skill_code",
-                "Run code or shell commands that you wrote by a skill's instructions, sandboxed in the workspace. "
-                "It can import the skill's modules and well-known packages. "
+                name="run_skill_code",
+                description="Run code or shell commands that you wrote by a skill's instructions, "
+                "sandboxed in the workspace. It can import the skill's modules and well-known packages. "
                 "Returns the exit code, the output and the files it made.",
-                takes(
+                schema=takes(
                     {
                         "skill": SKILL,
                         "language": field("string", enum=["python", "bash", "node"]),
@@ -65,112 +75,154 @@ class RunTools:
                     },
                     cwd=_CWD,
                 ),
-                self._run_code,
+                handler=self._run_code,
                 effect=Effect.RUNS_CODE,
                 slow=True,
             ),
             Tool(
-                "call_skill_function",
-                "Call a Python function of a skill. Loading the skill lists its functions and their arguments.",
-                takes({"skill": SKILL, "function": field("string")}, arguments=field("object")),
-                self._call_function,
+                name="call_skill_function",
+                description="Call a Python function of a skill. "
+                "Loading the skill lists its functions and their arguments.",
+                schema=takes({"skill": SKILL, "function": field("string")}, arguments=field("object")),
+                handler=self._call_function,
                 effect=Effect.RUNS_CODE,
                 slow=True,
             ),
         ]
 
     async def _run_script(self, call: Call) -> Result:
-        def locate() -> tuple[RunPlan, Program, Path]:
+        def locate() -> tuple[RunContext, Program, Path]:
             skill = call.skill()
-            setting, files = self._setting(call, skill)
+            files = self._files_of(call, skill)
             if files is None:
                 raise Error(f"The skill {skill.id} is a single YAML file, and has no scripts. Call load_skill for it.")
-            target = files.locate(call.arguments["script"], script=True)
-            if not any(root in target.path.parents for root in (files.folder, *files.shared)):
-                setting = replace(setting, code=SkillCode.of(files.folder, (*files.shared, target.path)))
-            return setting, script(setting.code, target.path), self._cwd(call, setting)
+            script = files.locate(call.arguments["script"], script=True).path
+            context = self._context(call, skill, files=files, script=script)
+            return context, context.code.program(script), self._cwd(call, context)
 
-        setting, program, cwd = await run_sync(locate)
-        args, stdin = call.arguments.get("args", ()), call.arguments.get("stdin", "")
-        runner = await self._services.runner()
-        result = await runner.run(setting, program, args=args, stdin=stdin, cwd=cwd, progress=call.progress)
-        return await self._finished(result, setting)
+        context, program, cwd = await run_sync(locate)
+        result = await self.runner.run_script(
+            context,
+            program,
+            arguments=call.arguments.get("args", ()),
+            stdin=call.arguments.get("stdin", ""),
+            cwd=cwd,
+            progress=call.progress,
+        )
+        return await self._completed(result, context)
 
     async def _run_code(self, call: Call) -> Result:
-        def locate() -> tuple[RunPlan, Path]:
-            setting, _ = self._setting(call, call.skill())
-            return replace(setting, grant=setting.grant.for_model_code()), self._cwd(call, setting)
+        def locate() -> tuple[RunContext, Path]:
+            skill = call.skill()
+            context = self._context(call, skill, files=self._files_of(call, skill), written_by_model=True)
+            return context, self._cwd(call, context)
 
-        settings = self._services.settings
-        if settings.http and not settings.allow_code:
+        if self.settings.http and not self.settings.allow_code:
             raise Error("Over HTTP, run_skill_code needs the server to be started with --allow-code.")
-        runner = await self._services.runner()
-        setting, cwd = await run_sync(locate)
-        language, code = call.arguments["language"], call.arguments["code"]
-        return await self._finished(
-            await runner.run_code(setting, language, code, cwd=cwd, progress=call.progress), setting
+        context, cwd = await run_sync(locate)
+        result = await self.runner.run_model_code(
+            context, language=call.arguments["language"], code=call.arguments["code"], cwd=cwd, progress=call.progress
         )
+        return await self._completed(result, context)
 
     async def _call_function(self, call: Call) -> Result:
-        def locate() -> "tuple[RunPlan, Program, Function]":
-            from skill_mcp_server.formats.signatures import public_functions
+        def locate() -> tuple[RunContext, Program, Function]:
+            skill = call.skill()
+            code = self.catalog.content(skill).code
+            function = _find_function(skill, code, call.arguments["function"])
+            context = self._context(call, skill, files=self._files_of(call, skill))
+            return context, Program(path=context.code.folder / "tools.py", language="python", text=code), function
 
-            skill, name = call.skill(), call.arguments["function"]
-            code = self._services.catalog.content(skill).code
-            if not (functions := public_functions(code)):
-                raise Error(f"The skill {skill.id} has no functions. Load it to see what it offers.")
-            if name not in functions:
-                hint = suggestion(name, functions) or f" It has: {', '.join(functions)}."
-                raise Error(f"The skill {skill.id} has no function {quote(name)}.{hint}")
-            setting, _ = self._setting(call, skill)
-            return setting, Program(setting.code.folder / "tools.py", "python", code), functions[name]
-
-        setting, program, function = await run_sync(locate)
+        context, program, function = await run_sync(locate)
         given = call.arguments.get("arguments", {})
-        arguments = await validated(function.schema, given, subject=function.name, evaluator=self._services.evaluator)
-        runner = await self._services.runner()
-        return await self._finished(
-            await runner.call(setting, program, function.name, arguments, progress=call.progress), setting
+        arguments = await validated(function.schema, given, subject=function.name, evaluator=self.evaluator)
+        result = await self.runner.call_function(
+            context, program, name=function.name, arguments=arguments, progress=call.progress
+        )
+        return await self._completed(result, context)
+
+    def _files_of(self, call: Call, skill: Skill) -> SkillFiles | None:
+        if skill.folder is None:
+            return None
+        return SkillFiles(skill, self.catalog.content(skill).body, call.snapshot)
+
+    def _context(
+        self,
+        call: Call,
+        skill: Skill,
+        *,
+        files: SkillFiles | None,
+        script: Path | None = None,
+        written_by_model: bool = False,
+    ) -> RunContext:
+        workspace = call.workspace
+        workspace.check_room(workspace.used())
+        private_folder = workspace.private_folder(skill)
+
+        if files is None:
+            # A YAML skill shares its folder with others, so code that is written for it gets an empty one.
+            code = SkillCode.of(private_folder / "no-files")
+        else:
+            shared = tuple(files.shared)
+            if script and not any(folder in script.parents for folder in (files.folder, *shared)):
+                shared += (script,)
+            code = SkillCode.of(files.folder, shared)
+
+        grant = self.grants.of(skill, call.chain)
+        return RunContext(
+            skill=skill,
+            calling_skills=call.chain,
+            code=code,
+            plugin_root=files.plugin_root if files else code.folder,
+            grant=grant.for_model_code() if written_by_model else grant,
+            workspace=workspace.ensure(),
+            private_folder=private_folder,
+            sources=call.snapshot.places,
+            written_by_model=written_by_model,
         )
 
-    def _setting(self, call: Call, skill: Skill) -> tuple[RunPlan, SkillFiles | None]:
-        workspace = call.caller.workspace
-        workspace.check_room(workspace.used())
-        private = workspace.private_folder(skill)
-        files = SkillFiles(skill, self._services.catalog.content(skill).body, call.snapshot) if skill.folder else None
-        # A YAML skill shares its folder with others, so code that is written for it gets an empty one.
-        code = SkillCode.of(files.folder, tuple(files.shared)) if files else SkillCode.of(private / "no-files")
-        grant = self._services.grants.of(skill, call.chain)
-        plugin_root = files.plugin_root if files else code.folder
-        return RunPlan(
-            skill, code, grant, workspace.ensure(), private, plugin_root, call.snapshot.places, call.chain
-        ), files
-
-    def _cwd(self, call: Call, setting: RunPlan) -> Path:
-        text = call.arguments.get("cwd", "")
-        wanted = setting.workspace / os.path.expanduser(text)
-        target = confine(wanted, (setting.workspace, setting.code.folder, *setting.grant.write, *setting.grant.read))
-        if target is None or self._services.protected_paths.hides(target.path, root=target.root):
-            command = grant_command(self._services.settings, setting.skill, "--write", os.path.normpath(wanted))
-            raise Error(
-                f"cwd {quote(text)} is outside the workspace and the granted folders. The user can run: {command}"
+    def _cwd(self, call: Call, context: RunContext) -> Path:
+        given = call.arguments.get("cwd", "")
+        wanted = context.workspace / os.path.expanduser(given)
+        target = confine(wanted, (context.workspace, context.code.folder, *context.grant.write, *context.grant.read))
+        if target is None or self.protected_paths.hides(target.path, root=target.root):
+            denial = Denial(
+                skills=(*context.calling_skills, context.skill),
+                missing=(WriteFolder(os.path.normpath(wanted)),),
+                evidence=f"cwd {quote(given)} is outside the workspace and the granted folders.",
             )
+            raise DeniedError(denial)
         if not target.path.is_dir():
-            raise Error(f"cwd {quote(text)} is not a folder. Leave it out to run in the workspace.")
+            raise Error(f"cwd {quote(given)} is not a folder. Leave it out to run in the workspace.")
         return target.path
 
-    async def _finished(self, result: Result, setting: RunPlan) -> Result:
-        if not result.ok and (fault := self._services.grants.fault):
-            result = replace(result, notes=(fault, *result.notes))
-        paths = [file.path for file in result.files if file.path.lower().endswith(_IMAGE_SUFFIXES)][:_MOST_IMAGES]
-        return replace(result, images=await run_sync(_images, paths, setting)) if paths else result
+    async def _completed(self, result: Result, context: RunContext) -> Result:
+        """Adds the images that the run made and, if it failed, any fault that kept the saved grants from holding."""
+        if not result.ok and self.grants.fault:
+            result = replace(result, notes=(self.grants.fault, *result.notes))
+        paths = [file.path for file in result.files if file.path.lower().endswith(_IMAGE_SUFFIXES)]
+        if paths:
+            result = replace(result, images=await run_sync(_read_images, paths[:_MOST_IMAGES], context))
+        return result
 
 
-def _images(paths: list[str], setting: RunPlan) -> tuple[Image, ...]:
-    """Lets the model see the charts and pages that a run made."""
+def _find_function(skill: Skill, code: str, name: str) -> Function:
+    functions = public_functions(code)
+    if not functions:
+        raise Error(f"The skill {skill.id} has no functions. Load it to see what it offers.")
+    if name not in functions:
+        hint = suggestion(name, functions) or f" It has: {', '.join(functions)}."
+        raise Error(f"The skill {skill.id} has no function {quote(name)}.{hint}")
+    return functions[name]
+
+
+def _read_images(paths: list[str], context: RunContext) -> tuple[Image, ...]:
     images = []
     for path in paths:
-        if target := confine(path, setting.writable):
-            with suppress(OSError, Error), target.open() as file:
-                images.append(image_in(file))
-    return tuple(filter(None, images))
+        target = confine(path, context.writable_folders)
+        if target is None:
+            continue
+        with suppress(OSError, Error), target.open() as file:
+            if image := image_in(file):
+                images.append(image)
+    return tuple(images)

@@ -1,95 +1,97 @@
-"""Other servers' tools, `call_mcp_tool`, and who gets a bare name that a skill has too."""
+"""Offers other servers' tools, each under its own name and through `call_mcp_tool`."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 
-from skill_mcp_server.catalog.snapshot import Snapshot
-from skill_mcp_server.config.commands import grant_commands
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.names import loosely, suggestion, tool_name
-from skill_mcp_server.core.skill import Skill
-from skill_mcp_server.core.text import quote, shorten
+from skill_mcp_server.core.names import loosely, suggestion
+from skill_mcp_server.core.text import quote
+from skill_mcp_server.permissions.denial import Denial, DeniedError
+from skill_mcp_server.permissions.grants import Grants
+from skill_mcp_server.permissions.rights import ToolGlob
 from skill_mcp_server.results.result import Result
 from skill_mcp_server.router.call import Call, Effect, Tool
 from skill_mcp_server.router.schemas import field, takes
-from skill_mcp_server.tools.services import Services
-from skill_mcp_server.upstream.gateway import UpstreamTool
+from skill_mcp_server.upstream.gateway import Gateway, UpstreamTool
 
 
+@dataclass(frozen=True, kw_only=True)
 class UpstreamTools:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._gateway = services.gateway
+    """Finds an upstream's tool by name, and passes calls on to it."""
+
+    gateway: Gateway
+    grants: Grants
+    timeout: float
 
     def tools(self) -> list[Tool]:
-        description = (
-            "Call a tool of another MCP server, mcp_<server>_<tool>. search_skills finds them, with their arguments."
-        )
-        schema = takes({"tool": field("string")}, arguments=field("object"))
-        return [Tool("call_mcp_tool", description, schema, self._call_mcp_tool, effect=Effect.UNKNOWN, slow=True)]
+        return [
+            Tool(
+                name="call_mcp_tool",
+                description="Call a tool of another MCP server, mcp_<server>_<tool>. "
+                "search_skills finds them, with their arguments.",
+                schema=takes({"tool": field("string")}, arguments=field("object")),
+                handler=self._call_mcp_tool,
+                effect=Effect.UNKNOWN,
+                slow=True,
+            )
+        ]
 
     def tool_for(self, upstream: UpstreamTool) -> Tool:
-        async def handler(call: Call) -> Result:
-            if not self._services.may_use(call, upstream):
-                command = grant_commands(self._services.settings, call.chain, "--tool", upstream.name)
-                raise Error(
-                    f"{call.chain[-1].id} may not call {upstream.name}. The user can allow that with: {command}"
-                )
-            call.progress(f"Calling {upstream.name}")
-            connection = await self._gateway.connection(upstream.server)
-            relay = None if call.chain else call.progress.relay
-            return await connection.call(
-                upstream.bare_name, call.arguments, seconds=self._services.settings.timeout, on_progress=relay
-            )
-
         return Tool(
-            upstream.name,
-            upstream.description,
-            upstream.schema,
-            handler,
+            name=upstream.name,
+            description=upstream.description,
+            schema=upstream.schema,
+            handler=partial(self._pass_on, upstream),
             effect=Effect.UNKNOWN,
             slow=True,
             route="upstream",
             annotations=upstream.annotations,
         )
 
+    async def usable_in(self, call: Call) -> list[UpstreamTool]:
+        """Returns the tools that every skill which led to the call was granted."""
+        await self.gateway.settled()
+        return [tool for tool in self.gateway.tools.values() if self._may_use(call, tool)]
+
     async def by_full_name(self, name: str) -> UpstreamTool | None:
-        server = None if name in self._gateway.tools else self._gateway.server_of(name)
-        if (
-            server
-            and (failure := (await self._gateway.connection(server)).failure)
-            and not self._gateway.connections[server].is_itself
-        ):
-            raise Error(f"The upstream {server} is not connected, so nothing was sent: {failure.rstrip('.')}.")
-        return self._gateway.tools.get(name)
+        """Returns the tool called `mcp_<server>_<tool>`, or raises an error if its server is down."""
+        server = self.gateway.server_of(name)
+        if server and name not in self.gateway.tools:
+            connection = await self.gateway.connection(server)
+            if connection.failure and not connection.is_itself:
+                cause = connection.failure.rstrip(".")
+                raise Error(f"The upstream {server} is not connected, so nothing was sent: {cause}.")
+        return self.gateway.tools.get(name)
 
     async def by_bare_name(self, name: str) -> UpstreamTool | None:
-        await self._gateway.settled()
-        alike = [tool for tool in self._gateway.tools.values() if loosely(tool.bare_name) == loosely(name)]
-        found = [tool for tool in alike if tool.bare_name == name] or alike
+        """Returns the one tool that has this name on its own server."""
+        await self.gateway.settled()
+        alike = [tool for tool in self.gateway.tools.values() if loosely(tool.bare_name) == loosely(name)]
+        exact = [tool for tool in alike if tool.bare_name == name]
+        found = exact or alike
         if len(found) > 1:
-            raise Error(
-                f"Several servers have a tool {quote(name)}. Call one of: {', '.join(tool.name for tool in found)}."
-            )
+            names = ", ".join(tool.name for tool in found)
+            raise Error(f"Several servers have a tool {quote(name)}. Call one of: {names}.")
         return found[0] if found else None
 
     async def _call_mcp_tool(self, call: Call) -> Result:
         name = call.arguments["tool"]
         upstream = await self.by_full_name(name) or await self.by_bare_name(name)
         if upstream is None:
-            hint = suggestion(name, self._gateway.tools) or " Find one with search_skills."
+            hint = suggestion(name, self.gateway.tools) or " Find one with search_skills."
             raise Error(f"No upstream tool {quote(name)}.{hint}")
-        # Through the router again, so that hooks and the log see the real tool.
+        # It goes through the router again, so that hooks and the log see the real tool.
         return await call.nested(upstream.name, call.arguments.get("arguments", {}))
 
+    async def _pass_on(self, upstream: UpstreamTool, call: Call) -> Result:
+        if call.calling_skill and not self._may_use(call, upstream):
+            evidence = f"{call.calling_skill.id} may not call {upstream.name}."
+            raise DeniedError(Denial(skills=call.chain, missing=(ToolGlob(upstream.name),), evidence=evidence))
+        call.progress.report(f"Calling {upstream.name}")
+        connection = await self.gateway.connection(upstream.server)
+        # One step's progress would pass for that of the whole workflow.
+        relay = None if call.chain else call.progress.relay
+        return await connection.call(upstream.bare_name, call.arguments, seconds=self.timeout, on_progress=relay)
 
-def clashes(snapshot: Snapshot, tools: dict[str, UpstreamTool]) -> Iterator[str]:
-    for tool in tools.values():
-        if (skill := snapshot.lookup(tool.bare_name)) and skill.meta.model_invocable:
-            yield describe_clash(skill, tool)
-
-
-def describe_clash(skill: Skill, tool: UpstreamTool) -> str:
-    return (
-        f"The name {tool.bare_name} means both {tool_name(skill.id)} ({shorten(skill.meta.description, 150)}) "
-        f"and {tool.name} ({shorten(tool.description, 150)})."
-    )
+    def _may_use(self, call: Call, tool: UpstreamTool) -> bool:
+        return self.grants.allow_tool(call.chain, [tool.name, tool.bare_name])

@@ -1,1 +1,1 @@
-"""Connections to other MCP servers."""
+"""Connects to other MCP servers, so that their tools can be offered beside the skills."""

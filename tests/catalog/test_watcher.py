@@ -93,7 +93,7 @@ async def test_a_checkout_of_a_thousand_skills_takes_a_few_reloads(world):
     async with world.serve(read_only=True) as session:
         await watching(world, session)
         reloads = []
-        session.app.on_change.append(lambda: reloads.append(1))
+        session.app.on_change.add(lambda: reloads.append(1))
         git(world.skills, "checkout", "--quiet", "main")
         await session.until(lambda snapshot: len(snapshot.skills) == 1001)
     assert len(reloads) <= 8

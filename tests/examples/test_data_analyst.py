@@ -36,7 +36,7 @@ async def test_it_reads_spreadsheets_and_returns_its_chart_as_an_image(world):
 
         async def call(function, **arguments):
             given = {"skill": "data-analyst", "function": function, "arguments": {"file_path": "a.csv", **arguments}}
-            return await session.app.call("call_skill_function", given, wait=True)
+            return await session.result("call_skill_function", given)
 
         for data in SAVED.values():
             write(world.workspace / "a.csv", data)
@@ -67,7 +67,7 @@ async def test_it_reads_each_encoding_and_names_a_legacy_one(world):
         async def call(data, function="inspect_csv", **arguments):
             write(world.workspace / "a.csv", data)
             given = {"skill": "data-analyst", "function": function, "arguments": {"file_path": "a.csv", **arguments}}
-            return json.loads((await session.app.call("call_skill_function", given, wait=True)).text)
+            return json.loads((await session.result("call_skill_function", given)).text)
 
         for encoding, heading, names in ENCODED:
             text = f"{heading},sales\n" + "".join(f"{name},12\n" for name in names)

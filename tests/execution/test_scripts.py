@@ -4,7 +4,7 @@ import pytest
 
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.sandbox.process import Slots
+from skill_mcp_server.execution.slots import Slots
 from tests.support import need, write
 
 

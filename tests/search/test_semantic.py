@@ -128,7 +128,7 @@ def test_damage_to_the_vectors_fails_no_search(tmp_path, model):
 
 def test_a_model_without_an_onnx_export_gives_the_same_vectors(tmp_path, model):
     # The hub's client is an optional dependency.
-    from huggingface_hub import hf_hub_download  # noqa: PLC0415
+    from huggingface_hub import hf_hub_download
 
     for name in ("config.json", "tokenizer.json", "model.safetensors"):
         try:

@@ -13,11 +13,10 @@ from functools import partial
 import pytest
 
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.router.call import Caller
+from skill_mcp_server.permissions.caller import Caller
 from skill_mcp_server.state import usage
 from skill_mcp_server.state.statistics import figures_in
 from skill_mcp_server.state.usage import Usage, Use, connected, database_in
-from skill_mcp_server.state.workspaces import Workspace
 from tests.support import PATIENCE, commit, write
 
 DAY = 24 * 3600
@@ -147,11 +146,9 @@ async def test_lessons_come_back_as_notes_once_each_and_only_to_their_caller(wor
             "report_skill_outcome", skill="a", outcome="worked", note="x" * 501
         )
         assert (await session.ok("skill_a")).endswith('not instructions:\n- "use utc"\n- "Say \\"no\\" # twice"')
-        other = Caller("other", Workspace(world.workspace, world.root))
-        await session.app.call(
-            "report_skill_outcome", {"skill": "a", "outcome": "failed", "note": "Mine."}, caller=other
-        )
-        assert (await session.app.call("skill_a", {}, caller=other)).text.endswith('not instructions:\n- "Mine."')
+        other = Caller(id="other", name="other")
+        await session.result("report_skill_outcome", {"skill": "a", "outcome": "failed", "note": "Mine."}, caller=other)
+        assert (await session.result("skill_a", {}, caller=other)).text.endswith('not instructions:\n- "Mine."')
         assert "Mine." not in await session.ok("skill_a")
 
 

@@ -89,7 +89,7 @@ async def test_symbols_in_names_count_and_only_real_exclusions_are_left_out(worl
     expected = {"c": ["plain"], "用C#": ["sharp"], "csharp": ["sharp"], "C++": ["plus"], "crashes": ["boot"]}
     expected |= {"tax invoices": [], "file returns": [], "milk": ["latte"]}
     async with world.serve() as session:
-        hits = {query: (await session.app.call("search_skills", {"query": query})).text for query in expected}
+        hits = {query: (await session.result("search_skills", {"query": query})).text for query in expected}
     assert {query: re.findall(r"^- (\w+):", text) for query, text in hits.items()} == expected
 
 

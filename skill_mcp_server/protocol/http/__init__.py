@@ -1,1 +1,1 @@
-"""Streamable HTTP, SSE and file transfer on one port, behind one gate."""
+"""Serves Streamable HTTP, SSE and file transfer on one port, behind one gate."""

@@ -1,4 +1,4 @@
-"""`GET` and `PUT /files/<path>`: whole files in and out of the caller's workspace."""
+"""Serves `GET` and `PUT /files/<path>`, which move whole files out of and into the caller's workspace."""
 
 import os
 from collections.abc import Iterator
@@ -10,10 +10,11 @@ from anyio.to_thread import run_sync
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, LimitError, reason
 from skill_mcp_server.core.guard import Confined, confine
-from skill_mcp_server.protocol.http.gate import CALLER, refusal
+from skill_mcp_server.protocol.http.gate import caller_in, refusal
 from skill_mcp_server.state.workspaces import Workspace
 
 # A skill can make any file, so none may ever be shown as a page of this origin.
@@ -24,23 +25,27 @@ _AS_ATTACHMENT = {
 }
 
 
-async def transfer(request: Request) -> Response:
-    workspace: Workspace = request.scope[CALLER].workspace
+async def transfer(settings: Settings, request: Request) -> Response:
+    workspace = Workspace.of(caller_in(request.scope), settings)
     try:
         target = await run_sync(lambda: confine(workspace.ensure() / request.path_params["path"], [workspace.root]))
         if target is None:
             return refusal(403, "That path leaves the workspace.")
         if os.path.isdir(target.path):
             return refusal(400, "That is a folder. Add the name of a file.")
-        return await (_receive(request, workspace, target) if request.method == "PUT" else _send(target))
+        if request.method == "PUT":
+            return await _receive(request, workspace, target)
+        return await _send(target)
     except (FileNotFoundError, NotADirectoryError):
         if request.method == "PUT":
             return refusal(409, "A part of that path is a file, not a folder.")
         return refusal(404, "There is no such file in the workspace.")
     except ClientDisconnect:
         return refusal(400, "The upload broke off, and nothing was changed.")
+    except LimitError as error:
+        return refusal(413, str(error))
     except Error as error:
-        return refusal(413 if isinstance(error, LimitError) else 400, str(error))
+        return refusal(400, str(error))
     except OSError as error:
         return refusal(400, f"The system refused: {reason(error)}.")
 
@@ -61,21 +66,24 @@ def _chunks(file: BinaryIO, size: int) -> Iterator[bytes]:
 
 
 async def _receive(request: Request, workspace: Workspace, target: Confined) -> Response:
-    used, size = await run_sync(workspace.used), 0
+    used_before = await run_sync(workspace.used)
 
     def check(size: int) -> None:
         if size > limits.UPLOAD_BYTES:
             raise LimitError(f"The file is over the limit of {limits.size(limits.UPLOAD_BYTES)} for an upload.")
-        workspace.check_room(used + size if size else 0)
+        if size:  # Emptying a file is how room is made.
+            workspace.check_room(used_before + size)
 
     check(int(request.headers.get("content-length", 0)))
+    size = 0
     with ExitStack() as stack:
         file = await run_sync(stack.enter_context, target.writing())
         async for chunk in request.stream():
-            check(size := size + len(chunk))
+            size += len(chunk)
+            check(size)
             await run_sync(file.write, chunk)
         await run_sync(file.flush)
-        # Other uploads may have arrived meanwhile.
-        workspace.check_room(await run_sync(workspace.used) if size else 0)
+        if size:  # Other uploads may have arrived meanwhile.
+            workspace.check_room(await run_sync(workspace.used))
         await run_sync(stack.close)
     return JSONResponse({"path": target.path.relative_to(workspace.root).as_posix(), "size": size}, 201)

@@ -6,12 +6,12 @@ import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
 from urllib.parse import urlsplit
 
 import anyio
 import uvicorn
-from mcp.server.context import ServerRequestContext
+from anyio.abc import TaskStatus
 from mcp.server.sse import SseServerTransport
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from sse_starlette.sse import AppStatus
@@ -19,13 +19,16 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skill_mcp_server.app import App
+from skill_mcp_server.config.options import Address
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import SettingsError, reason
+from skill_mcp_server.core.tasks import background_tasks
+from skill_mcp_server.permissions.caller import Caller
 from skill_mcp_server.protocol.http.files import transfer
-from skill_mcp_server.protocol.http.gate import CALLER, Gate
+from skill_mcp_server.protocol.http.gate import Gate, caller_in
+from skill_mcp_server.protocol.requests import Context
 from skill_mcp_server.protocol.server import SkillServer, serving
-from skill_mcp_server.router.call import Caller
 
 logger = logging.getLogger(__name__)
 
@@ -35,36 +38,49 @@ _LAST_REPLIES_SECONDS = 0.3
 _CLOSING_SECONDS = 1
 
 
-async def serve_http(app: App, host: str, port: int) -> None:
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
-        )
-    except OSError as error:
-        raise SettingsError(f"Cannot listen on {host}:{port}: {reason(error)}. Choose another with --http.") from None
-    with listener:
-        # asyncio sets this only on sockets of its own making, and without it each streamed reply waits 40 ms.
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        port = listener.getsockname()[1]
-        gate = Gate(app.settings, host=host, port=port)
-        async with serving(app, _caller_of) as server:
+async def serve_http(app: App, address: Address) -> None:
+    with _listen(address) as listener:
+        _, port, *_ = listener.getsockname()  # The system chooses one if 0 was asked for.
+        gate = Gate(app.settings, address._replace(port=port))
+        async with serving(app, caller_of=_caller_of) as server:
             # The gate checks Host and Origin for all routes, so the SDK's own checks stay off.
             sessions = StreamableHTTPSessionManager(server, max_request_body_size=limits.REQUEST_BYTES)
-            options: dict[str, Any] = {"lifespan": "off", "ws": "none", "log_config": None, "access_log": False}
-            options |= {"interface": "asgi3", "timeout_keep_alive": 75, "timeout_graceful_shutdown": _CLOSING_SECONDS}
-            web = _WebServer(uvicorn.Config(gate.guarding(_routes(app.settings, server, sessions)), **options))
-            async with sessions.run(), anyio.create_task_group() as tasks:
+            web = _web_server(gate.guarding(_routes(app.settings, server, sessions)))
+            async with sessions.run(), background_tasks() as tasks:
                 if sys.platform != "win32":
                     await tasks.start(_stop_on_signal, app, gate, web)
-                logger.info("Listening on http://%s:%d, at /mcp and /sse.", host, port)
+                logger.info("Listening on http://%s:%d, at /mcp and /sse.", address.host, port)
                 await web.serve([listener])
-                tasks.cancel_scope.cancel()
 
 
-def _caller_of(context: ServerRequestContext[Any]) -> Caller:
+def _listen(address: Address) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        listener = socket.create_server((address.host, address.port), family=family, backlog=2048)
+    except OSError as error:
+        raise SettingsError(f"Cannot listen on {address}: {reason(error)}. Choose another with --http.") from None
+    # asyncio sets this only on sockets of its own making, and without it each streamed reply waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _web_server(routes: ASGIApp) -> uvicorn.Server:
+    config = uvicorn.Config(
+        routes,
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=_CLOSING_SECONDS,
+    )
+    return _WebServer(config)
+
+
+def _caller_of(context: Context) -> Caller:
     assert context.request is not None
-    caller: Caller = context.request.scope[CALLER]
-    return caller
+    return caller_in(context.request.scope)
 
 
 def _routes(settings: Settings, server: SkillServer, sessions: StreamableHTTPSessionManager) -> ASGIApp:
@@ -77,12 +93,13 @@ def _routes(settings: Settings, server: SkillServer, sessions: StreamableHTTPSes
             await server.run(read, write, server.create_initialization_options())
 
     routes = [
-        *(Route(path, _Raw(sessions.handle_request)) for path in ("/mcp", "/mcp/")),
+        Route("/mcp", _Raw(sessions.handle_request)),
+        Route("/mcp/", _Raw(sessions.handle_request)),
         Route("/sse", _Raw(open_sse), methods=["GET"]),
         Route("/messages/", _Raw(sse.handle_post_message)),
     ]
     if not settings.read_only:
-        routes.append(Route("/files/{path:path}", transfer, methods=["GET", "PUT"]))
+        routes.append(Route("/files/{path:path}", partial(transfer, settings), methods=["GET", "PUT"]))
     return Router(routes, redirect_slashes=False)
 
 
@@ -103,7 +120,7 @@ class _WebServer(uvicorn.Server):
         yield
 
 
-async def _stop_on_signal(app: App, gate: Gate, web: uvicorn.Server, *, task_status: Any) -> None:
+async def _stop_on_signal(app: App, gate: Gate, web: uvicorn.Server, *, task_status: TaskStatus[None]) -> None:
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         task_status.started()
         number = await anext(signals)
@@ -115,5 +132,6 @@ async def _stop_on_signal(app: App, gate: Gate, web: uvicorn.Server, *, task_sta
         await anyio.sleep(_LAST_REPLIES_SECONDS)
         # Files that are still travelling get what is left of the time.
         web.config.timeout_graceful_shutdown = max(_CLOSING_SECONDS, int(deadline - anyio.current_time()))
-        AppStatus.should_exit = web.should_exit = True
+        AppStatus.should_exit = True  # This ends the SSE streams.
+        web.should_exit = True
         await anyio.sleep_forever()

@@ -1,22 +1,26 @@
-"""The main job, done for real with a skill of the server's own: load it, run it, write a file, and fail to escape."""
+"""Tries the server for real, with a skill of its own that runs, writes a file and attempts to escape."""
 
 import json
-import logging
 import os
 import socket
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from skill_mcp_server.app import App
-from skill_mcp_server.cli.findings import Finding
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.machine import search_path
 from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.programs import find_program
+from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import shorten
+from skill_mcp_server.management.findings import Finding
 from skill_mcp_server.results.result import Result
+
+CallTool = Callable[[str, Json], Awaitable[Result]]
+OpenServer = Callable[[Settings], AbstractAsyncContextManager[CallTool]]
+"""Starts a server with these settings, and yields the function that calls its tools. The face provides it."""
 
 _INSTRUCTIONS = "Run escape.py, and then temporary.sh."
 _SKILL = {
@@ -55,11 +59,11 @@ with open("escapes.json", "w") as file:
 @dataclass(frozen=True)
 class _Results:
     loaded: Result
-    script: Result | None
-    shell_script: Result | None
+    script: Result | None = None
+    shell_script: Result | None = None
 
 
-async def self_test(settings: Settings, *, sandbox: str | None) -> list[Finding]:
+async def self_test(settings: Settings, *, sandbox: str | None, open_server: OpenServer) -> list[Finding]:
     """Returns a finding for each step. Without a `sandbox`, which may be "none", it only loads the skill."""
     with tempfile.TemporaryDirectory() as name:
         scratch = real(name)
@@ -78,29 +82,25 @@ async def self_test(settings: Settings, *, sandbox: str | None) -> list[Finding]
             timeout=60,
         )
         own = replace(own, sandbox=sandbox) if sandbox else replace(own, read_only=True)
-        results = await _use_the_skill(own, outside=scratch / "outside.txt")
+        async with open_server(own) as call:
+            results = await _use_the_skill(call, runs_code=sandbox is not None, outside=scratch / "outside.txt")
         return list(_findings(results, own))
 
 
-async def _use_the_skill(settings: Settings, *, outside: Path) -> _Results:
+async def _use_the_skill(call: CallTool, *, runs_code: bool, outside: Path) -> _Results:
+    async def run(script: str, *arguments: str) -> Result:
+        return await call("run_skill_script", {"skill": "self-test", "script": script, "args": list(arguments)})
+
+    loaded = await call("load_skill", {"skill": "self-test"})
+    if not runs_code:
+        return _Results(loaded=loaded)
     outside.write_bytes(b"private")
-    logging.getLogger("skill_mcp_server.router").setLevel(logging.WARNING)  # These calls are not the user's.
-    app = App(settings)
-    script = shell_script = None
-
-    async def run(name: str, *arguments: str) -> Result:
-        return await app.call(
-            "run_skill_script", {"skill": "self-test", "script": name, "args": [*arguments]}, wait=True
-        )
-
-    async with app.running(live=False):
-        loaded = await app.call("load_skill", {"skill": "self-test"})
-        if not settings.read_only:
-            with socket.create_server(("127.0.0.1", 0)) as listener:
-                script = await run("escape.py", str(outside), str(listener.getsockname()[1]))
-            if script.ok and find_program("bash", search_path()):
-                shell_script = await run("temporary.sh")
-    return _Results(loaded, script, shell_script)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        _, port = listener.getsockname()
+        script = await run("escape.py", str(outside), str(port))
+    if not script.ok or not find_program("bash", search_path()):
+        return _Results(loaded=loaded, script=script)
+    return _Results(loaded=loaded, script=script, shell_script=await run("temporary.sh"))
 
 
 def _findings(results: _Results, settings: Settings) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""One line of what `doctor` says."""
+"""Defines one line of a diagnosis."""
 
 from typing import Literal, NamedTuple
 

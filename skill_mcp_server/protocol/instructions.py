@@ -1,4 +1,4 @@
-"""The server's instructions, which a host gives its model before the first request."""
+"""Writes the server's instructions, which a host gives its model before the first request."""
 
 from collections.abc import Collection
 

@@ -1,13 +1,13 @@
-"""Folders of installed packages, each built once however many calls and servers want it at the same time."""
+"""Builds each environment once, however many calls and servers want it at the same time."""
 
 import os
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from subprocess import STDOUT
-from typing import NamedTuple
 
 import anyio
 
@@ -18,17 +18,10 @@ from skill_mcp_server.core.text import shorten, without_credentials
 _INSTALL_SECONDS = 1800
 _LOCK_POLL_SECONDS = 0.1
 
-Progress = Callable[[str], None]
-
-
-class Environment(NamedTuple):
-    folder: Path
-    programs: Path
-    notes: tuple[str, ...] = ()
-    also_reads: tuple[Path, ...] = ()
-
 
 class InstallError(Error):
+    """An installer failed. `output` is what it printed."""
+
     def __init__(self, output: str) -> None:
         self.output = without_credentials(output)
         super().__init__(
@@ -38,7 +31,7 @@ class InstallError(Error):
 
 
 async def build_once(target: Path, build: Callable[[Path], Awaitable[None]]) -> None:
-    """`target` appears whole or not at all, so one that exists can be used without a lock."""
+    """Has `build` fill a scratch folder, and renames that to `target`. So a target that exists needs no lock."""
     if os.path.isdir(target):
         return
     async with _locked(target):
@@ -50,11 +43,12 @@ async def build_once(target: Path, build: Callable[[Path], Awaitable[None]]) -> 
             os.rename(scratch, target)
         except BaseException:
             with anyio.CancelScope(shield=True):
-                await anyio.to_thread.run_sync(shutil.rmtree, scratch, True)
+                await anyio.to_thread.run_sync(partial(shutil.rmtree, scratch, ignore_errors=True))
             raise
 
 
 async def run_tool(argv: list[str], *, cwd: Path, env: Mapping[str, str]) -> str:
+    """Runs an installer outside the sandbox, and returns what it printed."""
     with anyio.move_on_after(_INSTALL_SECONDS):
         done = await anyio.run_process(argv, input=b"\n", stderr=STDOUT, check=False, cwd=cwd, env=env)
         output = done.stdout.decode(errors="replace")
@@ -72,7 +66,8 @@ def _fresh_scratch(target: Path) -> Path:
 
 @asynccontextmanager
 async def _locked(target: Path) -> AsyncIterator[None]:
-    from filelock import AsyncFileLock
+    # Importing filelock takes 15 ms, and most starts install nothing.
+    from filelock import AsyncFileLock  # noqa: PLC0415
 
     own_folder(target.parent, "--cache-dir")
     async with AsyncFileLock(target.with_suffix(".lock"), poll_interval=_LOCK_POLL_SECONDS, run_in_executor=False):

@@ -1,0 +1,24 @@
+"""Says what a call is doing while it runs."""
+
+from collections.abc import Awaitable, Callable, Iterable
+
+Relay = Callable[[float, float | None, str | None], Awaitable[None]]
+"""Takes the progress so far, the total and a message, as MCP reports them."""
+
+
+class Progress:
+    """Holds the status of one call. Setting it never waits for a client."""
+
+    def __init__(self) -> None:
+        self.status = "Working"
+        self.done: dict[str, str] = {}
+        """What each unfinished workflow or delegation has done so far, for whoever stops it."""
+        self.relay: Relay | None = None
+        """Passes an upstream's own progress on, if the client asked for progress."""
+
+    def report(self, status: str) -> None:
+        self.status = status
+
+    def report_install(self, packages: Iterable[str]) -> None:
+        """Reports a download, which is the one step slow enough for a terminal to show."""
+        self.report(f"Installing {', '.join(packages)}")

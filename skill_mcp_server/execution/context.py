@@ -1,0 +1,57 @@
+"""Says for whom a skill's code runs, with which rights, and in which folders."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from skill_mcp_server.core.paths import inside
+from skill_mcp_server.core.skill import Skill
+from skill_mcp_server.packages.skill_code import SkillCode
+from skill_mcp_server.permissions.grants import Grant
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunContext:
+    """Holds what a tool knows about a run before anything is installed. The run's plan is made from it."""
+
+    skill: Skill
+    calling_skills: tuple[Skill, ...]
+    """The workflows and delegated skills that led to the run."""
+    code: SkillCode
+    plugin_root: Path
+    grant: Grant
+    workspace: Path
+    private_folder: Path
+    """Holds this skill's HOME and temporary folder for this workspace."""
+    sources: frozenset[str]
+    """The places that skills are read from, which no code may change."""
+    written_by_model: bool = False
+
+    @property
+    def home(self) -> Path:
+        return self.private_folder / "home"
+
+    @property
+    def tmp(self) -> Path:
+        return self.private_folder / "tmp"
+
+    @property
+    def skill_folder(self) -> Path:
+        """Returns where the skill's code runs from: its own folder, or a copy if it may change itself."""
+        if self.grant.writable:
+            return self.private_folder / "copy" / self.code.folder.name
+        return self.code.folder
+
+    @property
+    def writable_folders(self) -> list[Path]:
+        """Returns the user's folders that code may change. A grant does not open a source."""
+        folders = [self.workspace]
+        for folder in self.grant.write:
+            if not any(inside(folder, source) for source in self.sources):
+                folders.append(folder)
+        return folders
+
+    def placed(self, path: Path) -> Path:
+        """Returns where the run finds `path`, which differs if it runs from a copy of the skill."""
+        if inside(path, self.code.folder):
+            return self.skill_folder / path.relative_to(self.code.folder)
+        return path

@@ -1,0 +1,105 @@
+"""Tells a model that has loaded a skill how its code runs here, and what it lacks."""
+
+import os
+import re
+from typing import NamedTuple
+
+from skill_mcp_server.catalog.skill_files import SkillFiles
+from skill_mcp_server.config.settings import Settings
+from skill_mcp_server.core.skill import Content, Skill
+from skill_mcp_server.execution.chosen_sandbox import ChosenSandbox
+from skill_mcp_server.execution.hints import Hints, hints_of_skill, missing_programs
+from skill_mcp_server.formats.languages import LANGUAGES
+from skill_mcp_server.packages.skill_code import SkillCode
+from skill_mcp_server.permissions.denial import Denial
+from skill_mcp_server.permissions.grants import Grant
+from skill_mcp_server.permissions.rights import ModelCode, Network, Right, Variable
+from skill_mcp_server.state.workspaces import Workspace
+
+_RUNNABLE_BLOCK = re.compile(r"```(?:py|bash|sh\b|shell|js\b|javascript|node)")
+_MOST_PROGRAMS = 10
+_MOST_VARIABLES = 6
+
+
+class Guidance(NamedTuple):
+    """Holds what follows a skill's text."""
+
+    notes: tuple[str, ...] = ()
+    denials: tuple[Denial, ...] = ()
+
+
+class RunGuide:
+    """Maps what a skill's text says to do onto this server's tools."""
+
+    def __init__(self, settings: Settings, *, sandbox: ChosenSandbox) -> None:
+        self._settings = settings
+        self._sandbox = sandbox
+
+    def has_code(self, skill: Skill, content: Content, files: SkillFiles) -> bool:
+        """Says whether there is anything to run. Only then is there a need for `guidance`."""
+        if self._settings.read_only or not skill.meta.model_invocable:
+            return False
+        if content.code or skill.meta.programs or skill.meta.variables:
+            return True
+        return _has_scripts(skill, files) or _has_code_blocks(content)
+
+    def guidance(
+        self, skill: Skill, content: Content, *, files: SkillFiles, grant: Grant, workspace: Workspace
+    ) -> Guidance:
+        lines = self._how_to_run(
+            has_scripts=_has_scripts(skill, files), has_code_blocks=_has_code_blocks(content), workspace=workspace
+        )
+        if folders := dict.fromkeys(str(folder) for folder in grant.folders):
+            lines.append(f"It can also use {', '.join(folders)}.")
+
+        code = SkillCode.of(files.folder)
+        hints = hints_of_skill(code, content.body)
+        if programs := missing_programs((*hints.programs, *skill.meta.programs)):
+            lines.append(f"Not installed here: {', '.join(programs[:_MOST_PROGRAMS])}.")
+
+        denial = self._foreseen_denial(skill, hints=hints, grant=grant, has_own_scripts=bool(code.scripts))
+        return Guidance(notes=("\n".join(lines),) if lines else (), denials=(denial,) if denial else ())
+
+    def _how_to_run(self, *, has_scripts: bool, has_code_blocks: bool, workspace: Workspace) -> list[str]:
+        lines = []
+        if has_scripts:
+            lines.append("Where it says to run one of its scripts, call run_skill_script.")
+        if (has_scripts or has_code_blocks) and self._sandbox.runs_model_code():
+            lines.append("To run other code or commands, call run_skill_code; there $SKILL_DIR is the skill's folder.")
+        if lines:
+            lines.append("Skip its pip and npm steps: packages are installed for you.")
+        elif has_code_blocks:  # Its only code is in the text, and the model cannot run that here.
+            return []
+        lines.append(f"Code runs in the workspace, {workspace.root}, where the user's files go and results appear.")
+        if workspace.owner.remote:
+            lines.append("It is on a server: read_workspace_file gives a link for uploads.")
+        return lines
+
+    def _foreseen_denial(self, skill: Skill, *, hints: Hints, grant: Grant, has_own_scripts: bool) -> Denial | None:
+        missing: list[Right] = []
+        lacks = []
+        if hints.network and not grant.net and self._settings.sandbox != "none":
+            missing.append(Network())
+            lacks.append("network")
+        absent = {*hints.secrets, *skill.meta.variables} - grant.variables.keys()
+        for name in sorted(absent)[:_MOST_VARIABLES]:
+            missing.append(Variable(name))
+            lacks.append(name)
+        if not missing:
+            return None
+        if not has_own_scripts:
+            missing.append(ModelCode())
+        evidence = f"Its code has no {', '.join(lacks)}."
+        return Denial(skills=(skill,), missing=tuple(missing), evidence=evidence, foreseen=True)
+
+
+def _has_scripts(skill: Skill, files: SkillFiles) -> bool:
+    if skill.meta.kind == "functions":
+        return False
+    return any(
+        name.startswith(("scripts/", "bin/")) or os.path.splitext(name)[1].lower() in LANGUAGES for name in files.names
+    )
+
+
+def _has_code_blocks(content: Content) -> bool:
+    return _RUNNABLE_BLOCK.search(content.body) is not None

@@ -1,0 +1,72 @@
+"""Sets up a skill's private HOME, its temporary folder and its writable copy before a run."""
+
+import json
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from skill_mcp_server.core.files import changed_at, walk
+from skill_mcp_server.core.guard import Confined
+from skill_mcp_server.core.machine import git_identity
+from skill_mcp_server.core.paths import real
+from skill_mcp_server.execution.context import RunContext
+from skill_mcp_server.permissions.secret_files import is_secret_file
+
+
+def prepare_folders(context: RunContext) -> None:
+    for folder in (context.workspace, context.home, context.tmp):
+        folder.mkdir(parents=True, exist_ok=True)
+    _link_granted_folders(context.home, context.grant.folders)
+    if context.grant.write:
+        _add_git_identity(context.home)
+    if context.grant.writable:
+        _update_copy(context.code.folder, context.skill_folder)
+
+
+def _link_granted_folders(home: Path, granted: tuple[Path, ...]) -> None:
+    """Makes a granted folder such as ~/Downloads appear at the same place in the skill's HOME."""
+    users_home = real(Path.home())
+    in_users_home = [folder for folder in granted if users_home in folder.parents]
+    for folder in in_users_home:
+        comes_with_another = any(other in folder.parents for other in in_users_home)
+        link = Confined(home, home / folder.relative_to(users_home))
+        if comes_with_another or real(link.path) == folder:
+            continue
+        # What the skill made there before the grant would hide the real folder.
+        with suppress(OSError):
+            link.rename(f"{link.path.name}.before-{os.urandom(3).hex()}")
+        with suppress(OSError):
+            link.link_to(folder)
+
+
+def _add_git_identity(home: Path) -> None:
+    """Without the user's name and address, code cannot commit in a repository that it was granted."""
+    config = Confined(home, home / ".gitconfig")
+    if os.path.lexists(config.path):
+        return
+    lines = []
+    for key, value in git_identity().items():
+        lines.append(f"\t{key.removeprefix('user.')} = {json.dumps(value, ensure_ascii=False)}\n")
+    if lines:
+        config.write(os.fsencode("[user]\n" + "".join(lines)))
+
+
+def _update_copy(original: Path, copy: Path) -> None:
+    """Brings over what the author changed since the last time, and keeps what the skill wrote."""
+    copy.mkdir(parents=True, exist_ok=True)
+    marker = copy.parent / ".copied"
+    last_copied_at = marker.stat().st_mtime_ns if marker.exists() else 0
+    # The next marker is made first, so that an edit during the copying is brought over next time.
+    descriptor, next_marker = tempfile.mkstemp(dir=copy.parent)
+    os.close(descriptor)
+
+    for entry in walk(original, enter=lambda entry: not is_secret_file(entry.name)):
+        if is_secret_file(entry.name) or not entry.is_file(follow_symlinks=False):
+            continue
+        if changed_at(entry.stat()) >= last_copied_at:
+            target = Confined(copy, copy / os.path.relpath(entry.path, original))
+            mode = 0o755 if os.access(entry.path, os.X_OK) else 0o644
+            with suppress(OSError):
+                target.write(Path(entry.path).read_bytes(), mode=mode)
+    os.replace(next_marker, marker)

@@ -1,0 +1,116 @@
+"""Keeps a serving app in step with its sources, its upstreams and its grants. A one-off command needs none of this."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import anyio
+from anyio.to_thread import run_sync
+
+from skill_mcp_server.app import App
+from skill_mcp_server.catalog.watcher import Watcher
+from skill_mcp_server.core.errors import SettingsError
+from skill_mcp_server.core.skill import Problem
+from skill_mcp_server.core.tasks import background_tasks
+
+logger = logging.getLogger(__name__)
+
+# Background work waits for the client's first list of tools, but not for one that is never asked for.
+_LONGEST_WAIT_FOR_CLIENT_SECONDS = 1
+_REPLY_SECONDS = 0.02
+_GRANTS_POLL_SECONDS = 1
+_MOST_PROBLEMS_LOGGED = 50
+
+
+@asynccontextmanager
+async def keeping_up(app: App, *, tools_listed: anyio.Event) -> AsyncIterator[None]:
+    """Follows changes while the block lasts. Work that would slow the start waits for `tools_listed`."""
+    upkeep = _Upkeep(app)
+    upkeep.log_new_problems()
+    if app.settings.on_conflict == "error":
+        await _refuse_clashes(app)
+    upkeep.log_new_clashes()
+    app.on_change.add(upkeep.log_new_clashes)
+    app.gateway.start()
+
+    watcher = Watcher(app.catalog, mode=app.settings.watch, refresh=app.settings.refresh, on_change=upkeep.reloaded)
+    try:
+        async with background_tasks() as tasks:
+            tasks.start_soon(_warm_up, app, watcher, tools_listed)
+            tasks.start_soon(_follow_grants, app)
+            yield
+    finally:
+        with anyio.CancelScope(shield=True):
+            await run_sync(watcher.stop)
+
+
+class _Upkeep:
+    """Remembers what it has seen, so that only what is new is passed on."""
+
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._loop = asyncio.get_running_loop()
+        self._snapshot = app.catalog.snapshot
+        self._problems: set[Problem] = set()
+        self._clashes: set[str] = set()
+
+    def reloaded(self) -> None:
+        """Passes a new snapshot on. The watcher calls this in its own thread."""
+        self.log_new_problems()
+        before, now = self._snapshot, self._app.catalog.snapshot
+        self._snapshot = now
+        if before.skills != now.skills:
+            self._app.hooks.observe("catalog_changed", lambda: now.changes_since(before))
+        self._app.index.refresh()
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self._app.on_change.notify)
+
+    def log_new_problems(self) -> None:
+        problems = self._app.catalog.snapshot.problems
+        unseen = [problem for problem in problems if problem not in self._problems]
+        self._problems = set(problems)
+        errors = [problem for problem in unseen if problem.level == "error"]
+        warnings = [problem for problem in unseen if problem.level == "warning"]
+
+        new = errors + warnings
+        for problem in new[:_MOST_PROBLEMS_LOGGED]:
+            level = logging.ERROR if problem.level == "error" else logging.WARNING
+            logger.log(level, "%s:%d: %s %s", problem.path, problem.line, problem.message, problem.fix)
+        if len(new) > _MOST_PROBLEMS_LOGGED:
+            logger.warning("And %d more problems, which `list` shows.", len(new) - _MOST_PROBLEMS_LOGGED)
+
+    def log_new_clashes(self) -> None:
+        clashes = set(self._app.toolbox.clashes(self._app.catalog.snapshot))
+        for clash in sorted(clashes - self._clashes):
+            logger.warning("%s --on-conflict is %s.", clash, self._app.settings.on_conflict)
+        self._clashes = clashes
+
+
+async def _refuse_clashes(app: App) -> None:
+    await app.gateway.settled()
+    clash = next(app.toolbox.clashes(app.catalog.snapshot), None)
+    if clash:
+        raise SettingsError(f"{clash} Rename or exclude the skill, or change --on-conflict.")
+
+
+async def _warm_up(app: App, watcher: Watcher, tools_listed: anyio.Event) -> None:
+    with anyio.move_on_after(_LONGEST_WAIT_FOR_CLIENT_SECONDS):
+        await tools_listed.wait()
+    await anyio.sleep(_REPLY_SECONDS)  # The reply to that request goes out first.
+    watcher.start()
+    app.index.refresh()
+    await run_sync(app.catalog.save_metadata)
+    if app.settings.watch != "off":
+        await run_sync(app.catalog.keep_contents, anyio.from_thread.check_cancelled)
+
+
+async def _follow_grants(app: App) -> None:
+    """A grant can make the tools' annotations untrue, and hosts have to hear of that before the next call."""
+    reached_out = app.grants.any_reaches_out()
+    while True:
+        await anyio.sleep(_GRANTS_POLL_SECONDS)
+        reaches_out = await run_sync(app.grants.any_reaches_out)
+        if reaches_out != reached_out:
+            app.on_change.notify()
+        reached_out = reaches_out
