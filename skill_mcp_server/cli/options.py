@@ -10,7 +10,6 @@ import click
 from skill_mcp_server.cli.logs import configure_logging
 from skill_mcp_server.cli.terminal import Terminal
 from skill_mcp_server.config.settings import OPTIONS, flag_of, load_settings, variable_of
-from skill_mcp_server.management.host_sources import with_host_sources
 
 Command = Callable[..., None]
 
@@ -52,6 +51,9 @@ def with_settings(*, new_config_ok: bool = False, sees_hosts: bool = False) -> C
             settings = load_settings(flags, os.environ, new_config_ok=new_config_ok)
             names_a_source = flags["skills"] or os.environ.get(variable_of("skills"))
             if sees_hosts and not names_a_source:
+                # Reading hosts' files takes 10 ms of imports, which `serve` does not need.
+                from skill_mcp_server.management.host_sources import with_host_sources  # noqa: PLC0415
+
                 settings = with_host_sources(settings, Terminal())
             function(settings, **given)
 

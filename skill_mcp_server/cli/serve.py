@@ -1,8 +1,11 @@
 """Defines the `serve` command."""
 
+import gc
 import json
 import logging
 import sys
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 import anyio
 import click
@@ -30,6 +33,8 @@ def command(settings: Settings) -> None:
     if settings.http and not sys.stderr.isatty():
         log_as_json()
     export_telemetry()
+    # A start makes many objects and almost no garbage. Collecting meanwhile would make it a fifth slower.
+    gc.disable()
     anyio.run(_serve, settings)
 
 
@@ -37,15 +42,21 @@ async def _serve(settings: Settings) -> None:
     async with open_app(settings, wait_for_vectors=False) as app:
         mask_in_logs(app.grants.mask)
         _introduce(app)
-        # The MCP SDK takes 0.7 s to import. Here that time also serves the sandbox's probe, and spares `--help`.
-        if settings.http:
-            from skill_mcp_server.protocol.http.serve import serve_http  # noqa: PLC0415
+        serve = _transport(settings)
+        gc.freeze()
+        gc.enable()
+        await serve(app)
 
-            await serve_http(app, settings.http)
-        else:
-            from skill_mcp_server.protocol.stdio import serve_stdio  # noqa: PLC0415
 
-            await serve_stdio(app)
+def _transport(settings: Settings) -> Callable[[App], Awaitable[None]]:
+    # The MCP SDK takes 0.6 s to import. Done here, that overlaps with the sandbox's probe, and `--help` is spared it.
+    if settings.http:
+        from skill_mcp_server.protocol.http.serve import serve_http  # noqa: PLC0415
+
+        return partial(serve_http, address=settings.http)
+    from skill_mcp_server.protocol.stdio import serve_stdio  # noqa: PLC0415
+
+    return serve_stdio
 
 
 def _introduce(app: App) -> None:

@@ -1,21 +1,13 @@
 """Finds the public functions of a `tools.py` and their JSON Schemas from its text alone, without importing it."""
 
 import ast
-from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
-
-import griffe
 
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.formats.functions import parse_python
 from skill_mcp_server.formats.type_hints import NOT_A_LITERAL, aliases_in, allows_none, literal_value, schema_of
 
-_DOCSTRING_PARSERS: list[Callable[..., list[griffe.DocstringSection]]] = [
-    griffe.parse_google,
-    griffe.parse_numpy,
-    griffe.parse_sphinx,
-]
 _TYPE_OF_DEFAULT = {str: "string", bool: "boolean"}
 
 
@@ -31,12 +23,6 @@ class _Parameter(NamedTuple):
     name: str
     annotation: ast.expr | None
     default: ast.expr | None
-
-
-class _Docstring(NamedTuple):
-    description: str
-    parameters: dict[str, str]
-    """The description of each parameter, by its name."""
 
 
 @lru_cache(maxsize=128)
@@ -59,7 +45,10 @@ def public_functions(code: str) -> dict[str, Function]:
 
 
 def _describe(node: ast.FunctionDef | ast.AsyncFunctionDef, aliases: dict[str, ast.expr]) -> Function:
-    docstring = _read_docstring(ast.get_docstring(node) or "")
+    # griffe takes 30 ms to import, and only skills with functions need it.
+    from skill_mcp_server.formats.docstrings import read_docstring  # noqa: PLC0415
+
+    docstring = read_docstring(ast.get_docstring(node) or "")
     properties = {}
     required = []
     for parameter in _parameters(node.args):
@@ -95,29 +84,3 @@ def _parameter_schema(parameter: _Parameter, aliases: dict[str, ast.expr], *, de
     if default not in (None, NOT_A_LITERAL):
         schema["default"] = default
     return schema
-
-
-def _read_docstring(text: str) -> _Docstring:
-    # griffe's own guess at the style misses short docstrings, so the style that finds the most wins.
-    candidates = [parse(griffe.Docstring(text), warnings=False) for parse in _DOCSTRING_PARSERS]
-    prose = []
-    parameters = {}
-    for section in max(candidates, key=_count_structured_sections):
-        if isinstance(section, griffe.DocstringSectionText):
-            prose.append(section.value)
-        elif isinstance(section, griffe.DocstringSectionParameters):
-            for parameter in section.value:
-                parameters[parameter.name] = _on_one_line(parameter.description)
-        elif isinstance(section, griffe.DocstringSectionReturns):
-            prose.append("Returns:")
-            for returned in section.value:
-                prose.append(returned.description)
-    return _Docstring(_on_one_line(" ".join(prose)), parameters)
-
-
-def _count_structured_sections(sections: list[griffe.DocstringSection]) -> int:
-    return len([section for section in sections if section.kind != "text"])
-
-
-def _on_one_line(text: str) -> str:
-    return " ".join(text.split())

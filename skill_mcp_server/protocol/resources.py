@@ -23,7 +23,6 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import read_limited
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.core.text import shorten
-from skill_mcp_server.formats.strict_frontmatter import read_strict_frontmatter
 from skill_mcp_server.protocol.paging import page
 from skill_mcp_server.protocol.requests import CallerOf, Context
 
@@ -154,6 +153,9 @@ class _Folder:
 
     def extension_entry(self) -> Json | None:
         """Returns the skill as the extension lists it, or None if the extension's rules shut it out."""
+        # PyYAML takes 10 ms to import, and a start from the cache reads no YAML.
+        from skill_mcp_server.formats.strict_frontmatter import read_strict_frontmatter  # noqa: PLC0415
+
         if self._skill.meta.kind != "instructions":
             return None
         root = _root_uri(self._skill)

@@ -75,7 +75,7 @@ class Gateway:
     def start(self) -> None:
         if not self._entries or self._connections:
             return
-        # The MCP SDK takes 0.7 s to import, and a command such as `search` needs it only if there are upstreams.
+        # The MCP SDK takes 0.6 s to import, and a command such as `search` needs it only if there are upstreams.
         from skill_mcp_server.upstream.connection import Connection  # noqa: PLC0415
 
         env = {"PATH": search_path(), _ANCESTORS_VARIABLE: self._ancestors}
