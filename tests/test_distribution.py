@@ -1,8 +1,13 @@
+import ast
 import shutil
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
 from tests.support import REPOSITORY, commit, write
@@ -54,3 +59,26 @@ def test_it_installs_without_a_compiler(world, platform, python):
     for requirements in ("newest.txt", REPOSITORY / "requirements.lock"):
         install = ("pip", "install", "--dry-run", "--only-binary", ":all:", "--target", "nowhere", "-r", requirements)
         assert "+ cryptography==" in world.run(*install, "--python", sys.executable, *target, command=uv).stderr
+
+
+def modules_imported_by_the_package():
+    modules = set()
+    for path in (REPOSITORY / "skill_mcp_server").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                modules.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.level == 0:
+                modules.update(f"{node.module}.{alias.name}" for alias in node.names)
+    return modules
+
+
+def test_every_import_is_declared_and_public():
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    lines = project["dependencies"] + [line for extra in project["optional-dependencies"].values() for line in extra]
+    declared = {canonicalize_name(Requirement(line).name) for line in lines}
+    distributions = packages_distributions()
+    for module in modules_imported_by_the_package():
+        package = module.partition(".")[0]
+        if package != "skill_mcp_server" and package not in sys.stdlib_module_names:
+            assert declared & {canonicalize_name(name) for name in distributions[package]}, module
+            assert "._" not in module
