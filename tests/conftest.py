@@ -8,7 +8,7 @@ from uv import find_uv_bin
 
 from skill_mcp_server.sandbox.selection import BACKENDS, NATIVE, probe
 from tests.fake_api import KEY, FakeApi
-from tests.support import REPOSITORY, World, forget_the_machine, need, running, unavailable, write
+from tests.support import PATIENCE, REPOSITORY, World, forget_the_machine, need, running, unavailable, write
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -24,7 +24,7 @@ def anyio_backend():
 @pytest.fixture(scope="session")
 def download_cache():
     """uv's real cache, which tests keep although they have a home of their own."""
-    return subprocess.run([find_uv_bin(), "cache", "dir"], capture_output=True, text=True, check=True).stdout.strip()
+    return subprocess.check_output([find_uv_bin(), "cache", "dir"], text=True, timeout=PATIENCE).strip()
 
 
 @pytest.fixture

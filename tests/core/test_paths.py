@@ -1,6 +1,7 @@
 """Paths compare as the file system compares them. Most of these run on a disk that ignores case, as a Mac's does."""
 
 import os
+import select
 import stat
 import subprocess
 import sys
@@ -25,7 +26,9 @@ def mac_home(world):
     store.mkdir()
     command = [sys.executable, REPOSITORY / "tests/stand_ins/mac_disk.py", store, world.home]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as disk:
-        if not disk.stdout.readline():
+        has_spoken, _, _ = select.select([disk.stdout], [], [], PATIENCE)
+        if not has_spoken or not disk.stdout.readline():
+            disk.kill()
             unavailable("FUSE does not work here")
         try:
             yield world.home

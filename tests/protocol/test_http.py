@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack, asynccontextmanager
 from http.server import BaseHTTPRequestHandler
@@ -18,7 +19,7 @@ from mcp import Client
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.support import PATIENCE, Beacon, Session, http_server, need, running, write
+from tests.support import PATIENCE, REPOSITORY, Beacon, Session, http_server, need, running, write
 
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 INITIALIZE = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO}
@@ -32,16 +33,19 @@ ROUTES = [
     ("PUT", "/files/a"),
 ]
 WAIT = "echo lit > beacon; read line < gate; echo finished | tee made"
-# The real command, with some of its long waits and large limits made small.
-SMALL = """
-import sys
-from skill_mcp_server.cli import main
-from skill_mcp_server.core import limits
-from skill_mcp_server.protocol.http import links, serve
-from skill_mcp_server.state import jobs
-exec(sys.argv.pop(1))
-main()
-"""
+
+
+def wait_for_log(server, pattern):
+    """Returns the match in the first message that has one. A server that stays silent is killed."""
+    deadline = threading.Timer(PATIENCE, server.kill)
+    deadline.start()
+    try:
+        for line in server.stderr:
+            if found := re.search(pattern, json.loads(line)["message"]):
+                return found
+    finally:
+        deadline.cancel()
+    pytest.fail(f"The server ended without logging {pattern}")
 
 
 @pytest.fixture
@@ -49,13 +53,12 @@ def start(world):
     world.skill("a", {"wait.sh": WAIT, "copy.sh": 'cp "$1" "copy of é.html"', "home.sh": "echo x >> ~/n; wc -l < ~/n"})
     write(world.root / "tokens", "\ufeff# callers\r\nfirst: first-token\r\nleft:\r\nsecond-token  # no name\r\n")
 
-    def start(*flags, tweak="", auth=("--token-file", "tokens")):
-        command = [sys.executable, "-c", SMALL, tweak, "serve", world.skills, "--http", "0", *auth, *flags]
+    def start(*flags, limits=None, auth=("--token-file", "tokens")):
+        command = [sys.executable, "-P", REPOSITORY / "tests/small_server.py", json.dumps(limits or {})]
+        command += ["serve", world.skills, "--http", "0", *auth, *flags]
         server = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
         stack.callback(server.kill)
-        while not (found := re.search(r"Listening on (\S+),", json.loads(server.stderr.readline())["message"])):
-            pass
-        server.url = found[1]
+        server.url = wait_for_log(server, r"Listening on (\S+),")[1]
         return server
 
     with ExitStack() as stack:
@@ -183,9 +186,9 @@ def test_on_sigterm_an_upload_in_flight_finishes(start):
     def parts():
         yield bytes(20 * 2**20)  # More than the sockets hold, so the server has begun to read.
         server.terminate()
-        while "Stopping" not in server.stderr.readline():
-            pass
-        while True:
+        wait_for_log(server, "Stopping")
+        deadline = time.monotonic() + PATIENCE
+        while time.monotonic() < deadline:
             try:
                 socket.create_connection(("127.0.0.1", httpx2.URL(server.url).port)).close()
             except ConnectionError:
@@ -237,7 +240,7 @@ def test_jwts_are_checked_against_the_issuers_rotating_keys(start):
 
 async def test_files_travel_whole_by_links_that_cannot_be_altered(world, start):
     data = os.urandom(20 * 2**20)
-    url = start(tweak="limits.UPLOAD_BYTES = 21 * 2**20; limits.WORKSPACE_BYTES = 50 * 2**20").url
+    url = start(limits={"core.limits.UPLOAD_BYTES": 21 * 2**20, "core.limits.WORKSPACE_BYTES": 50 * 2**20}).url
     async with connect(url) as session, httpx2.AsyncClient() as http:
         upload = link_in(await session.ok("read_workspace_file"))
         world.run("-fsS", "--noproxy", "*", "-T", write(world.root / "in.bin", data), upload, command=need("curl"))
@@ -262,12 +265,12 @@ async def test_files_travel_whole_by_links_that_cannot_be_altered(world, start):
         for size, limit in ((22, "21 MiB"), (11, "50 MiB")):
             response = await http.put(upload.replace("/?", "/big?"), content=bytes(size * 2**20))
             assert (response.status_code, limit in response.text) == (413, True)
-    async with connect(start(tweak="links.LIFETIME_SECONDS = -1").url) as session:
+    async with connect(start(limits={"protocol.http.links.LIFETIME_SECONDS": -1}).url) as session:
         assert httpx2.get(link_in(await session.ok("read_workspace_file", path="in.bin"))).status_code == 403
 
 
 async def test_callers_share_no_workspace_home_job_or_session(world, start):
-    url = start("--allow-read", world.home, tweak="limits.JOB_AFTER_SECONDS = 2").url
+    url = start("--allow-read", world.home, limits={"core.limits.JOB_AFTER_SECONDS": 2}).url
     async with connect(url) as first, connect(url, token="second-token") as second:
         folder, beacon = await workspace_of(world, first)
         await first.ok("write_workspace_file", path="mine", content="x")
@@ -304,13 +307,12 @@ def test_one_callers_rate_does_not_limit_another(start):
 
 @pytest.mark.parametrize(("way", "finishes"), [("modern", True), ("sse", True), ("legacy", False)])
 async def test_on_sigterm_a_call_in_flight_finishes_or_fails_cleanly(world, start, way, finishes):
-    server = start(tweak="" if finishes else "serve.DRAIN_SECONDS = 0.1")
+    server = start(limits={} if finishes else {"protocol.http.serve.DRAIN_SECONDS": 0.1})
 
     async def terminate():
         await beacon.lit()
         server.send_signal(signal.SIGTERM)
-        while "Stopping" not in await anyio.to_thread.run_sync(server.stderr.readline):
-            pass
+        await anyio.to_thread.run_sync(wait_for_log, server, "Stopping")
         if finishes:
             assert httpx2.get(f"{server.url}/healthz").status_code == 503
             await anyio.to_thread.run_sync((folder / "gate").write_text, "go\n")
@@ -338,7 +340,7 @@ http {{
 
 
 async def test_behind_nginx_a_replica_answers_for_the_jobs_of_one_that_was_killed(world, start):
-    replicas = [start(tweak="limits.JOB_AFTER_SECONDS = 0.5; jobs.STALE_SECONDS = 4") for _ in range(2)]
+    replicas = [start(limits={"core.limits.JOB_AFTER_SECONDS": 0.5, "state.jobs.STALE_SECONDS": 4}) for _ in range(2)]
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     config = write(
@@ -367,7 +369,7 @@ async def test_behind_nginx_a_replica_answers_for_the_jobs_of_one_that_was_kille
             result = await outcome(other, finished)
             unfinished = (await session.ok("run_skill_script", skill="a", script="wait.sh")).split()[1]
             replicas[0].kill()
-            replicas[0].wait()
+            replicas[0].wait(PATIENCE)
             await beacon.dark()
             assert await outcome(session, finished) == result
             assert httpx2.get(link_in(result)).text == "finished\n"

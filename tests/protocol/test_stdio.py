@@ -96,7 +96,8 @@ async def test_a_run_reports_progress_and_stops_when_its_call_is_cancelled(world
                 )
             )
             await beacon.lit()
-            await running.wait()
+            with anyio.fail_after(PATIENCE):
+                await running.wait()
             tasks.cancel_scope.cancel()
         await beacon.dark()
 
@@ -115,7 +116,8 @@ async def test_the_servers_end_is_the_end_of_its_runs(world, sandbox, ending):
         await beacon.lit()
         server.send_signal(ending) if ending else await server.stdin.aclose()
         await beacon.dark()
-        assert await server.wait() == (-9 if ending == signal.SIGKILL else 0)
+        with anyio.fail_after(PATIENCE):
+            assert await server.wait() == (-9 if ending == signal.SIGKILL else 0)
         assert b"Traceback" not in await server.stderr.receive()
 
 
