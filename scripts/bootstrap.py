@@ -43,7 +43,7 @@ def succeeds(*command: object) -> bool:
 
 
 def build(venv: Path, lock: Path) -> None:
-    print(f"RunPlan up {venv}")
+    print(f"Setting up {venv}")
     variables = dict(os.environ)
     if "PIP_INDEX_URL" in variables:
         variables.setdefault("UV_DEFAULT_INDEX", variables["PIP_INDEX_URL"])
