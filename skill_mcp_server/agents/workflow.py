@@ -11,7 +11,7 @@ from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.core.text import shorten
 from skill_mcp_server.formats.evaluator import Evaluator
 from skill_mcp_server.formats.workflow import Step, Workflow, templates_in
-from skill_mcp_server.results.result import Result, merged_files
+from skill_mcp_server.results.result import Result, merged_denials, merged_files
 from skill_mcp_server.router.call import Call
 
 _SKIPPED_STEP = {"text": "", "json": None, "ok": False, "skipped": True}
@@ -132,7 +132,7 @@ class WorkflowRun:
             result,
             files=merged_files(step_results),
             images=tuple(image for each in step_results for image in each.images),
-            denials=tuple(denial for each in step_results if not each.ok for denial in each.denials),
+            denials=merged_denials(step_results),
             notes=(*result.notes, summary, *instructions),
             page=None,
             instructions=bool(instructions),

@@ -12,6 +12,7 @@ from skill_mcp_server.config.hosts import BACKUP_SUFFIX, HOSTS
 from skill_mcp_server.config.settings import Settings, default_config
 from skill_mcp_server.core.files import walk
 from skill_mcp_server.core.paths import inside, may_be_inside, real
+from skill_mcp_server.permissions.secret_files import is_secret_file
 
 # A program that runs later, outside any sandbox, obeys these files. Changing one would be a way out.
 _HOST_FILES = """
@@ -59,6 +60,20 @@ class ProtectedPaths:
             if inside(folder, root):
                 protected += [folder / name for name in _HOST_FILES + _GIT_FILES]
         return any(may_be_inside(path, each) or may_be_inside(path, real(each)) for each in protected)
+
+    def is_worth_granting(self, folder: Path, *, path: Path, writing: bool, sources: Iterable[str]) -> bool:
+        """Says whether to suggest a grant of `folder` to someone who was refused `path`. Both are real paths.
+
+        The grant has to work. It must also not open the whole home folder, or a place for keys such as `.ssh`.
+        """
+        if not folder.is_dir() or inside(real(Path.home()), folder):
+            return False
+        if self.hides(path, root=Path(path.anchor)) or any(is_secret_file(name) for name in path.parts):
+            return False
+        if not writing:
+            return True
+        is_in_source = any(inside(path, source) for source in sources)
+        return not is_in_source and not self.forbids_writing(path, root=folder, sources=sources)
 
 
 def _host_configurations() -> list[Path]:

@@ -74,6 +74,16 @@ def merged_files(results: Iterable[Result]) -> tuple[File, ...]:
     return tuple(files.values())
 
 
+def merged_denials(results: Iterable[Result]) -> tuple[Denial, ...]:
+    """Returns the denials of the results that failed, each once."""
+    denials = []
+    for result in results:
+        for denial in result.denials:
+            if not result.ok and denial not in denials:
+                denials.append(denial)
+    return tuple(denials)
+
+
 def _in_words(block: Json) -> str:
     content = block.get("resource", block)
     if text := content.get("text"):

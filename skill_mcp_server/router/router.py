@@ -127,7 +127,8 @@ class Router:
             # These hold the same content as the text, and so the secret too.
             result = replace(result, data=None, structured=None)
         notes = tuple(self.mask(note) for note in result.notes)
-        return replace(result, text=text, log=self.mask(result.log), notes=notes)
+        denials = tuple(replace(denial, evidence=self.mask(denial.evidence)) for denial in result.denials)
+        return replace(result, text=text, log=self.mask(result.log), notes=notes, denials=denials)
 
 
 async def _result_of(tool: Tool, call: Call) -> Result:

@@ -13,6 +13,7 @@ from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.guard import confine
 from skill_mcp_server.core.names import suggestion
+from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import quote
 from skill_mcp_server.execution.context import RunContext
@@ -186,15 +187,20 @@ class RunTools:
         wanted = context.workspace / os.path.expanduser(given)
         target = confine(wanted, (context.workspace, context.code.folder, *context.grant.write, *context.grant.read))
         if target is None or self.protected_paths.hides(target.path, root=target.root):
-            denial = Denial(
-                skills=(*context.calling_skills, context.skill),
-                missing=(WriteFolder(os.path.normpath(wanted)),),
-                evidence=f"cwd {quote(given)} is outside the workspace and the granted folders.",
-            )
-            raise DeniedError(denial)
+            raise self._cwd_refusal(given, wanted, context)
         if not target.path.is_dir():
             raise Error(f"cwd {quote(given)} is not a folder. Leave it out to run in the workspace.")
         return target.path
+
+    def _cwd_refusal(self, given: str, wanted: Path, context: RunContext) -> Error:
+        evidence = f"cwd {quote(given)} is outside the workspace and the granted folders."
+        if "\0" in given or inside(os.path.normpath(wanted), context.workspace):
+            return Error(evidence)
+        folder = real(wanted)
+        if not self.protected_paths.is_worth_granting(folder, path=folder, writing=True, sources=context.sources):
+            return Error(evidence)
+        skills = (*context.calling_skills, context.skill)
+        return DeniedError(Denial(skills=skills, missing=(WriteFolder(str(folder)),), evidence=evidence))
 
     async def _completed(self, result: Result, context: RunContext) -> Result:
         """Adds the images that the run made and, if it failed, any fault that kept the saved grants from holding."""

@@ -13,7 +13,7 @@ from skill_mcp_server.core.decoding import sniff
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.guard import Confined, confine
 from skill_mcp_server.core.names import suggestion
-from skill_mcp_server.core.paths import inside
+from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.text import quote
 from skill_mcp_server.permissions.denial import Denial, DeniedError
 from skill_mcp_server.permissions.grants import Grants
@@ -105,17 +105,19 @@ class WorkspaceTools:
         target = confine(wanted, (root, *granted))
         if target is None:
             evidence = f"{quote(given)} is outside the workspace, {root}. Use a path inside it."
-            raise self._refusal(call, Path(os.path.normpath(wanted)), evidence=evidence, right=right)
+            raise self._refusal(call, wanted, evidence=evidence, right=right)
         if _is_secret_of_a_skill(call, target.path) or self.protected_paths.hides(target.path, root=target.root):
             raise Error(f"{target.path} may hold secrets or the server's own settings, and is never opened.")
         return target
 
     def _refusal(self, call: Call, path: Path, *, evidence: str, right: type[ReadFolder | WriteFolder]) -> Error:
-        """Names the missing right only if it would open `path`. What is on the disk there is not given away."""
-        if inside(path, call.workspace.root) or self.protected_paths.hides(path, root=Path(path.anchor)):
-            return Error(evidence)  # The first is a link that leads out.
-        names_a_file = right is WriteFolder or bool(path.suffix)
-        folder = path.parent if names_a_file else path
+        """Names the missing right only if it would open `path`."""
+        if "\0" in str(path) or inside(os.path.normpath(path), call.workspace.root):
+            return Error(evidence)  # Code may have put a link there, to have the user grant what it leads to.
+        path, writing = real(path), right is WriteFolder
+        folder = path if path.is_dir() else path.parent
+        if not self.protected_paths.is_worth_granting(folder, path=path, writing=writing, sources=call.snapshot.places):
+            return Error(evidence)
         denial = Denial(
             skills=call.chain, missing=(right(str(folder)),), evidence=evidence, alternative="move the file there"
         )
@@ -191,6 +193,4 @@ def _edited(target: Confined, *, old: str, new: str) -> bytes:
             raise Error(f"The text to replace is found {found} times in {target.path}, not once. {advice}")
         return text.replace(old, new).encode(encoding, errors="surrogateescape")
     except UnicodeError:
-        raise Error(
-            f"{target.path} is in {encoding}, which cannot hold this edit. Write the whole file instead."
-        ) from None
+        raise Error(f"{target.path} is in {encoding}, which cannot hold this edit. Edit it with a script.") from None

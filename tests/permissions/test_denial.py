@@ -63,3 +63,44 @@ async def test_no_right_is_advised_for_a_file_that_none_would_open(world):
         result = await session.result("read_workspace_file", {"path": str(session.app.settings.config)})
     assert not result.ok
     assert result.denials == ()
+
+
+async def test_no_right_is_advised_that_would_not_work_or_would_open_too_much(world):
+    world.skill("a", {"a.env": "K=1", "run.py": ""})
+    write(world.root / "project/.git/HEAD", "")
+    write(world.home / ".ssh/config", "")
+    unreadable = [world.skills / "a/a.env", world.home / ".ssh/config", world.home / "a.txt", "/a.txt", "/"]
+    unwritable = [world.skills / "a/SKILL.md", world.root / "project/.mcp.json", world.root / "absent/a.txt"]
+    calls = [("read_workspace_file", {"path": str(path)}) for path in unreadable]
+    calls += [("write_workspace_file", {"path": str(path), "content": "x"}) for path in unwritable]
+    for cwd in (world.home, world.skills, world.root / "absent"):
+        calls.append(("run_skill_script", {"skill": "a", "script": "run.py", "cwd": str(cwd)}))
+    async with world.serve() as session:
+        for tool, arguments in calls:
+            result = await session.result(tool, arguments)
+            assert (result.ok, result.denials) == (False, ()), arguments
+
+
+async def test_the_folder_that_a_link_leads_to_is_advised(world):
+    file = write(world.root / "papers/a.txt", "text")
+    (world.root / "short.txt").symlink_to(file)
+    async with world.serve() as session:
+        result = await session.result("read_workspace_file", {"path": str(world.root / "short.txt")})
+    assert result.denials[0].missing == (ReadFolder(str(file.parent)),)
+
+
+async def test_two_steps_that_lack_the_same_right_ask_for_it_once(world):
+    world.skill("shop", NEEDS_A_KEY)
+    step = "{uses: run_skill_script, with: {skill: shop, script: shop.py}, continue_on_error: true}"
+    write(world.skills / "flow.yaml", f"name: flow\ndescription: Tries twice.\nsteps: [{step}, {step}]\n")
+    async with world.serve() as session:
+        assert len((await session.result("skill_flow", {})).denials) == 1
+
+
+async def test_a_denial_that_quotes_a_secret_is_masked_and_said_once(world, monkeypatch):
+    monkeypatch.setenv("KEY", "s3cr3t-value")
+    file = write(world.root / "papers/s3cr3t-value.txt", "")
+    async with world.serve(allow_env=["KEY"]) as session:
+        text = await session.fails("read_workspace_file", path=str(file))
+    assert "s3cr3t-value" not in text
+    assert text.count("is outside the workspace") == 1
