@@ -9,11 +9,12 @@ from skill_mcp_server.catalog.assembly import assemble
 from skill_mcp_server.catalog.cache_entry import digest_of
 from skill_mcp_server.catalog.content_store import ContentStore
 from skill_mcp_server.catalog.metadata_cache import MetadataCache
-from skill_mcp_server.catalog.scanner import Scanner
+from skill_mcp_server.catalog.scanner import Scanner, keeps_its_name
 from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import Error, SettingsError
 from skill_mcp_server.core.names import digest
+from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.skill import Content, Skill
 from skill_mcp_server.formats.document import Document
 from skill_mcp_server.formats.reader import read_skill, skill_files
@@ -109,11 +110,20 @@ class Catalog:
 
 def read_document(skill: Skill) -> Document:
     """Returns the skill as it is on disk now."""
-    outcome = read_skill(_current_paths(skill), default_name=skill.meta.name)
+    paths = _current_paths(skill)
+    for path in paths:
+        check_link(skill, path)
+    outcome = read_skill(paths, default_name=skill.meta.name)
     if isinstance(outcome, Document):
         return outcome
     cause = outcome or f"{skill.path} no longer holds a skill."
     raise Error(f"The skill {skill.id} cannot be read. {cause}")
+
+
+def check_link(skill: Skill, path: str) -> None:
+    """Raises an error if, since the scan, a main file has become a link that the scan would refuse."""
+    if not inside(real(path), skill.boundary) and not keeps_its_name(path):
+        raise Error(f"{path} links to another file, outside the source. Copy that file here.")
 
 
 def _current_paths(skill: Skill) -> tuple[str, ...]:

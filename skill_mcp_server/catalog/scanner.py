@@ -263,13 +263,10 @@ class Scanner:
 
     def _may_read_link(self, link: str, tree: _Tree) -> bool:
         """Says whether a link to a file may be read, and reports it if not."""
-        target = str(real(link))
         self._findings.anchors.add(link)
-        if inside(target, tree.root):
+        if inside(real(link), tree.root):
             return True
-        # Dotfile managers link files in by their own name. Any other link out could pass off a private file.
-        keeps_its_name = target.lower().endswith(os.path.basename(link).lower())
-        if keeps_its_name and not tree.sealed:
+        if keeps_its_name(link) and not tree.sealed:
             return True
         self._report(link, "error", "This links to another file, outside the source.", fix="Copy that file here.")
         return False
@@ -302,6 +299,11 @@ class Scanner:
 
     def _report(self, path: str, level: Level, message: str, *, fix: str) -> None:
         self._findings.problems.append(Problem(path, line=1, level=level, message=message, fix=fix))
+
+
+def keeps_its_name(link: str) -> bool:
+    """Dotfile managers link files in by their own name. Any other link out could pass off a private file."""
+    return str(real(link)).lower().endswith(os.path.basename(link).lower())
 
 
 def _with_separator(folder: str) -> str:

@@ -56,3 +56,12 @@ async def test_long_lists_come_in_pages(world, monkeypatch):
             pages.append(await session.client.list_prompts(cursor=pages[-1].next_cursor))
     assert len(pages) > 1
     assert [prompt.name for page in pages for prompt in page.prompts] == [f"s{number}" for number in range(9)]
+
+
+async def test_a_main_file_that_became_a_link_out_is_not_served(world):
+    main = world.skill("a") / "SKILL.md"
+    async with world.serve(watch="off") as session:
+        main.unlink()
+        main.symlink_to(write(world.home / "diary.md", "private"))
+        with pytest.raises(MCPError, match="outside the source"):
+            await session.client.read_resource("skill://a/SKILL.md")
