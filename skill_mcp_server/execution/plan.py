@@ -113,12 +113,16 @@ class Planner:
         read = [*system_paths(), context.code.folder, *context.code.shared]
         for environment in environments:
             read += [environment.folder, *environment.also_readable]
-        if not any(inside(program.path, folder) for folder in (context.code.folder, *context.code.shared)):
+        if context.written_by_model or not _inside_any(program.path, [context.code.folder, *context.code.shared]):
             read.append(program.path.parent)  # It is code that a model wrote, or the server's worker.
-        # Listing a path as readable inside a writable folder would make it read-only.
-        read += [path for path in (*program_paths(), *context.grant.folders) if not _inside_any(path, write)]
-        # A protected path that is a link protects what it leads to, but must not open it.
-        read += [path for path in map(real, read_only_paths) if _inside_any(path, write)]
+        for path in (*program_paths(), *context.grant.folders):
+            # Listing a path as readable inside a writable folder would make it read-only.
+            if not _inside_any(path, write):
+                read.append(path)
+        for path in read_only_paths:
+            # A protected path that is a link protects what it leads to, but must not open it.
+            if _inside_any(real(path), write):
+                read.append(real(path))
 
         return Policy(
             tmp=context.tmp,

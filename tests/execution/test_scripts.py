@@ -148,3 +148,9 @@ async def test_a_folder_that_cannot_be_made_costs_only_the_runs_and_names_its_fl
         assert f"another --{setting.replace('_', '-')}" in await session.fails(
             "run_skill_script", skill="a", script="a.sh"
         )
+
+
+async def test_a_models_code_runs_when_the_state_folder_is_inside_the_skill(world, sandbox):
+    folder = world.skill("a")
+    async with world.serve(sandbox=sandbox, state_dir=folder / "state") as session:
+        assert "\n42" in await session.ok("run_skill_code", skill="a", language="python", code="print(42)")
