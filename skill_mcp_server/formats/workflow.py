@@ -95,7 +95,8 @@ def _read_step(written: Any, *, number: int, list_line: int) -> Step:
         raise FormatError(f"Step {number} is not a mapping.", fix="Start it with `- uses: NAME`.", line=list_line)
     line = min(written.lines.values(), default=list_line)
     step = {key.lower().replace("-", "_"): value for key, value in written.items()}
-    if key := _first_unknown_key(step):
+    key = _first_unknown_key(step)
+    if key is not None:
         fix = f"A step takes id, uses, with, if and continue_on_error.{suggestion(key, _STEP_KEYS)}"
         message = f"Step {number} has the unknown key {quote(key)}."
         raise FormatError(message, fix=fix, line=written.lines.get(key, line))
