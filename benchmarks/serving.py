@@ -9,7 +9,7 @@ from functools import partial
 from benchmarks import peers
 from benchmarks.harness import FLOOR, Connection, interleaved, ours, report, timed
 
-STARTS = 7
+STARTS = 21
 # Peers would otherwise ask the package index for a newer version of themselves at each start.
 PEER_VARIABLES = {"FASTMCP_CHECK_FOR_UPDATES": "off"}
 

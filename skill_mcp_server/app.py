@@ -76,7 +76,7 @@ class App:
         return self.catalog.snapshot
 
     async def tool_definitions(self, caller: Caller) -> list[Json]:
-        return await run_sync(self.toolbox.definitions, self.toolbox.offer(self.skills_for(caller)))
+        return await run_sync(self.toolbox.definitions, self.toolbox.inputs(self.skills_for(caller)))
 
     async def call(
         self,

@@ -30,7 +30,7 @@ OPTIONAL_TOOLS = {"delegate_skill": "--model", "call_mcp_tool": "--upstream", "r
 _DESCRIPTION_CHARS = 1024
 
 
-class Offer(NamedTuple):
+class ToolListInputs(NamedTuple):
     """Holds all that the list of tools depends on, at one moment."""
 
     snapshot: Snapshot
@@ -65,30 +65,30 @@ class Toolbox:
             raise UnknownToolError(await run_sync(self._describe_unknown, call)) from None
         return self._skill_tool(skill, calling_skill=call.calling_skill)
 
-    def offer(self, snapshot: Snapshot) -> Offer:
+    def inputs(self, snapshot: Snapshot) -> ToolListInputs:
         reaches_out = self.settings.sandbox == "none" or bool(self.settings.model) or self.grants.any_reaches_out()
-        return Offer(snapshot=snapshot, upstream=self.gateway.tools, code_reaches_out=reaches_out)
+        return ToolListInputs(snapshot=snapshot, upstream=self.gateway.tools, code_reaches_out=reaches_out)
 
-    def definitions(self, offer: Offer) -> list[Json]:
+    def definitions(self, inputs: ToolListInputs) -> list[Json]:
         """Returns the tools as MCP lists them. The first time, this blocks until the sandbox has been probed."""
         fixed = dict(self.fixed)
         if not self.sandbox.runs_model_code():
             fixed.pop("run_skill_code", None)
-        skills = list(offer.snapshot.for_models.values())
-        upstream = list(offer.upstream.values())
+        skills = list(inputs.snapshot.for_models.values())
+        upstream = list(inputs.upstream.values())
 
         budget = self.settings.max_tools
         if budget is not None and len(fixed) + len(skills) + len(upstream) > budget:
             description = searching.describe_search(skills, upstream)
             fixed[searching.NAME] = replace(fixed[searching.NAME], description=description)
-            pinned_ids = self._pinned_ids(offer.snapshot)
+            pinned_ids = self._pinned_ids(inputs.snapshot)
             skills = [skill for skill in skills if skill.id in pinned_ids]
             upstream = [tool for tool in upstream if tool.name in self.settings.pin]
 
         tools = list(fixed.values())
         tools += [self._skill_tool(skill) for skill in skills]
         tools += [self.upstreams.tool_for(tool) for tool in upstream]
-        return [self._definition(tool, code_reaches_out=offer.code_reaches_out) for tool in tools]
+        return [self._definition(tool, code_reaches_out=inputs.code_reaches_out) for tool in tools]
 
     def clashes(self, snapshot: Snapshot) -> Iterator[str]:
         """Yields a sentence for each bare name that means both a skill and an upstream's tool."""
@@ -163,7 +163,7 @@ class Toolbox:
 
 
 def _is_delegated(skill: Skill, calling_skill: Skill | None) -> bool:
-    """A prompt that is a workflow's step has no other model to answer it."""
+    """Says whether a model carries the skill out: it asks for that, or it is a prompt that a workflow uses."""
     is_step = calling_skill is not None and calling_skill.meta.kind == "workflow"
     return skill.meta.fork or (is_step and skill.meta.kind == "prompt")
 

@@ -106,7 +106,7 @@ async def _warm_up(app: App, watcher: Watcher, tools_listed: anyio.Event) -> Non
 
 
 async def _follow_grants(app: App) -> None:
-    """A grant can make the tools' annotations untrue, and hosts have to hear of that before the next call."""
+    """Tells hosts when a grant opens or closes the network, because the tools' annotations depend on that."""
     reached_out = app.grants.any_reaches_out()
     while True:
         await anyio.sleep(_GRANTS_POLL_SECONDS)

@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,6 @@ FORMAT_VERSION = 1
 
 # Text copied from a web page has these where it seems to have spaces. Inside quotes they are meant.
 _NO_BREAK_SPACE = re.compile(r"""(?P<quoted>"[^"\n]*+"|'[^'\n]*+')|\xa0""")
-_SWITCHES = ("net", "code", "writable")
-_FOLDER_LISTS = ("read", "write")
-_TEXT_LISTS = ("env", "tools", "packages")
 
 Secrets = dict[str, dict[str, str]]
 """Values by skill id, then by variable."""
@@ -39,6 +36,15 @@ class SkillTable:
     write: tuple[Path, ...] = ()
     tools: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()
+
+
+def _keys_of_type(wanted: object) -> list[str]:
+    return [each.name for each in fields(SkillTable) if each.type == wanted]
+
+
+_SWITCHES = _keys_of_type(bool)
+_FOLDER_LISTS = _keys_of_type(tuple[Path, ...])
+_TEXT_LISTS = _keys_of_type(tuple[str, ...])
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ class Metadata(NamedTuple):
 
 
 class Content(NamedTuple):
-    """Holds the part of a skill that is read only when it is called."""
+    """Holds the part of a skill that is not read until the skill is called."""
 
     body: str
     code: str = ""

@@ -9,8 +9,8 @@ from pathlib import Path
 from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.execution.hints import hints_in, missing_programs
 from skill_mcp_server.execution.plan import RunPlan
+from skill_mcp_server.packages.ecosystem import NODE_PREFIX
 from skill_mcp_server.packages.imports import imports_of
-from skill_mcp_server.packages.node import Node
 from skill_mcp_server.packages.skill_code import Program
 from skill_mcp_server.permissions.denial import Denial
 from skill_mcp_server.permissions.rights import (
@@ -120,7 +120,7 @@ class _Diagnosis:
             return
         python_module, node_package = mentions[-1]
         if node_package:
-            name, manifest, package = node_package, "package.json", Node.prefix + node_package
+            name, manifest, package = node_package, "package.json", NODE_PREFIX + node_package
         else:  # A module's name need not be its package's, so the user has to fill that in.
             name, manifest, package = python_module, "requirements.txt", "PACKAGE"
         evidence = f"No installed package provides {name}."

@@ -9,7 +9,14 @@ from skill_mcp_server.core.programs import find_program, is_batch_file
 from skill_mcp_server.packages.skill_code import Program
 
 _RELATIVE_IMPORT = re.compile(r"^from \.", re.MULTILINE)
-_MODULE_SYNTAX = re.compile(r"^[ \t]*+(import\s*+[\w{*\"']|export\s)|^(?!\s).*\bawait\s|import\.meta", re.MULTILINE)
+_MODULE_SYNTAX = re.compile(
+    r"""
+      ^[ \t]*+ (import\s*+[\w{*"'] | export\s)  # An import or export statement.
+    | ^(?!\s).*\bawait\s                        # An await that is not indented, and so outside any function.
+    | import\.meta
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
 # It goes on the code's first line, so that line numbers in errors stay true.
 _PROVIDE_REQUIRE = 'globalThis.require = (await import("node:module")).createRequire(import.meta.url); '
 _LONGEST_ARGUMENT = 120_000

@@ -4,10 +4,11 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import anyio
 from anyio.to_thread import run_sync
@@ -27,11 +28,22 @@ from skill_mcp_server.execution.slots import Slots
 from skill_mcp_server.execution.workers import WORKER_PROGRAM, Worker, Workers
 from skill_mcp_server.packages.ecosystem import Environment
 from skill_mcp_server.packages.installer import Installer
-from skill_mcp_server.packages.skill_code import Program
+from skill_mcp_server.packages.skill_code import Program, SkillCode
+from skill_mcp_server.permissions.grants import Grant
 from skill_mcp_server.permissions.protected_paths import ProtectedPaths
 from skill_mcp_server.results.result import Result
 from skill_mcp_server.sandbox import process
 from skill_mcp_server.sandbox.policy import Sandbox
+
+
+class _WorkerVersion(NamedTuple):
+    """Holds what a worker keeps from its start. If any of it changes, the next call needs a new worker."""
+
+    skill_digest: str
+    code: SkillCode
+    grant: Grant
+    workspace_inode: int
+    protected_files: Hashable
 
 
 class Runner:
@@ -105,9 +117,13 @@ class Runner:
         """Calls the function `name` of `program`, in a worker that stays warm for the next call."""
         sandbox = await self._sandbox.require()
         changes = await run_sync(lambda: self._watch_files(context, self._planner.read_only_paths(context), sandbox))
-        # A worker keeps the code, the rights and the folders that it started with, so any change needs a new one.
-        workspace_inode = os.stat(context.workspace).st_ino
-        version = (context.skill.digest, context.code, context.grant, workspace_inode, changes.protected_files)
+        version = _WorkerVersion(
+            skill_digest=context.skill.digest,
+            code=context.code,
+            grant=context.grant,
+            workspace_inode=os.stat(context.workspace).st_ino,
+            protected_files=changes.protected_files,
+        )
         worker = await self._workers.take(context.private_folder, version)
         environments = [] if worker else await self._install(context, program, progress)
 
@@ -135,8 +151,10 @@ class Runner:
         return await run_sync(partial(_accounted_for, result, plan=worker.plan, program=program, changes=changes))
 
     async def _install(self, context: RunContext, program: Program, progress: Progress) -> list[Environment]:
-        described, granted = context.skill.meta.packages, context.grant.packages
-        find_orders = partial(self._installer.orders_for, context.code, program, described=described, granted=granted)
+        from_header, granted = context.skill.meta.packages, context.grant.packages
+        find_orders = partial(
+            self._installer.orders_for, context.code, program, from_header=from_header, granted=granted
+        )
         return [await order.provide(progress) for order in await run_sync(find_orders)]
 
     def _watch_files(self, context: RunContext, read_only_paths: Sequence[Path], sandbox: Sandbox) -> FileChanges:

@@ -29,6 +29,7 @@ class Worker:
         self.plan = plan
         self.is_reusable = False
         """Its last call ended in a way that lets it take another."""
+        self._has_code = False
         self._program = program
         self._child = child
         self._pipe = JsonPipe(child.process)
@@ -52,8 +53,9 @@ class Worker:
     async def call(self, name: str, arguments: Json, *, seconds: float) -> Result:
         path = self.plan.context.placed(self._program.path)
         request = {"path": str(path), "function": name, "arguments": arguments}
-        if not self.is_reusable:  # This is its first call.
+        if not self._has_code:
             request["code"] = self._program.text
+            self._has_code = True
         self.is_reusable = False
         self._child.launch.pause(False)
         try:

@@ -78,4 +78,6 @@ class Preparation:
         code = SkillCode.of(files.folder, tuple(files.shared))
         granted = self.grants.of(skill).packages
         for script in code.scripts:
-            yield from installer.orders_for(code, code.program(script), described=skill.meta.packages, granted=granted)
+            yield from installer.orders_for(
+                code, code.program(script), from_header=skill.meta.packages, granted=granted
+            )

@@ -12,6 +12,8 @@ from skill_mcp_server.core.progress import Progress
 from skill_mcp_server.packages.imports import Imports
 from skill_mcp_server.packages.skill_code import Program, SkillCode
 
+NODE_PREFIX = "npm:"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Clues:
@@ -20,7 +22,7 @@ class Clues:
     code: SkillCode
     program: Program
     imports: Imports
-    described: tuple[str, ...]
+    from_header: tuple[str, ...]
     """What the skill's header lists as `dependencies`."""
     granted: tuple[str, ...]
     """What the operator added for this ecosystem, without its prefix."""

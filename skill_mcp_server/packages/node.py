@@ -13,7 +13,7 @@ from skill_mcp_server.core.programs import find_program, is_batch_file
 from skill_mcp_server.core.progress import Progress
 from skill_mcp_server.packages import manifests
 from skill_mcp_server.packages.building import build_once, run_tool
-from skill_mcp_server.packages.ecosystem import Clues, Environment, Requirements
+from skill_mcp_server.packages.ecosystem import NODE_PREFIX, Clues, Environment, Requirements
 from skill_mcp_server.packages.imports import NODE_LANGUAGES
 from skill_mcp_server.packages.well_known import well_known
 
@@ -23,7 +23,7 @@ _IMPORT_HOOK = real(Path(__file__).with_name("node_packages.mjs"))
 class Node:
     """Provides a `node_modules` folder to programs that use Node packages."""
 
-    prefix = "npm:"
+    prefix = NODE_PREFIX
 
     def __init__(self, folder: Path, *, may_install: bool) -> None:
         self._folder = folder

@@ -46,7 +46,7 @@ def _from_the_header(clues: Clues) -> list[Requirement]:
     """A header's `dependencies` also lists programs, skills and prose, so each needs a sign of being a package."""
     familiar = {canonicalize_name(Requirement(package).name) for package in well_known().python.values()}
     packages = []
-    for text in clues.described:
+    for text in clues.from_header:
         requirement = manifests.plain_requirement(text)
         if requirement is None:
             continue

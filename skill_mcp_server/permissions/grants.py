@@ -77,12 +77,12 @@ class Grants:
             self.mask.learn(self._environ.pop(name, "") for name in MODEL_VARIABLES)
         self._refresh()
 
-    def of(self, skill: Skill, callers: Iterable[Skill] = ()) -> Grant:
+    def of(self, skill: Skill, calling_skills: Iterable[Skill] = ()) -> Grant:
         """Returns the skill's grant. In a nested call it keeps only what the skills that led to it hold too."""
         self._refresh()
         grant = self._own_grant(skill)
-        for caller in callers:
-            grant = grant.within(self._own_grant(caller))
+        for outer in calling_skills:
+            grant = grant.within(self._own_grant(outer))
         return grant
 
     def allow_tool(self, skills: Iterable[Skill], names: list[str]) -> bool:

@@ -1,9 +1,4 @@
-"""Lists the rights that a skill can be granted.
-
-To add one, give it a class here and a place in `RIGHTS`, a field in `SkillTable` (config/config_file.py) and in
-`Grant` (grants.py), and a flag in cli/grant.py. One that changes what code may touch takes effect in
-execution/plan.py.
-"""
+"""Lists the rights that a skill can be granted. ARCHITECTURE.md says how to add one."""
 
 from dataclasses import dataclass
 from typing import ClassVar

@@ -17,7 +17,7 @@ from skill_mcp_server.app import App
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.protocol import prompts, resources
 from skill_mcp_server.protocol.requests import Context
-from skill_mcp_server.toolbox import Offer
+from skill_mcp_server.toolbox import ToolListInputs
 
 
 class Announcer:
@@ -28,7 +28,7 @@ class Announcer:
         self._bus = InMemorySubscriptionBus()
         self.listen = ListenHandler(self._bus)
         """Serves the clients of protocol 2026-07-28, which subscribe."""
-        self._announced = app.toolbox.offer(app.catalog.snapshot)
+        self._announced = app.toolbox.inputs(app.catalog.snapshot)
         self._changed = asyncio.Event()
         app.on_change.add(self._changed.set)
 
@@ -37,7 +37,7 @@ class Announcer:
             await self._changed.wait()
             self._changed.clear()
             before = self._announced
-            self._announced = self._app.toolbox.offer(self._app.catalog.snapshot)
+            self._announced = self._app.toolbox.inputs(self._app.catalog.snapshot)
             for event in await run_sync(self._events, before, self._announced):
                 await self._bus.publish(event)
 
@@ -68,7 +68,7 @@ class Announcer:
         finally:
             unsubscribe()
 
-    def _events(self, before: Offer, after: Offer) -> list[ServerEvent]:
+    def _events(self, before: ToolListInputs, after: ToolListInputs) -> list[ServerEvent]:
         events: list[ServerEvent] = []
         if self._app.toolbox.definitions(before) != self._app.toolbox.definitions(after):
             events.append(ToolsListChanged())

@@ -19,6 +19,9 @@ import resource
 import signal
 import sys
 
+from .office import sweep_sockets
+from .shared_tmp import record_new_entries
+
 assert sys.platform != "win32"
 
 TYPE_CHECKING = False  # Importing `typing` would add a third to the time that this takes to start.
@@ -45,7 +48,7 @@ def main() -> "NoReturn":
     # The first process of a PID namespace adopts orphans anyway, and takes them all along when it exits.
     is_init = os.getpid() == 1
     if sys.platform == "linux" and not is_init:
-        # Only Linux has this, and a run under bubblewrap is spared the import of ctypes.
+        # Only Linux has this, and a run under bubblewrap is spared the 4 ms that ctypes takes to import.
         from .kernel import adopt_orphans  # noqa: PLC0415
 
         adopt_orphans()
@@ -56,9 +59,6 @@ def main() -> "NoReturn":
     _let_go_of_pipes()
     _thread.start_new_thread(_watch_lifeline, (lifeline,), {"child": child, "is_init": is_init})
     if spec.get("office_sockets"):
-        # Every run pays for the launcher's imports, and few need this one.
-        from .office import sweep_sockets  # noqa: PLC0415
-
         _thread.start_new_thread(sweep_sockets, ())
 
     exit_code = _wait_for(child)
@@ -121,7 +121,7 @@ def _count_threads_of_user() -> int:
 
 def _apply_landlock(spec: "dict[str, Any]") -> None:
     if sys.platform == "linux":
-        # Only Linux has this, and a run under bubblewrap is spared the import of ctypes.
+        # Only Linux has this, and a run under bubblewrap is spared the 4 ms that ctypes takes to import.
         from .kernel import confine  # noqa: PLC0415
 
         confine(spec["landlock"], net=spec["net"])
@@ -176,9 +176,6 @@ def _kill_adopted() -> None:
 
 
 def _record_shared_tmp(*, folder: str, record: str, others: list[str]) -> None:
-    # Every run pays for the launcher's imports, and only macOS needs this one.
-    from .shared_tmp import record_new_entries  # noqa: PLC0415
-
     try:
         record_new_entries(folder, record, others)
     except OSError:  # The next run then takes them for another program's, which is safe.

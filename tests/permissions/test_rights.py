@@ -1,0 +1,23 @@
+"""Tests that each right reaches a skill's grant, so that a new one cannot be added by halves."""
+
+import os
+
+import pytest
+
+from skill_mcp_server.permissions.grants import Grant, Grants
+from skill_mcp_server.permissions.rights import RIGHTS
+
+
+@pytest.mark.parametrize("right", RIGHTS, ids=lambda right: right.key)
+def test_a_right_is_granted_by_its_flag_and_revoked_by_it(world, right):
+    world.skill("a")
+    (world.root / "value").mkdir()
+    is_switch = getattr(Grant(), right.key) is False
+    flags = [right.flag] if is_switch else [right.flag, "value"]
+    skill = world.scan().skills["a"]
+    grants = Grants(world.settings(), os.environ)
+
+    world.run("grant", "a", *flags, "--skills", world.skills, stdin="a secret")
+    assert getattr(grants.of(skill), right.key)
+    world.run("grant", "a", "--revoke", *flags, "--skills", world.skills)
+    assert grants.of(skill) == Grant()
