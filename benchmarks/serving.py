@@ -50,6 +50,11 @@ def measure(scratch, library, typical, queries, with_peers):
         for peer, command in others.items():
             compare(peer, command, name, floor)
 
+    with Connection(ours(scratch, library)) as server:
+        server.wait_for_index()
+        time.sleep(3)
+        report("Peak memory, in a later run", f"{server.megabytes():.0f} MB")
+
     rounds = [
         [start(FLOOR), start(ours(scratch, library)), start(ours(scratch, library, cache=f"empty-{number}"))]
         + [start(command, peers.PEERS[peer].listing) for peer, command in others.items()]
