@@ -93,7 +93,7 @@ def _decode(data: bytes, notes: list[str]) -> str:
         raise ValueError("This is a workbook, not CSV. Save the sheet as CSV.")
     # The first accent may be in the last row, so the whole file is examined.
     detected = chardet.detect(data, include_encodings=_ENCODINGS, compat_names=False, max_bytes=sys.maxsize)
-    # chardet names no encoding for text that starts like a binary format, such as the header "BMI,age".
+    # chardet names no encoding for what looks like binary data.
     encoding = detected["encoding"] or "utf-8"
     text = data.decode(encoding, errors="replace")
     if not encoding.startswith("utf") and not data.isascii():

@@ -84,5 +84,5 @@ async def test_it_reads_each_encoding_and_names_a_legacy_one(world):
             result = await call(late_accent.encode(encoding), "get_column_stats", column="shop")
             assert result["commonest"] == {"Bar": 40_000, "Café": 1}
 
-        result = await call("BMI,shop\n21,Café\n".encode("cp1252"))
-        assert result["notes"] == ["Some characters could not be read. Save the file as UTF-8."]
+        result = await call("BMI,name\n21,Müller\n".encode("cp1252"))
+        assert result["first_rows"] == [[21, "Müller"]]
