@@ -20,6 +20,7 @@ import signal
 import sys
 
 from .office import sweep_sockets
+from .processes import all_pids, parent_of, threads_of_user, wait_until_descendants_exceed
 from .shared_tmp import record_new_entries
 
 assert sys.platform != "win32"
@@ -36,7 +37,8 @@ _STDIN = 0
 _STDOUT = 1
 _STDERR = 2
 _EVERY_PROCESS = -1  # As a process id.
-_LINKS_OF_AN_EMPTY_FOLDER = 2
+# The user's other programs may start this many threads during a run before the run cannot start any.
+_ROOM_FOR_OTHERS = 4000
 
 
 def main() -> "NoReturn":
@@ -55,9 +57,11 @@ def main() -> "NoReturn":
 
     child = os.fork()
     if child == 0:
-        _become_command(spec)
+        _become_command(spec, has_own_namespace=is_init)
     _let_go_of_pipes()
     _thread.start_new_thread(_watch_lifeline, (lifeline,), {"child": child, "is_init": is_init})
+    if sys.platform == "linux" and not is_init:
+        _thread.start_new_thread(_limit_processes, (spec["processes"], child))
     if spec.get("office_sockets"):
         _thread.start_new_thread(sweep_sockets, ())
 
@@ -71,14 +75,14 @@ def main() -> "NoReturn":
     os._exit(exit_code)
 
 
-def _become_command(spec: "dict[str, Any]") -> "NoReturn":
+def _become_command(spec: "dict[str, Any]", *, has_own_namespace: bool) -> "NoReturn":
     """Limits and confines this process, and replaces it with the command."""
     try:
         os.setsid()
         os.chdir(spec["cwd"])
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and that would be inherited.
             signal.signal(number, signal.SIG_DFL)
-        _set_limits(spec)
+        _set_limits(spec, has_own_namespace=has_own_namespace)
         if "landlock" in spec:
             _apply_landlock(spec)
         argv = [*spec.get("wrapper", ()), *spec["argv"]]
@@ -89,14 +93,23 @@ def _become_command(spec: "dict[str, Any]") -> "NoReturn":
     os._exit(CANNOT_START)
 
 
-def _set_limits(spec: "dict[str, Any]") -> None:
+def _set_limits(spec: "dict[str, Any]", *, has_own_namespace: bool) -> None:
     _set_limit(resource.RLIMIT_CORE, 0)
     _set_limit(resource.RLIMIT_FSIZE, spec["file_bytes"])
     if sys.platform == "linux":
         # RLIMIT_AS would break Node, which reserves far more than it uses.
         _set_limit(resource.RLIMIT_DATA, spec["process_bytes"])
-        # RLIMIT_NPROC counts every thread of the user's, not just those of this tree.
-        _set_limit(resource.RLIMIT_NPROC, _count_threads_of_user() + spec["processes"])
+        # Outside a namespace, RLIMIT_NPROC counts all of the user's threads. There it only stops a sudden flood, and
+        # `_limit_processes` enforces the real limit.
+        room = spec["processes"] if has_own_namespace else spec["processes"] + _ROOM_FOR_OTHERS
+        _set_limit(resource.RLIMIT_NPROC, threads_of_user() + room)
+
+
+def _limit_processes(limit: int, child: int) -> None:
+    wait_until_descendants_exceed(limit)
+    os.write(_STDERR, f"\nIt was stopped at the limit of {limit} processes and threads. Start fewer.\n".encode())
+    _send_signal(_group_of(child), signal.SIGKILL)
+    _send_signal(child, signal.SIGKILL)
 
 
 def _set_limit(kind: int, value: int) -> None:
@@ -104,19 +117,6 @@ def _set_limit(kind: int, value: int) -> None:
     if hard_limit != resource.RLIM_INFINITY:
         value = min(value, hard_limit)
     resource.setrlimit(kind, (value, value))
-
-
-def _count_threads_of_user() -> int:
-    total = 0
-    for pid in _all_pids():
-        try:
-            status = os.stat(f"/proc/{pid}/task")
-        except OSError:
-            continue
-        if status.st_uid == os.getuid():
-            # Each thread has a folder in there, which adds one link.
-            total += status.st_nlink - _LINKS_OF_AN_EMPTY_FOLDER
-    return total
 
 
 def _apply_landlock(spec: "dict[str, Any]") -> None:
@@ -165,7 +165,7 @@ def _kill_adopted() -> None:
             reaped_pid, _ = os.waitpid(_EVERY_PROCESS, os.WNOHANG)
             if reaped_pid:
                 continue
-            children = [pid for pid in _all_pids() if _parent_of(pid) == os.getpid()]
+            children = [pid for pid in all_pids() if parent_of(pid) == os.getpid()]
             for pid in children:
                 _send_signal(_group_of(pid), signal.SIGKILL)
                 _send_signal(pid, signal.SIGKILL)
@@ -180,21 +180,6 @@ def _record_shared_tmp(*, folder: str, record: str, others: list[str]) -> None:
         record_new_entries(folder, record, others)
     except OSError:  # The next run then takes them for another program's, which is safe.
         return
-
-
-def _all_pids() -> list[int]:
-    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
-
-
-def _parent_of(pid: int) -> int | None:
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            # The line is "pid (name) state parent ...", and the name can hold any character.
-            _, _, after_name = file.read().rpartition(b")")
-        _state, parent, *_ = after_name.split()
-    except (OSError, ValueError):
-        return None
-    return int(parent)
 
 
 def _group_of(leader: int) -> int:
