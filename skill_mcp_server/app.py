@@ -20,6 +20,7 @@ from skill_mcp_server.core.progress import Progress
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.tasks import background_tasks
 from skill_mcp_server.execution.background_jobs import BackgroundJobs, stopped
+from skill_mcp_server.execution.changes.indexes import Indexes
 from skill_mcp_server.execution.chosen_sandbox import ChosenSandbox
 from skill_mcp_server.execution.guidance import RunGuide
 from skill_mcp_server.execution.runner import Runner
@@ -165,7 +166,9 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
     protected_paths = ProtectedPaths(settings, also_hidden=[callers_folder(settings)] if settings.http else [])
     workers = Workers()
     tasks.start_soon(workers.stop_idle_ones)
-    runner = Runner(settings, protected_paths=protected_paths, sandbox=sandbox, workers=workers)
+    indexes = Indexes(ignored=protected_paths.hidden)
+    tasks.start_soon(indexes.drop_idle_ones)
+    runner = Runner(settings, protected_paths=protected_paths, sandbox=sandbox, workers=workers, indexes=indexes)
 
     # These are the tool families. The fixed tools are listed in the order in which they are added here.
     searching = SearchTools(index=index, gateway=gateway, mask=grants.mask, page_size=page_size)

@@ -14,6 +14,9 @@ from skill_mcp_server.core.paths import is_plain_folder
 # Without O_NONBLOCK, opening a named pipe waits for a writer.
 READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
+TEMPORARY_PREFIX = ".skill-mcp-server-"
+"""Starts the name of each file that the server puts into a user's folder for a moment."""
+
 _TOOL_FOLDERS = frozenset(
     {".git", ".hg", ".svn", "node_modules", "__pycache__", "__MACOSX", "site-packages", ".venv", ".tox"}
     | {".mypy_cache", ".pytest_cache", ".ruff_cache"}
@@ -41,6 +44,13 @@ def changed_at(status: os.stat_result) -> int:
 def stamp(path: str | Path) -> Stamp | None:
     try:
         return stamp_of(os.stat(path))
+    except OSError:
+        return None
+
+
+def inode_of(path: str | Path) -> int | None:
+    try:
+        return os.stat(path).st_ino
     except OSError:
         return None
 

@@ -35,7 +35,7 @@ def inside(path: str | Path, folder: str | Path) -> bool:
 
 def may_be_inside(path: str | Path, folder: str | Path) -> bool:
     """Says whether some file system would take `path` for `folder`, or for something below it."""
-    path_names, folder_names = _folded_names(path), _folded_names(folder)
+    path_names, folder_names = folded_names(path), folded_names(folder)
     return path_names[: len(folder_names)] == folder_names
 
 
@@ -63,7 +63,8 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
 
 
-def _folded_names(path: str | Path) -> list[str]:
+def folded_names(path: str | Path) -> list[str]:
+    """Returns the parts of `path`, in the form in which all spellings of a name are equal."""
     return [_folded(plain_name(name)) for name in PurePath(path).parts]
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.packages.skill_code import SkillCode
+from skill_mcp_server.permissions.caller import Caller
 from skill_mcp_server.permissions.grants import Grant
 
 
@@ -13,6 +14,7 @@ from skill_mcp_server.permissions.grants import Grant
 class RunContext:
     """Holds what a tool knows about a run before anything is installed. The run's plan is made from it."""
 
+    caller: Caller
     skill: Skill
     calling_skills: tuple[Skill, ...]
     """The workflows and delegated skills that led to the run."""

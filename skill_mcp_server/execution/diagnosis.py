@@ -155,7 +155,9 @@ class _Diagnosis:
         relative = text.removeprefix(f"{self._command.cwd}/")
         if not relative.startswith(("/", "~")):
             yield from self._file_of_the_skill(relative)
-            return
+            if not was_denied:
+                return
+            text = str(self._command.cwd / relative)
         if "\0" in text:
             return
         if not os.path.exists(text):  # The script may have expanded `~`, which stands for the user's home.
@@ -194,11 +196,17 @@ class _Diagnosis:
 
     def _read_only(self, path: Path, folder: Path) -> Iterator[Finding]:
         context = self._context
+        closed_git_folders = [each for each in self._command.policy.movable if each.name == ".git"]
         if inside(path, context.code.folder):
             evidence = (
                 f"A skill is read-only. Write to the workspace, {context.workspace}, unless it must change itself."
             )
             yield self._denial(evidence, WritableCopy())
+        elif git := next((each for each in closed_git_folders if inside(path, each)), None):
+            yield (
+                "Beside so many repositories, code can commit only in those that its call names. "
+                f"Run a script or code with cwd set to {git.parent}."
+            )
         elif any(inside(path, writable) for writable in context.writable_folders):
             yield f"{path} steers other programs, so code may not change it under any grant."
         elif any(inside(path, readable) for readable in context.grant.read):

@@ -13,6 +13,7 @@ from skill_mcp_server.core.text import encodable
 from skill_mcp_server.execution.context import RunContext
 from skill_mcp_server.execution.interpreters import command_line
 from skill_mcp_server.execution.private_folders import prepare_folders
+from skill_mcp_server.execution.protection import Protection, protection_for
 from skill_mcp_server.packages.ecosystem import Environment
 from skill_mcp_server.packages.skill_code import Program
 from skill_mcp_server.permissions.protected_paths import ProtectedPaths
@@ -50,8 +51,6 @@ class RunPlan:
     context: RunContext
     sandbox: Sandbox
     command: Command
-    read_only_paths: tuple[Path, ...]
-    """The protected paths inside the writable folders, whether they exist or not."""
     notes: tuple[str, ...]
     """What the environments have to say, such as a package that was left out."""
 
@@ -71,6 +70,7 @@ class Planner:
         arguments: Sequence[str],
         cwd: Path,
         environments: Sequence[Environment],
+        projects: Sequence[Path],
         sandbox: Sandbox,
     ) -> RunPlan:
         if str(context.workspace) in context.sources:
@@ -81,22 +81,15 @@ class Planner:
         placed_program = program._replace(path=context.placed(program.path))
         argv = command_line(placed_program, skill_folder=context.skill_folder, path=variables["PATH"])
         argv += [encodable(argument) for argument in arguments]
-        read_only_paths = self.read_only_paths(context)
-        policy = self._policy(context, program, environments=environments, read_only_paths=read_only_paths)
+        mentions = " ".join([*arguments, program.text if context.written_by_model else ""])
+        protection = protection_for(context, self._protected_paths, projects=projects, cwd=cwd, mentions=mentions)
+        policy = self._policy(context, program, environments=environments, protection=protection)
 
         notes: list[str] = []
         for environment in environments:
             notes += environment.notes
         command = Command(argv=argv, env=variables, cwd=context.placed(cwd), policy=policy)
-        return RunPlan(
-            context=context, sandbox=sandbox, command=command, read_only_paths=read_only_paths, notes=tuple(notes)
-        )
-
-    def read_only_paths(self, context: RunContext) -> tuple[Path, ...]:
-        paths = []
-        for folder in context.writable_folders:
-            paths += self._protected_paths.read_only_below(folder, context.sources)
-        return tuple(paths)
+        return RunPlan(context=context, sandbox=sandbox, command=command, notes=tuple(notes))
 
     def _policy(
         self,
@@ -104,7 +97,7 @@ class Planner:
         program: Program,
         *,
         environments: Sequence[Environment],
-        read_only_paths: tuple[Path, ...],
+        protection: Protection,
     ) -> Policy:
         write = [*context.writable_folders, context.home]
         if context.grant.writable:
@@ -119,19 +112,24 @@ class Planner:
             # Listing a path as readable inside a writable folder would make it read-only.
             if not _inside_any(path, write):
                 read.append(path)
-        for path in read_only_paths:
-            # A protected path that is a link protects what it leads to, but must not open it.
-            if _inside_any(real(path), write):
-                read.append(real(path))
+        read += _targets_inside(protection.in_place, write)
 
         return Policy(
             tmp=context.tmp,
             read=tuple(read),
             write=tuple(write),
-            hidden=(*self._protected_paths.hidden, *context.code.secret_files),
+            hidden=self._protected_paths.hidden,
+            secret_files=context.code.secret_files,
+            movable=_targets_inside(protection.in_other_projects, write),
+            absent=_targets_inside(protection.absent, write),
             net=context.grant.net,
             multi_tenant=self._multi_tenant,
         )
+
+
+def _targets_inside(protected: list[Path], writable: list[Path]) -> tuple[Path, ...]:
+    """A protected path that is a link protects what it leads to, but must not open it."""
+    return tuple(target for target in map(real, protected) if _inside_any(target, writable))
 
 
 def _inside_any(path: Path, folders: Iterable[Path]) -> bool:

@@ -1,9 +1,10 @@
-"""Sets up a skill's private HOME, its temporary folder and its writable copy before a run."""
+"""Sets up a skill's private HOME, its temporary folder and its writable copy, and says what a run left there."""
 
 import json
 import os
 import tempfile
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from skill_mcp_server.core.files import changed_at, walk
@@ -12,6 +13,9 @@ from skill_mcp_server.core.machine import git_identity
 from skill_mcp_server.core.paths import real
 from skill_mcp_server.execution.context import RunContext
 from skill_mcp_server.permissions.secret_files import is_secret_file
+
+_MOST_ENTRIES = 2000
+_MOST_FILES_NAMED = 5
 
 
 def prepare_folders(context: RunContext) -> None:
@@ -70,3 +74,18 @@ def _update_copy(original: Path, copy: Path) -> None:
             with suppress(OSError):
                 target.write(Path(entry.path).read_bytes(), mode=mode)
     os.replace(next_marker, marker)
+
+
+def private_files_note(context: RunContext, since_nanoseconds: int) -> str | None:
+    """Names the documents that a run wrote where the user does not look. Programs' dot folders do not count."""
+    found = []
+    for folder in (context.home, context.tmp):
+        for entry in islice(walk(folder, enter=lambda entry: not entry.name.startswith(".")), _MOST_ENTRIES):
+            with suppress(OSError):
+                is_document = "." in entry.name.lstrip(".") and entry.is_file(follow_symlinks=False)
+                if is_document and changed_at(entry.stat()) >= since_nanoseconds:
+                    found.append(entry.path)
+    if not found:
+        return None
+    names = ", ".join(found[:_MOST_FILES_NAMED])
+    return f"It wrote to its private HOME or temporary folder: {names}. A file for the user belongs in the workspace."

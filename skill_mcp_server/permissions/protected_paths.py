@@ -1,31 +1,16 @@
 """Says what stays closed inside a folder that is otherwise open, to code and to the workspace tools alike."""
 
 import glob
-import os
 import sys
 from collections.abc import Iterable
-from itertools import islice
 from pathlib import Path
 
 from skill_mcp_server.config.config_file import secrets_path
 from skill_mcp_server.config.hosts import BACKUP_SUFFIX, HOSTS
 from skill_mcp_server.config.settings import Settings, default_config
-from skill_mcp_server.core.files import walk
 from skill_mcp_server.core.paths import inside, may_be_inside, real
+from skill_mcp_server.permissions.obeyed_files import PROJECT_DEPTH, obeyed_in, obeyed_part
 from skill_mcp_server.permissions.secret_files import is_secret_file
-
-# A program that runs later, outside any sandbox, obeys these files. Changing one would be a way out.
-_HOST_FILES = """
-    .claude/settings.json  .claude/settings.local.json  .cursor/hooks.json  .opencode  .claude/skills  .agents/skills
-""".split()
-for _host in HOSTS.values():
-    _HOST_FILES += _host.project_files
-_GIT_FILES = """
-    .git/hooks  .git/config  .git/config.worktree  .git/commondir  .git/modules  .husky  .githooks
-""".split()
-_PROJECT_MARKS = {".git"} | {name.partition("/")[0] for name in _HOST_FILES}
-_PROJECT_DEPTH = 3
-_ENTRIES_SEARCHED = 5000
 
 
 class ProtectedPaths:
@@ -42,12 +27,9 @@ class ProtectedPaths:
         self._always_read_only = [*(real(folder) for folder in installation), home / ".gitconfig", home / ".config/git"]
 
     def read_only_below(self, root: Path, sources: Iterable[str]) -> list[Path]:
-        """Returns what must be neither changed nor created below the writable folder `root`."""
+        """Returns the sources, the server's installation and git's settings that lie in the writable folder `root`."""
         found = [path for path in self._always_read_only if inside(path, root)]
-        found += [Path(source) for source in sources if inside(source, root)]
-        for project in _projects(root):
-            found += _files_obeyed_in(project)
-        return found
+        return found + [Path(source) for source in sources if inside(source, root)]
 
     def hides(self, path: Path, *, root: Path) -> bool:
         """Says whether `path` is hidden. A root that the operator put inside a hidden folder is not hidden by it."""
@@ -55,10 +37,13 @@ class ProtectedPaths:
 
     def forbids_writing(self, path: Path, *, root: Path, sources: Iterable[str]) -> bool:
         """Says whether `path` is read-only, or would be once the folders above it were a project."""
+        if obeyed_part(path, root=root):
+            return True
         protected = self.read_only_below(root, sources)
-        for folder in path.parents:
-            if inside(folder, root):
-                protected += [folder / name for name in _HOST_FILES + _GIT_FILES]
+        # An obeyed name may be a link to `path`.
+        folders_above = [folder for folder in reversed(path.parents) if inside(folder, root)]
+        for project in folders_above[: PROJECT_DEPTH + 1]:
+            protected += obeyed_in(project)
         return any(may_be_inside(path, each) or may_be_inside(path, real(each)) for each in protected)
 
     def is_worth_granting(self, folder: Path, *, path: Path, writing: bool, sources: Iterable[str]) -> bool:
@@ -84,26 +69,3 @@ def _host_configurations() -> list[Path]:
             backups = glob.glob(f"{glob.escape(str(file))}{BACKUP_SUFFIX}*")
             files += [real(file), *(real(backup) for backup in backups)]
     return files
-
-
-def _projects(root: Path) -> set[Path]:
-    """Returns `root`, and the folders not far below it that look like a project."""
-    deepest = str(root).count(os.sep) + _PROJECT_DEPTH
-
-    def is_worth_entering(folder: os.DirEntry[str]) -> bool:
-        return folder.path.count(os.sep) < deepest and not folder.name.startswith(".")
-
-    projects = {root}
-    for entry in islice(walk(root, enter=is_worth_entering), _ENTRIES_SEARCHED):
-        if entry.name in _PROJECT_MARKS:
-            projects.add(Path(entry.path).parent)
-    return projects
-
-
-def _files_obeyed_in(project: Path) -> list[Path]:
-    names = list(_HOST_FILES)
-    if os.path.isdir(project / ".git"):
-        names += _GIT_FILES
-    elif os.path.lexists(project / ".git"):  # In a worktree it is a file that says where the repository is.
-        names.append(".git")
-    return [project / name for name in names]

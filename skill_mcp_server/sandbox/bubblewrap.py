@@ -10,7 +10,7 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.machine import search_path
 from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.programs import find_program
-from skill_mcp_server.sandbox.policy import Access, Enforcement, Layer, Policy, access_in, folders_to_pin
+from skill_mcp_server.sandbox.policy import Access, Enforcement, Layer, Policy, access_in
 from skill_mcp_server.sandbox.system import system_links
 
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--as-pid-1", "--new-session", "--die-with-parent")
@@ -49,7 +49,7 @@ def _file_system_options(policy: Policy) -> list[str]:
             options += ["--tmpfs", folder]
             tmpfs_mounts.append(folder)
 
-    for path, access in _with_pinned_folders(layers):
+    for path, access in _with_pinned_folders(layers, policy.folders_to_pin(layers)):
         if access == "write":
             options += ["--bind", path, path]
         elif access == "read":
@@ -91,9 +91,9 @@ def _prepare_mount_points_in_tmp(own_tmp: Path, layers: list[Layer]) -> list[str
     return folders
 
 
-def _with_pinned_folders(layers: list[Layer]) -> list[Layer]:
+def _with_pinned_folders(layers: list[Layer], pinned: list[str]) -> list[Layer]:
     """Adds a layer for each folder that must stay in place, because a mount point cannot be renamed."""
-    access_by_path: dict[str, Access] = dict.fromkeys(folders_to_pin(layers), "write")
+    access_by_path: dict[str, Access] = dict.fromkeys(pinned, "write")
     access_by_path.update(layers)
     outermost_first = sorted(access_by_path, key=len)
     return [Layer(path, access_by_path[path]) for path in outermost_first]

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,12 +35,13 @@ class Landlock:
     name = "landlock"
     gaps = (
         "It cannot make part of a writable folder read-only: inside one, code can change sources, a host's MCP config "
-        "and git's hooks. Code can also see which files and processes exist, and change the permissions of your files."
+        "and git's hooks, and read its skill's .env. Code can also see which files and processes exist, and change the "
+        "permissions of your files."
     )
     programs: tuple[Path, ...] = ()
 
     def enforce(self, policy: Policy) -> Enforcement:
-        layers = policy.layers()
+        layers = _without_secrets_in_writable_folders(policy).layers()
         hidden = [layer.path for layer in layers if layer.access == "hidden"]
         rules: list[_Rule] = []
         for layer in layers:
@@ -56,6 +58,12 @@ class Landlock:
         encoded = [(os.fsencode(rule.path), rule.access) for rule in rules]
         launcher = {"landlock": encoded, "net": policy.net, "office_sockets": has_libreoffice}
         return Enforcement(wrapper=[], launcher=launcher)
+
+
+def _without_secrets_in_writable_folders(policy: Policy) -> Policy:
+    """Hiding a file closes each folder above it to new files, which would be a granted project's own root."""
+    kept = [path for path in policy.secret_files if not any(inside(path, folder) for folder in policy.write)]
+    return replace(policy, secret_files=tuple(kept))
 
 
 def _proc_rules(*, multi_tenant: bool) -> list[_Rule]:

@@ -26,6 +26,12 @@ class Policy:
     read: tuple[Path, ...] = ()
     write: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()
+    secret_files: tuple[Path, ...] = ()
+    """These are hidden too, unless a sandbox could do that only by closing the writable folder around them."""
+    movable: tuple[Path, ...] = ()
+    """These are read-only, but code may move the folders above them."""
+    absent: tuple[Path, ...] = ()
+    """These do not exist. A sandbox that can keep them from being made does so."""
     net: bool = False
     multi_tenant: bool = False
     """Whether other callers' code runs on this machine too."""
@@ -36,17 +42,30 @@ class Policy:
         wanted: dict[str, Access] = {}
         for writable in (*self.write, self.tmp):
             wanted[str(writable)] = "write"
-        for readable in self.read:
+        for readable in (*self.read, *self.movable):
             wanted[str(readable)] = "read"
-        for hidden in self.hidden:
+        for hidden in (*self.hidden, *self.secret_files):
             wanted[str(hidden)] = "hidden"
 
-        layers: list[Layer] = []
+        kept: dict[str, Access] = {}
         for path in sorted(wanted, key=len):
-            access = wanted[path]
-            if access != access_in(layers, path) and os.path.exists(path):
-                layers.append(Layer(path, access))
-        return layers
+            if wanted[path] != _access_at(path, kept) and os.path.exists(path):
+                kept[path] = wanted[path]
+        return [Layer(path, access) for path, access in kept.items()]
+
+    def folders_to_pin(self, layers: list[Layer]) -> list[str]:
+        """Returns the writable folders that code must not move: each root, and those above a protected path."""
+        access_by_path = dict(layers)
+        movable = set(map(str, self.movable))
+        pinned = {layer.path for layer in layers if layer.access == "write"}
+        for layer in layers:
+            if layer.access == "write" or layer.path in movable:
+                continue
+            folder = os.path.dirname(layer.path)
+            while folder not in pinned and _access_at(folder, access_by_path) == "write":
+                pinned.add(folder)
+                folder = os.path.dirname(folder)
+        return sorted(pinned)
 
 
 def access_in(layers: list[Layer], path: str) -> Access:
@@ -57,17 +76,13 @@ def access_in(layers: list[Layer], path: str) -> Access:
     return "hidden"
 
 
-def folders_to_pin(layers: list[Layer]) -> list[str]:
-    """Returns the writable folders that code must not move: each writable root, and those above a protected path."""
-    pinned = {layer.path for layer in layers if layer.access == "write"}
-    for layer in layers:
-        if layer.access == "write":
-            continue
-        folder = os.path.dirname(layer.path)
-        while folder not in pinned and access_in(layers, folder) == "write":
-            pinned.add(folder)
-            folder = os.path.dirname(folder)
-    return sorted(pinned)
+def _access_at(path: str, access_by_path: dict[str, Access]) -> Access:
+    """Answers like `access_in`, in a time that does not grow with the number of layers."""
+    while path not in access_by_path:
+        if path == os.path.dirname(path):
+            return "hidden"
+        path = os.path.dirname(path)
+    return access_by_path[path]
 
 
 class Enforcement(NamedTuple):

@@ -11,7 +11,7 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.machine import search_path
 from skill_mcp_server.core.programs import find_program
 from skill_mcp_server.sandbox.inside import shared_tmp
-from skill_mcp_server.sandbox.policy import Access, Enforcement, Policy, access_in, folders_to_pin
+from skill_mcp_server.sandbox.policy import Access, Enforcement, Policy, access_in
 from skill_mcp_server.sandbox.system import INSIDE
 
 SHARED_TMP = "/private/tmp"
@@ -75,8 +75,10 @@ class Seatbelt:
             launcher = _open_shared_tmp(profile, record=policy.tmp.parent / "made-in-tmp")
         for path, access in layers:
             profile.add(_RULES[access], "subpath", path)
+        for absent in policy.absent:
+            profile.add("(deny file-write* {0})", "subpath", str(absent))
         # A folder that was moved would take what is protected in it out from under its rule.
-        for folder in folders_to_pin(layers):
+        for folder in policy.folders_to_pin(layers):
             profile.add("(deny file-write-unlink {0})", "literal", folder)
         profile.add("(allow network-bind network-inbound network-outbound {0})", "subpath", str(policy.tmp))
 

@@ -171,6 +171,7 @@ class RunTools:
 
         grant = self.grants.of(skill, call.chain)
         return RunContext(
+            caller=call.caller,
             skill=skill,
             calling_skills=call.chain,
             code=code,

@@ -2,9 +2,6 @@ import re
 
 import pytest
 
-from skill_mcp_server.core import limits
-from skill_mcp_server.core.errors import Error
-from skill_mcp_server.execution.slots import Slots
 from tests.support import need, write
 
 
@@ -120,15 +117,6 @@ async def test_a_failure_gives_its_remedy(world, sandbox, code, arguments, remed
     async with world.serve(sandbox=sandbox) as session:
         given = {"script": "a.py"} | {name: placed(value) for name, value in arguments.items()}
         assert re.search(placed(remedy), await session.fails("run_skill_script", skill="a", **given))
-
-
-async def test_a_full_queue_refuses_at_once(monkeypatch):
-    monkeypatch.setattr(limits, "RUNS_AT_ONCE", 1)
-    monkeypatch.setattr(limits, "RUNS_WAITING", 0)
-    slots = Slots()
-    async with slots.hold():
-        with pytest.raises(Error, match="waiting runs"):
-            await slots.hold().__aenter__()
 
 
 async def test_a_file_left_in_the_private_home_is_reported_and_hides_no_later_grant(world):

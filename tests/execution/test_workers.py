@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from skill_mcp_server.execution import workers
@@ -106,3 +108,12 @@ async def test_a_worker_does_not_outlast_a_protected_file_that_was_replaced(worl
         assert (await calling(session, "ok")("count")).startswith("1")
         write(world.workspace / "new", "{}").replace(config)
         assert (await calling(session, "ok")("count")).startswith("1")
+
+
+async def test_a_worker_is_replaced_when_the_cache_was_deleted(world, sandbox):
+    code = "import subprocess\ndef f(): return subprocess.check_output(['python', '-c', 'import sys; print(sys.prefix)'], text=True)"
+    world.functions("f", code)
+    async with world.serve(sandbox=sandbox) as session:
+        before = await calling(session, "ok")("f")
+        shutil.rmtree(world.settings().cache_dir / "environments")
+        assert await calling(session, "ok")("f") == before

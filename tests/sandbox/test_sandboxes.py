@@ -6,12 +6,14 @@ import os
 import re
 import shlex
 import socket
+import subprocess
 
 import pytest
 
 from skill_mcp_server.config.settings import default_config
 from skill_mcp_server.core.machine import BASE_PYTHON
 from skill_mcp_server.sandbox import selection
+from skill_mcp_server.sandbox.inside.processes import threads_of_user
 from skill_mcp_server.sandbox.policy import Enforcement, Unconfined
 from tests.support import LINGERER, Beacon, commit, forget_the_machine, http_server, need, skill_text, write
 
@@ -176,8 +178,10 @@ async def test_git_works_in_a_granted_repository_whose_hooks_stay_closed(world, 
         assert "new\nchange" in await session.ok("run_skill_script", skill="a", script="commit.sh", cwd=str(project))
         # Landlock cannot carve these out, and `doctor` says so.
         assert await possible(session, guarded) == (set(guarded) if any_sandbox == "landlock" else set())
-        assert await possible(session, {"plant": f"open('{project}/.mcp.json', 'w').close()"}) == {"plant"}
-    assert not (project / ".mcp.json").exists()
+        # On Linux no sandbox can protect a name that is free, and neither can the stand-in for macOS's.
+        plant = f"touch {project}/.mcp.json"
+        text = await session.ok("run_skill_code", skill="a", language="bash", code=plant)
+        assert f"appeared or changed during the run: {project}/.mcp.json." in text
     assert ("git's hooks" in world.run("doctor", world.skills, "--sandbox", any_sandbox).stdout) == (
         any_sandbox == "landlock"
     )
@@ -200,7 +204,51 @@ async def test_the_limits_of_a_run_hold(world, sandbox):
     async with world.serve(sandbox=sandbox) as session:
         for script, message in zip(files, ("32 MiB of output", "MemoryError", "File too large"), strict=True):
             assert message in await session.fails("run_skill_script", skill="a", script=script)
-        assert 256 <= int((await session.ok("run_skill_script", skill="a", script="processes.sh")).split()[-1]) < 5000
+        assert 256 <= int((await session.ok("run_skill_script", skill="a", script="processes.sh")).split()[-1]) < 10_000
+
+
+THREADS = """
+    import sys, threading
+    for _ in range(int(sys.argv[1])):
+        threading.stack_size(2**16)
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+"""
+
+
+async def test_under_landlock_a_run_with_too_many_threads_is_stopped(world):
+    world.skill("a", {"many.py": THREADS + "    threading.Event().wait()"})
+    async with world.serve(sandbox="landlock") as session:
+        text = await session.fails("run_skill_script", skill="a", script="many.py", args=["300"])
+    assert "limit of 256 processes and threads" in text
+
+
+async def test_the_users_other_programs_do_not_use_up_a_runs_processes(world, sandbox):
+    """The kernel's limit does not bind root, so the limit itself is looked at too."""
+    code = """
+        import resource, subprocess
+        def start():
+            return [subprocess.run("true").returncode, resource.getrlimit(resource.RLIMIT_NPROC)[0]]
+    """
+    world.functions("f", code)
+    others = write(world.root / "others.py", THREADS + "    print(flush=True); sys.stdin.read()")
+    async with world.serve(sandbox=sandbox) as session:
+        await session.ok("call_skill_function", skill="f", function="start")
+        with subprocess.Popen([BASE_PYTHON, others, "400"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
+            program.stdout.readline()
+            exit_code, limit = json.loads(await session.ok("call_skill_function", skill="f", function="start"))
+            assert exit_code == 0
+            assert sandbox == "bubblewrap" or limit > threads_of_user()
+
+
+async def test_a_skill_with_secret_files_can_write_in_the_project_that_holds_it(world, any_sandbox):
+    world.skill("a", {".env": "KEY=1", ".git/HEAD": "", "a.sh": "echo made > new; cat new; cat $SKILL_DIR/.env; true"})
+    project = world.root / "project"
+    (project / ".claude").mkdir(parents=True)
+    source = world.skills.rename(project / ".claude/skills")
+    async with world.serve(skills=[str(source)], sandbox=any_sandbox, allow_write=[project]) as session:
+        text = await session.ok("run_skill_script", skill="a", script="a.sh", cwd=str(project))
+    assert text.startswith("exit code: 0\nmade")
+    assert ("KEY=1" in text) == (any_sandbox == "landlock")
 
 
 async def test_ordinary_programs_work_and_keep_their_state(world, any_sandbox):

@@ -50,6 +50,26 @@ def test_no_folder_above_a_protected_one_can_be_moved(world):
     assert profile.allows("file-write-unlink", f"{project}/deep/.git/index")
 
 
+async def test_an_obeyed_file_that_does_not_exist_cannot_be_made(world, monkeypatch):
+    policies = []
+    enforce = seatbelt.Seatbelt.enforce
+
+    def recording(self, policy):
+        policies.append(policy)
+        return enforce(self, policy)
+
+    world.skill("a", {"a.sh": "true"})
+    async with world.serve(sandbox="seatbelt") as session:
+        await session.tools()
+        monkeypatch.setattr(seatbelt.Seatbelt, "enforce", recording)
+        await session.ok("run_skill_script", skill="a", script="a.sh")
+    profile = profile_for(world, write=policies[0].write, absent=policies[0].absent)
+    for name in (".mcp.json", ".claude/settings.local.json", ".claude/skills/new/SKILL.md"):
+        assert not profile.allows("file-write-create", f"{world.workspace}/{name}")
+    for name in ("report.md", ".git/config", "cloned/.mcp.json"):
+        assert profile.allows("file-write-create", f"{world.workspace}/{name}")
+
+
 async def test_a_skill_can_use_tmp_but_not_what_others_keep_there(world, monkeypatch):
     shared = write(world.root / "shared-tmp/theirs", "private").parent
     monkeypatch.setattr(seatbelt, "SHARED_TMP", str(shared))

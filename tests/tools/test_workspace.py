@@ -76,5 +76,4 @@ async def test_a_source_in_the_workspace_is_closed_as_a_file_and_as_a_link(world
     async with world.serve(skills=[str(poem), str(world.workspace / "linked")]) as session:
         assert "Ask the user" in await session.fails("write_workspace_file", path="p.yaml", content="x")
         text = await session.ok("run_skill_code", skill="a", language="bash", code="rm linked; mkdir linked")
-    assert "Code may not create" in text
-    assert not (world.workspace / "linked").exists()
+    assert f"appeared or changed during the run: {world.workspace}/linked." in text

@@ -1,109 +1,139 @@
-"""Finds what a run left behind: the files that it made, and any that it had no right to make."""
+"""Says what happened in the writable folders while one run lasted.
 
+Nobody can tell whether the run or the user made a file, so this only reports, and never moves or deletes one.
+"""
+
+import logging
 import os
-from collections.abc import Iterable
-from contextlib import suppress
-from itertools import islice
+import stat
+import time
+from collections.abc import Hashable, Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from skill_mcp_server.core.files import Stamp, changed_at, stamp_of, walk
-from skill_mcp_server.core.guard import Confined, confine
+from skill_mcp_server.core import limits
+from skill_mcp_server.core.paths import inside
+from skill_mcp_server.core.text import count
+from skill_mcp_server.execution.changes.folder_index import FolderIndex
+from skill_mcp_server.execution.changes.indexes import Indexes
 from skill_mcp_server.execution.context import RunContext
+from skill_mcp_server.execution.own_repositories import OwnRepositories
+from skill_mcp_server.permissions.obeyed_files import PROJECT_DEPTH, marks_a_project, obeyed_part
 from skill_mcp_server.results.result import File
 
-_MOST_ENTRIES = 20_000
-_MOST_PRIVATE_ENTRIES = 2000
-_MOST_PRIVATE_FILES_NAMED = 5
+logger = logging.getLogger(__name__)
+
+_MOST_NAMED = 10
 
 
 class _Occupant(NamedTuple):
-    """Says what holds a protected name. Both fields are None if the name is free."""
+    """Says which file holds a guarded name."""
 
-    inode: int | None = None
-    """Set for a real file."""
-    link_target: str | None = None
-
-
-_FREE = _Occupant()
+    inode: int
+    target: str
 
 
-class FileChanges:
-    """Notes the state of the writable folders before a run, to compare with afterwards."""
+class RunChanges:
+    """Starts to record when it is made, and must be finished. Both may scan folders, so do them in a thread.
 
-    def __init__(self, folders: Iterable[Path], *, protected: Iterable[Path], ignored: Iterable[Path]) -> None:
-        self._ignored = {str(path) for path in ignored}
-        self._folders = list(dict.fromkeys(folders))
-        self._before = self._stamps()
-        self._occupants = {path: _occupant(path) for path in protected}
+    `guarded` holds further names at which a new file is worth a warning, such as a source or a host's config.
+    """
+
+    def __init__(self, context: RunContext, indexes: Indexes, *, guarded: Iterable[Path]) -> None:
+        self.started_at = time.time_ns()
+        self.files: tuple[File, ...] = ()
+        """The files that were made or changed, once this is finished."""
+        self.notes: tuple[str, ...] = ()
+        """What the user should be told about them."""
+        self._context = context
+        self._occupants = {path: _occupant(path) for path in guarded}
+        self._indexes: list[FolderIndex] = []
+        self._changed: dict[Path, set[str]] = {}
+        with ExitStack() as stack:
+            for folder in dict.fromkeys(context.writable_folders):
+                index = stack.enter_context(indexes.using(folder))
+                index.start_record(self)
+                stack.callback(self._end_record, index)
+                self._indexes.append(index)
+            self._recording = stack.pop_all()
 
     @property
-    def protected_files(self) -> frozenset[tuple[Path, object]]:
-        """Returns which file each protected name held. A mount is lost when its file is replaced from outside."""
-        return frozenset(self._occupants.items())
+    def protection_version(self) -> Hashable:
+        """Returns a value that changes when a sandbox that started earlier may no longer protect all that it should."""
+        return frozenset(self._occupants.items()), tuple(index.projects_version for index in self._indexes)
 
-    def files_made(self) -> tuple[File, ...]:
-        made = []
-        for path, stamp in self._stamps().items():
-            if self._before.get(path) != stamp:
-                _, _, size = stamp
-                made.append(File(path, size))
-        return tuple(made)
+    def projects(self) -> list[Path]:
+        """Returns the folders, not far below a writable one, in which git or a host keeps files."""
+        projects = set()
+        for index in self._indexes:
+            for mark in index.marks():
+                names = Path(mark).relative_to(index.root).parts[:-1]
+                if 0 < len(names) <= PROJECT_DEPTH and not any(name.startswith(".") for name in names):
+                    projects.add(index.root.joinpath(*names))
+        return sorted(projects)
 
-    def set_aside_protected_files(self) -> list[str]:
-        """Renames each protected file that has appeared, and returns a note about each.
+    def finish(self) -> None:
+        self._recording.close()
+        files = {}
+        obeyed = {path for path, before in self._occupants.items() if _has_appeared(path, before=before)}
+        for root, paths in self._changed.items():
+            for path in paths:
+                try:
+                    status = os.lstat(path)
+                except OSError:
+                    continue
+                names = path.removeprefix(str(root)).split(os.sep)
+                if stat.S_ISREG(status.st_mode) and ".git" not in names:
+                    files[path] = File(path, status.st_size)
+                if any(map(marks_a_project, names)) and (part := obeyed_part(Path(path), root=root)):
+                    obeyed.add(part)
 
-        A sandbox can make an existing file read-only, but not a name that is free or that a link holds.
-        """
-        notes = []
-        for path, before in self._occupants.items():
-            if before.inode is not None or _occupant(path) in (before, _FREE):
-                continue
-            # Where a link in a folder's place brought it in, that link has to go.
-            culprit = path.parent if before == _FREE and path.parent.is_symlink() else path
-            name = f"{culprit.name}.blocked-{os.urandom(3).hex()}"
-            outcome = f"It was renamed to {name}." if self._rename(culprit, name) else "Tell the user to delete it."
-            notes.append(f"Code may not create {path}, which other programs obey. {outcome}")
-        return notes
+        self._remember_new_repositories(obeyed)
+        notes = [self._warning(sorted(obeyed))] if obeyed else []
+        notes += [_incomplete_note(index.root) for index in self._indexes if not index.is_complete]
+        self.notes = tuple(notes)
+        self.files = tuple(sorted(files.values(), key=lambda file: (file.path.count(os.sep), file.path)))
 
-    def _rename(self, path: Path, name: str) -> bool:
-        if folder := confine(path.parent, self._folders):
-            with suppress(OSError):
-                Confined(folder.root, folder.path / path.name).rename(name)
-                return True
-        return False
+    def _end_record(self, index: FolderIndex) -> None:
+        self._changed[index.root] = index.end_record(self)
 
-    def _stamps(self) -> dict[str, Stamp]:
-        stamps = {}
-        for folder in self._folders:
-            for entry in islice(walk(folder, enter=lambda entry: entry.path not in self._ignored), _MOST_ENTRIES):
-                with suppress(OSError):
-                    if entry.is_file(follow_symlinks=False):
-                        stamps[entry.path] = stamp_of(entry.stat(follow_symlinks=False))
-        return stamps
+    def _remember_new_repositories(self, obeyed: set[Path]) -> None:
+        repositories = OwnRepositories(self._context)
+        for path in obeyed:
+            git = path.parent if path.name == "config" else path
+            if git.name == ".git" and inside(git, self._context.workspace):
+                repositories.add_if_newer(git.parent, than=self.started_at)
 
-
-def private_files_note(context: RunContext, since_nanoseconds: int) -> str | None:
-    """Names the documents that a run wrote where the user does not look. Programs' dot folders do not count."""
-    found = []
-    for folder in (context.home, context.tmp):
-        for entry in islice(walk(folder, enter=lambda entry: not entry.name.startswith(".")), _MOST_PRIVATE_ENTRIES):
-            with suppress(OSError):
-                is_document = "." in entry.name.lstrip(".") and entry.is_file(follow_symlinks=False)
-                if is_document and changed_at(entry.stat()) >= since_nanoseconds:
-                    found.append(entry.path)
-    if not found:
-        return None
-    names = ", ".join(found[:_MOST_PRIVATE_FILES_NAMED])
-    return f"It wrote to its private HOME or temporary folder: {names}. A file for the user belongs in the workspace."
+    def _warning(self, paths: list[Path]) -> str:
+        names = ", ".join(map(str, paths[:_MOST_NAMED]))
+        if len(paths) > _MOST_NAMED:
+            names += f" and {count(len(paths) - _MOST_NAMED, 'other')}"
+        skill_id = self._context.skill.id
+        for path in paths:
+            logger.warning("%s, which other programs obey, appeared or changed during a run of %s.", path, skill_id)
+        return (
+            f"Files that other programs obey appeared or changed during the run: {names}. They were left as they are. "
+            "Unless the user made them or asked for them, tell the user to look at them first."
+        )
 
 
-def _occupant(path: Path) -> _Occupant:
+def _incomplete_note(folder: Path) -> str:
+    return (
+        f"The list of files made may be incomplete: {folder} has more than {limits.FOLLOWED_ENTRIES:,} entries, "
+        "or folders that are nested too deeply, and the deepest were not looked at."
+    )
+
+
+def _occupant(path: Path) -> _Occupant | None:
     try:
-        inode = os.lstat(path).st_ino
+        status = os.lstat(path)
     except OSError:
-        return _FREE
-    target = os.path.realpath(path)
-    if target == os.fspath(path):
-        return _Occupant(inode=inode)
-    return _Occupant(link_target=target)
+        return None
+    return _Occupant(inode=status.st_ino, target=os.path.realpath(path))
+
+
+def _has_appeared(path: Path, *, before: _Occupant | None) -> bool:
+    """Says whether `path` is new, or leads elsewhere. Hosts replace their own files all the time, which is neither."""
+    now = _occupant(path)
+    return now is not None and (before is None or before.target != now.target)

@@ -1,0 +1,80 @@
+"""Chooses what a run's sandbox keeps read-only inside the folders that the run may change."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from skill_mcp_server.core import limits
+from skill_mcp_server.core.paths import inside
+from skill_mcp_server.execution.context import RunContext
+from skill_mcp_server.execution.own_repositories import OwnRepositories
+from skill_mcp_server.permissions.obeyed_files import HOST_FILES, obeyed_in
+from skill_mcp_server.permissions.protected_paths import ProtectedPaths
+
+_WORD = re.compile(r"[\w.-]+")
+
+
+@dataclass
+class Protection:
+    """Lists the protected paths of one run."""
+
+    in_place: list[Path] = field(default_factory=list)
+    """These are read-only, and the folders above them cannot be moved."""
+    in_other_projects: list[Path] = field(default_factory=list)
+    """These are only read-only, which takes a quarter of the rules. Each `.git` is here as a whole."""
+    absent: list[Path] = field(default_factory=list)
+    """These do not exist, and are not to be made."""
+
+
+def protection_for(
+    context: RunContext, protected_paths: ProtectedPaths, *, projects: Sequence[Path], cwd: Path, mentions: str
+) -> Protection:
+    """Protects the sources and every project. `mentions` is the text in which the call may name a project.
+
+    Each rule slows the start of a sandbox more than the one before. So beside many projects, only those that the call
+    is about get exact rules.
+    """
+    own = OwnRepositories(context)
+    projects = _without_own(projects, own, roots=context.writable_folders)
+    words = set(_WORD.findall(mentions))
+    concerned = [project for project in projects if inside(cwd, project)]
+    concerned += [project for project in projects if project.name in words]
+    concerned = concerned[: limits.PROJECTS_IN_DETAIL]
+    in_detail = projects if len(projects) <= limits.PROJECTS_IN_DETAIL else concerned
+
+    protection = Protection()
+    for root in context.writable_folders:
+        names = [root / name for name in HOST_FILES] if own.has(root) else obeyed_in(root)
+        _sort_in(protection, [*protected_paths.read_only_below(root, context.sources), *names])
+    for project in projects:
+        if project in concerned:
+            _sort_in(protection, obeyed_in(project))
+        elif project in in_detail:
+            protection.in_place += filter(os.path.lexists, obeyed_in(project))
+        elif len(protection.in_other_projects) < limits.PATHS_IN_OTHER_PROJECTS:
+            protection.in_other_projects += _coarse_paths(project)
+    return protection
+
+
+def _without_own(projects: Sequence[Path], own: OwnRepositories, *, roots: list[Path]) -> list[Path]:
+    made_by_code = {project for project in projects if own.has(project)}
+    kept = []
+    for project in projects:
+        if project not in roots and made_by_code.isdisjoint((project, *project.parents)):
+            kept.append(project)
+    return kept
+
+
+def _sort_in(protection: Protection, paths: Iterable[Path]) -> None:
+    for path in paths:
+        if os.path.lexists(path):
+            protection.in_place.append(path)
+        else:
+            protection.absent.append(path)
+
+
+def _coarse_paths(project: Path) -> list[Path]:
+    names = (".git", ".husky", ".githooks", *HOST_FILES)
+    return [project / name for name in names if os.path.lexists(os.path.join(project, name))]
