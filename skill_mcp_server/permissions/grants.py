@@ -14,6 +14,7 @@ from skill_mcp_server.core.names import loosely, matches
 from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.permissions.masking import Mask
+from skill_mcp_server.permissions.skill_tables import is_known_by_name, table_of
 
 logger = logging.getLogger(__name__)
 
@@ -74,7 +75,7 @@ class Grants:
         self._secrets: config_file.Secrets = {}
         if settings.model:
             # The model's key is the server's own, and no flag passes it on.
-            self.mask.learn(self._environ.pop(name, "") for name in MODEL_VARIABLES)
+            self.mask.learn((name, self._environ.pop(name, "")) for name in MODEL_VARIABLES)
         self._refresh()
 
     def of(self, skill: Skill, calling_skills: Iterable[Skill] = ()) -> Grant:
@@ -109,8 +110,10 @@ class Grants:
         return any(table.net or table.tools for table in self._tables.values())
 
     def _own_grant(self, skill: Skill) -> Grant:
-        settings, table = self._settings, self._table_of(skill)
-        stored_secrets = self._secrets.get(skill.id, {})
+        settings = self._settings
+        table_name = table_of(skill, self._tables) or ""
+        table = self._tables.get(table_name, SkillTable())
+        stored_secrets = self._secrets.get(loosely(table_name), {})
         variables = {}
         for name in table.env:
             value = stored_secrets.get(name) or self._environ.get(name)
@@ -131,15 +134,6 @@ class Grants:
             tools=(*table.tools, *_values_for(skill, settings.allow_tool)),
         )
 
-    def _table_of(self, skill: Skill) -> SkillTable:
-        """Returns the skill's table in the config file, or an empty one if that is meant for a namesake."""
-        table = self._tables.get(loosely(skill.id), SkillTable())
-        if table.path:
-            is_meant = table.path in (skill.origin, skill.path)
-        else:
-            is_meant = _is_known_by_name(skill)
-        return table if is_meant else SkillTable()
-
     def _refresh(self) -> None:
         file = self._settings.config
         stamps = [stamp(file), stamp(config_file.secrets_path(file))]
@@ -156,13 +150,13 @@ class Grants:
         names = [entry.rpartition(":")[2] for entry in self._settings.allow_env]
         for table in tables.values():
             names += table.env
-        values = [self._environ.get(name, "") for name in names]
+        variables = [(name, self._environ.get(name, "")) for name in names]
         for stored in secrets.values():
-            values += stored.values()
-        self.mask.learn(values)
+            variables += stored.items()
+        self.mask.learn(variables)
 
-        self._tables = {loosely(name): table for name, table in tables.items()}
-        self._secrets = secrets
+        self._tables = tables
+        self._secrets = {loosely(name): values for name, values in secrets.items()}
         self._stamps = stamps
 
 
@@ -173,13 +167,8 @@ def grants_by_name(settings: Settings) -> bool:
     return any(table.path is None for table in config_file.read(settings.config).skills.values())
 
 
-def _is_known_by_name(skill: Skill) -> bool:
-    """Anyone can put a skill of a trusted name into a project, so a name alone proves nothing there."""
-    return not skill.source.from_working_directory
-
-
 def _is_named_by(skill: Skill, glob: str) -> bool:
-    return _is_known_by_name(skill) and matches(skill.id, glob)
+    return is_known_by_name(skill) and matches(skill.id, glob)
 
 
 def _values_for(skill: Skill, entries: tuple[str, ...]) -> list[str]:
