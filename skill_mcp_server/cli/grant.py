@@ -34,10 +34,10 @@ def command(settings: Settings, name: str, revoke: bool, **given: bool | tuple[s
     """Give one skill a right. It is saved in the config file, and holds at once."""
     rights = _rights(given)
     if revoke:
-        skill_id = granting.revoke(settings, name, rights)
+        holding = granting.revoke(settings, name, rights)
     else:
-        skill_id = granting.grant(settings, name, rights, value_of=_ask_for_value)
-    click.echo(f"{skill_id} holds: {_in_words(granting.saved_rights(settings, skill_id))}. ({settings.config})")
+        holding = granting.grant(settings, name, rights, value_of=_ask_for_value)
+    click.echo(f"{holding.skill_id} holds: {_in_words(holding.rights)}. ({settings.config})")
 
 
 def _rights(given: dict[str, bool | tuple[str, ...]]) -> list[Right]:

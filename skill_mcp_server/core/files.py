@@ -73,6 +73,16 @@ def read_limited(path: str | Path, limit: int = limits.MAIN_FILE_BYTES) -> bytes
         return file.read(size)
 
 
+def refuse_if_read_only(path: Path) -> None:
+    """Raises an error if the user has made the file read-only. Replacing it would work all the same, even for root."""
+    try:
+        mode = os.stat(path).st_mode
+    except FileNotFoundError:
+        return
+    if not mode & stat.S_IWUSR or not os.access(path, os.W_OK):
+        raise Error(f"{path} is read-only, and was not changed. Only the user can make it writable.")
+
+
 def own_folder(path: Path, flag: str, *, mode: int = 0o777) -> Path:
     """Makes a folder of the server's. `flag` is the setting that moves it."""
     try:

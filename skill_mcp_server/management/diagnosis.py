@@ -23,6 +23,7 @@ from skill_mcp_server.llm.model import Model
 from skill_mcp_server.management.findings import Finding
 from skill_mcp_server.management.self_test import OpenServer, self_test
 from skill_mcp_server.permissions.grants import Grants
+from skill_mcp_server.permissions.skill_tables import id_of, table_of
 from skill_mcp_server.sandbox.selection import choose
 from skill_mcp_server.search.index import SearchIndex
 from skill_mcp_server.upstream.entries import read_entries
@@ -66,10 +67,11 @@ def _skills(settings: Settings) -> Iterator[Finding]:
     broken = [problem for problem in snapshot.problems if problem.level == "error"]
     if broken:
         yield Finding("skills", "error", f"{count(len(broken), 'file')} cannot be served. `list` says why.")
-    for name, table in config_file.read(settings.config).skills.items():
-        skill = snapshot.lookup(name)
-        if skill and table.path not in (None, skill.origin, skill.path):
-            message = f"The grant for {name} is tied to {table.path}, not to {skill.origin}. Grant it again."
+    tables = config_file.read(settings.config).skills
+    for name, table in tables.items():
+        skill = snapshot.lookup(id_of(name))
+        if skill and table.path and table_of(skill, tables) is None:
+            message = f"The grant for {skill.id} is tied to {table.path}, not to {skill.origin}. Grant it again."
             yield Finding("grants", "note", message)
 
 

@@ -4,23 +4,31 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 from skill_mcp_server.catalog.catalog import Catalog
 from skill_mcp_server.config import config_file
 from skill_mcp_server.config.config_file import SkillTable
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import SettingsError, UnknownSkillError
-from skill_mcp_server.core.names import loosely
 from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.permissions.grant_file import editing
 from skill_mcp_server.permissions.rights import ReadFolder, Right, Variable, WriteFolder
+from skill_mcp_server.permissions.skill_tables import id_of, name_for_new_table, table_of, tables_for_id
 
 _VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*")
 
 
-def grant(settings: Settings, name: str, rights: Sequence[Right], *, value_of: Callable[[str], str]) -> str:
-    """Saves the rights of the skill called `name`, and returns its id. `value_of` asks for a variable's value."""
+class Holding(NamedTuple):
+    """Says which rights are saved for a skill."""
+
+    skill_id: str
+    rights: SkillTable
+
+
+def grant(settings: Settings, name: str, rights: Sequence[Right], *, value_of: Callable[[str], str]) -> Holding:
+    """Saves the rights of the skill called `name`. `value_of` asks for a variable's value."""
     rights = [_normalised(right) for right in rights]
     for right in rights:
         if isinstance(right, ReadFolder | WriteFolder) and not Path(right.value).exists():
@@ -28,26 +36,54 @@ def grant(settings: Settings, name: str, rights: Sequence[Right], *, value_of: C
     skill = _find_skill(settings, name)
     secrets = {right.value: value_of(right.value) for right in rights if isinstance(right, Variable)}
     if rights:
-        with editing(settings.config, skill.id) as edit:
-            edit.add(rights, origin=skill.origin, secrets=secrets)
-    return skill.id
+        with editing(settings.config, skill) as edit:
+            edit.add(rights, secrets=secrets)
+    tables = config_file.read(settings.config).skills
+    return Holding(skill.id, tables.get(table_of(skill, tables) or "", SkillTable()))
 
 
-def revoke(settings: Settings, name: str, rights: Sequence[Right]) -> str:
-    """Takes these rights back, or all if none is named, and returns the skill's id. The skill may be gone."""
+def revoke(settings: Settings, name: str, rights: Sequence[Right]) -> Holding:
+    """Takes these rights back, or all if none is named. The skill may be gone."""
     rights = [_normalised(right) for right in rights]
-    saved_ids = [each for each in config_file.read(settings.config).skills if loosely(each) == loosely(name)]
-    skill_id = saved_ids[0] if saved_ids else _find_skill(settings, name).id
-    with editing(settings.config, skill_id) as edit:
+    table_name = _table_to_revoke(settings, name)
+    with editing(settings.config, table_name) as edit:
         if rights:
             edit.revoke(rights)
         else:
             edit.revoke_all()
-    return skill_id
+    return Holding(id_of(table_name), config_file.read(settings.config).skills.get(table_name, SkillTable()))
 
 
-def saved_rights(settings: Settings, skill_id: str) -> SkillTable:
-    return config_file.read(settings.config).skills.get(skill_id, SkillTable())
+def _table_to_revoke(settings: Settings, name: str) -> str:
+    """Returns the name of the table that is meant, and never that of a namesake which is still there."""
+    tables = config_file.read(settings.config).skills
+    candidates = tables_for_id(name, tables)
+    try:
+        skill = _find_skill(settings, name)
+    except SettingsError:
+        if not candidates:
+            raise
+        if len(candidates) == 1:
+            return candidates[0]
+    else:
+        if own := table_of(skill, tables):
+            return own
+        if not candidates:
+            return name_for_new_table(skill, tables)
+
+    for candidate in candidates:
+        if not _may_still_exist(tables[candidate].path):
+            return candidate
+    places = " and ".join(str(tables[candidate].path) for candidate in candidates)
+    raise SettingsError(f"The grants called {name} are for {places}. Name the source that you mean with --skills.")
+
+
+def _may_still_exist(origin: str | None) -> bool:
+    if origin is None:
+        return False
+    # The origin of a skill in an archive goes on below the archive's own path.
+    is_in_archive = any(folder.is_file() for folder in Path(origin).parents)
+    return origin.startswith("git+") or is_in_archive or Path(origin).exists()
 
 
 def _normalised(right: Right) -> Right:

@@ -1,5 +1,6 @@
 """Edits one `[skill.<id>]` table and its secrets, and keeps the rest of the config file as its owner wrote it."""
 
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,8 +11,10 @@ from filelock import FileLock
 
 from skill_mcp_server.config import config_file
 from skill_mcp_server.config.config_file import SkillTable
-from skill_mcp_server.core.files import write_atomically
+from skill_mcp_server.core.files import refuse_if_read_only, write_atomically
+from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.permissions.rights import Right, Variable
+from skill_mcp_server.permissions.skill_tables import name_for_new_table, table_of
 
 
 class GrantEdit:
@@ -22,11 +25,7 @@ class GrantEdit:
         self._secrets = secrets
         self._saved = saved
 
-    def add(self, rights: Sequence[Right], *, origin: str, secrets: dict[str, str]) -> None:
-        if self._belongs_to_a_namesake(origin):
-            self.revoke_all()
-            self._saved = SkillTable()
-        self._table["path"] = origin
+    def add(self, rights: Sequence[Right], *, secrets: dict[str, str]) -> None:
         for key, values in _values_by_key(rights).items():
             if values:
                 self._table[key] = list(dict.fromkeys(self._held(key) + values))
@@ -50,37 +49,40 @@ class GrantEdit:
             del self._table[key]
         self._secrets.clear()
 
-    def _belongs_to_a_namesake(self, origin: str) -> bool:
-        """Another skill of the same name must not inherit what was given to the first."""
-        if self._saved.path is None:
-            return False
-        # A table may name the skill's main file in place of its folder.
-        return origin not in (self._saved.path, str(Path(self._saved.path).parent))
-
     def _held(self, key: str) -> list[str]:
         return [str(item) for item in getattr(self._saved, key)]
 
 
 @contextmanager
-def editing(path: Path, skill_id: str) -> Iterator[GrantEdit]:
-    """Locks the config file at `path`, and saves it and the secrets when the block ends."""
+def editing(path: Path, subject: Skill | str) -> Iterator[GrantEdit]:
+    """Locks the config file at `path`, and saves it and the secrets when the block ends.
+
+    `subject` is a skill, which gets a table if it has none, or the name of a table.
+    """
+    refuse_if_read_only(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")):
-        saved = config_file.read(path).skills.get(skill_id, SkillTable())
+        saved = config_file.read(path).skills
         document: Any = tomlkit.parse(config_file.read_text(path) or f"version = {config_file.FORMAT_VERSION}\n")
         secrets = config_file.read_secrets(path)
         had_secrets = bool(secrets)
         tables = document.setdefault("skill", tomlkit.table(is_super_table=True))
-        table = tables.setdefault(skill_id, {})
 
-        yield GrantEdit(table=table, secrets=secrets.setdefault(skill_id, {}), saved=saved)
+        name = subject if isinstance(subject, str) else table_of(subject, saved) or name_for_new_table(subject, saved)
+        if name not in saved:
+            tables[name] = {"path": subject.origin} if isinstance(subject, Skill) else {}
+            secrets.pop(name, None)  # A table that was deleted by hand leaves its secrets behind.
+        table = tables[name]
+
+        yield GrantEdit(table=table, secrets=secrets.setdefault(name, {}), saved=saved.get(name, SkillTable()))
 
         if not table.keys() - {"path"}:
-            del tables[skill_id]
-        secrets = {name: values for name, values in secrets.items() if values}
+            del tables[name]
+        secrets = {each: values for each, values in secrets.items() if values}
         if secrets or had_secrets:
             config_file.write_secrets(path, secrets)
-        write_atomically(path, tomlkit.dumps(document).encode())
+        mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else None
+        write_atomically(path, tomlkit.dumps(document).encode(), mode=mode)
 
 
 def _values_by_key(rights: Sequence[Right]) -> dict[str, list[str]]:
