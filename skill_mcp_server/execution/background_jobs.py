@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 
 _CANCEL_POLL_SECONDS = 0.25
 _HEARTBEAT_SECONDS = 2
+_THREADS = 4
 
 Work = Callable[[], Awaitable[Result]]
 
@@ -36,6 +37,8 @@ class BackgroundJobs:
     def __init__(self, jobs: Jobs, tasks: TaskGroup) -> None:
         self._jobs = jobs
         self._tasks = tasks
+        # With threads of their own, heartbeats go on when other calls hold all the shared ones.
+        self._threads = anyio.CapacityLimiter(_THREADS)
 
     async def run(self, work: Work, *, caller: Caller, progress: Progress) -> Result:
         """Returns the work's result, or the handle of its job."""
@@ -45,11 +48,11 @@ class BackgroundJobs:
             with anyio.move_on_after(limits.JOB_AFTER_SECONDS):
                 await task.done.wait()
                 return task.result
-            job = await run_sync(self._jobs.create, caller.id, progress.status)
+            job = await run_sync(self._jobs.create, caller.id, progress.status, limiter=self._threads)
         except BaseException:
             task.scope.cancel()
             raise
-        self._tasks.start_soon(task.report_to, job)
+        self._tasks.start_soon(task.report_to, job, self._threads)
         return still_running(job, progress.status)
 
 
@@ -70,7 +73,7 @@ class _Task:
             self.result = result or stopped(cause, self._progress)
             self.done.set()
 
-    async def report_to(self, job: Job) -> None:
+    async def report_to(self, job: Job, threads: anyio.CapacityLimiter) -> None:
         """Keeps the job's heartbeat going and obeys a cancel, both through its folder, and saves the result there."""
         last_beat = anyio.current_time()
         try:
@@ -80,8 +83,8 @@ class _Task:
                 try:
                     if anyio.current_time() - last_beat >= _HEARTBEAT_SECONDS:
                         last_beat = anyio.current_time()
-                        await run_sync(job.beat, self._progress.status)
-                    if await run_sync(job.cancel_requested):
+                        await run_sync(job.beat, self._progress.status, limiter=threads)
+                    if await run_sync(job.cancel_requested, limiter=threads):
                         self.scope.cancel()
                 except OSError:
                     continue  # A full disk must not end the work.
@@ -89,6 +92,6 @@ class _Task:
             with anyio.CancelScope(shield=True):
                 await self.done.wait()
                 try:
-                    await run_sync(job.finish, self.result)
-                except OSError as error:
+                    await run_sync(job.finish, self.result, limiter=threads)
+                except Exception as error:
                     logger.error("The result of job %s could not be saved: %s", job.handle, error)

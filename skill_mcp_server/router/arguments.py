@@ -7,6 +7,7 @@ import json
 import math
 from typing import Any
 
+from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.names import suggestion
 from skill_mcp_server.core.skill import Json
@@ -42,6 +43,21 @@ class _MismatchError(Exception):
     """Says how a value differs from what its schema wants."""
 
 
+def check_depth(arguments: Json) -> None:
+    """Raises an error if the arguments nest so deeply that copying or checking them could overflow the stack."""
+    level: list[Any] = [arguments]
+    for _ in range(limits.ARGUMENT_DEPTH):
+        inner: list[Any] = []
+        for value in level:
+            inner += value.values() if isinstance(value, dict) else value
+        level = [value for value in inner if isinstance(value, dict | list)]
+        if not level:
+            return
+    raise Error(
+        f"The arguments nest deeper than the limit of {limits.ARGUMENT_DEPTH} levels. Pass such data as a file."
+    )
+
+
 async def validated(
     schema: Json, arguments: Json, *, subject: str, evaluator: Evaluator, foreign: bool = False
 ) -> Json:
@@ -52,6 +68,7 @@ async def validated(
     violation = None
     try:
         values: Json = _conform(schema, arguments, path="", foreign=foreign)
+        check_depth(values)  # Text may have turned out to be JSON.
         if not _is_simple(schema):
             violation = await evaluator.violation(schema, values)
     except _MismatchError as mismatch:

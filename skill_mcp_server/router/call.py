@@ -51,6 +51,11 @@ class Call:
     def calling_skill(self) -> Skill | None:
         return self.chain[-1] if self.chain else None
 
+    @property
+    def is_workflow_step(self) -> bool:
+        """Says whether the result goes to a workflow, which takes it as a value and cannot read on by offset."""
+        return self.calling_skill is not None and self.calling_skill.meta.kind == "workflow"
+
     def skill(self) -> Skill:
         """Returns the skill that the `skill` argument names."""
         return self.snapshot.find(self.arguments["skill"], by_user=self.by_user, near=self.calling_skill)

@@ -12,6 +12,7 @@ from anyio.to_thread import run_sync
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, UnknownToolError, reason
 from skill_mcp_server.core.skill import Json, Skill
+from skill_mcp_server.core.text import encodable, fit
 from skill_mcp_server.execution.background_jobs import BackgroundJobs
 from skill_mcp_server.formats.evaluator import Evaluator
 from skill_mcp_server.hooks.dispatch import Hooks
@@ -21,7 +22,7 @@ from skill_mcp_server.permissions.masking import Mask
 from skill_mcp_server.results.page_size import PageSize
 from skill_mcp_server.results.result import Result
 from skill_mcp_server.router import telemetry
-from skill_mcp_server.router.arguments import validated
+from skill_mcp_server.router.arguments import check_depth, validated
 from skill_mcp_server.router.call import Call, Tool
 from skill_mcp_server.router.presentation import may_write_files, present
 from skill_mcp_server.state.usage import Usage, Use
@@ -52,30 +53,38 @@ class Router:
         except UnknownToolError:
             raise
         except Exception as error:
-            return present(_failure(error), call, self.page_size)
+            return self._last_resort(error)
 
     async def invoke(self, call: Call) -> Result:
         """Returns the result of a nested call, as a value. It never becomes a job."""
         try:
-            tool = await self._find_tool(call)
+            return await self._run(await self._find_tool(call), call)
         except Exception as error:
-            return _failure(error)
-        return await self._run(tool, call)
+            return self._masked(_failure(error))
 
     async def _find_tool(self, call: Call) -> Tool:
         try:
+            check_depth(call.arguments)
             return await self.resolve(call)
         except Error:
             telemetry.report_unrouted(call)
             raise
 
     async def _run_and_present(self, tool: Tool, call: Call) -> Result:
-        result = await self._run(tool, call)
+        """Raises nothing, because as a job it runs in the server's own task group, which an exception would end."""
         # A prompt cannot be read on by offset, and hosts do not cut it.
         page_size = PageSize.of(limits.RESULT_BYTES) if call.by_user else self.page_size
-        if may_write_files(result, page_size):
-            return await run_sync(present, result, call, page_size)
-        return present(result, call, page_size)
+        try:
+            result = await self._run(tool, call)
+            if may_write_files(result, page_size):
+                return await run_sync(present, result, call, page_size)
+            return present(result, call, page_size)
+        except Exception as error:
+            return self._last_resort(error)
+
+    def _last_resort(self, error: Exception) -> Result:
+        """Returns a failure that needs no presenting."""
+        return Result(encodable(fit(self.mask(_failure(error).text), self.page_size.size)), ok=False)
 
     async def _run(self, tool: Tool, call: Call) -> Result:
         started_at = time.perf_counter()
@@ -122,13 +131,17 @@ class Router:
         )
 
     def _masked(self, result: Result) -> Result:
-        text = self.mask(result.text)
-        if text != result.text:
-            # These hold the same content as the text, and so the secret too.
-            result = replace(result, data=None, structured=None)
-        notes = tuple(self.mask(note) for note in result.notes)
-        denials = tuple(replace(denial, evidence=self.mask(denial.evidence)) for denial in result.denials)
-        return replace(result, text=text, log=self.mask(result.log), notes=notes, denials=denials)
+        mask = self.mask
+        return replace(
+            result,
+            text=mask(result.text),
+            log=mask(result.log),
+            notes=tuple(map(mask, result.notes)),
+            denials=tuple(replace(denial, evidence=mask(denial.evidence)) for denial in result.denials),
+            data=mask.in_data(result.data),
+            structured=mask.in_data(result.structured),
+            blocks=tuple(_masked_block(block, mask) for block in result.blocks),
+        )
 
 
 async def _result_of(tool: Tool, call: Call) -> Result:
@@ -136,6 +149,19 @@ async def _result_of(tool: Tool, call: Call) -> Result:
         return await tool.handler(call)
     except Exception as error:
         return _failure(error)
+
+
+def _masked_block(block: Json, mask: Mask) -> Json:
+    """Masks all of a piece of MCP content but its binary data, which stars would make invalid."""
+    masked = {}
+    for key, value in block.items():
+        if key in ("data", "blob"):
+            masked[key] = value
+        elif key == "resource":
+            masked[key] = _masked_block(value, mask)
+        else:
+            masked[key] = mask.in_data(value)
+    return masked
 
 
 def _failure(error: Exception) -> Result:

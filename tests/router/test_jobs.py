@@ -59,3 +59,21 @@ async def test_a_job_whose_server_stopped_or_died_has_failed(world):
     async with world.serve() as session:
         assert "the server was stopped" in await session.fails("wait_for_job", job=stopped)
         assert "its server has stopped" in await session.fails("wait_for_job", job=dead.handle)
+
+
+async def test_a_job_is_looked_after_while_other_calls_hold_all_the_threads(world):
+    world.skill("a", {"linger.py": LINGERER})
+    beacon = Beacon(world.workspace / "beacon")
+    async with world.serve() as session:
+        job = Jobs(world.settings().state_dir / "jobs").find(await start(session, "linger.py"), "local")
+        await beacon.lit()
+        threads = anyio.to_thread.current_default_thread_limiter()
+        borrowers = range(int(threads.total_tokens))
+        for borrower in borrowers:
+            await threads.acquire_on_behalf_of(borrower)
+        try:
+            job.request_cancel()  # The loop that sends the heartbeats also notices this.
+            await beacon.dark()
+        finally:
+            for borrower in borrowers:
+                threads.release_on_behalf_of(borrower)
