@@ -4,6 +4,7 @@ Either can be made to run for ever or to fill memory, and nothing inside a proce
 """
 
 import json
+import os
 import sys
 from pathlib import Path
 from subprocess import DEVNULL
@@ -20,6 +21,10 @@ _CHILD_SCRIPT = Path(__file__).with_name("evaluator_child.py")
 # With this many, a template that hangs holds up no other call.
 _MOST_CHILDREN = 4
 _START_SECONDS = 30
+# Python needs these to start and to find its packages. A template that broke out would find no key among them.
+_PYTHONS_OWN_VARIABLES = """
+    PYTHONPATH  PYTHONHOME  PYTHONUSERBASE  HOME  APPDATA  SYSTEMROOT  PATH  LD_LIBRARY_PATH  DYLD_LIBRARY_PATH
+""".split()
 
 
 class Evaluator:
@@ -78,7 +83,8 @@ async def _start_child() -> JsonPipe:
     child_limits = json.dumps({"seconds": limits.TEMPLATE_SECONDS, "size": limits.TEMPLATE_BYTES})
     # -P keeps the script's own folder, with its look-alike module names, off the import path.
     command = [sys.executable, "-P", str(_CHILD_SCRIPT), child_limits]
-    child = JsonPipe(await anyio.open_process(command, stderr=DEVNULL))
+    variables = {name: value for name, value in os.environ.items() if name in _PYTHONS_OWN_VARIABLES}
+    child = JsonPipe(await anyio.open_process(command, stderr=DEVNULL, env=variables))
     try:
         with anyio.fail_after(_START_SECONDS):
             await child.receive()  # Its first line says that it is ready.

@@ -45,3 +45,13 @@ async def test_a_schema_cannot_fetch_a_reference(evaluator):
     with http_server(lambda request: requests.append(request) or (200, b"{}")) as url, pytest.raises(Error):
         await evaluator.violation({"$ref": url}, 1)
     assert not requests
+
+
+async def test_the_child_gets_none_of_the_servers_keys(evaluator, monkeypatch, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import os\nwith open({str(tmp_path / 'seen')!r}, 'w') as file: print(*os.environ, file=file)"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("SHOP_KEY", "a key")
+    await evaluator.render("", {}, optional=[])
+    assert "SHOP_KEY" not in (tmp_path / "seen").read_text()
