@@ -52,6 +52,7 @@ class WorkflowRun:
                 self._steps[step.id] = _SKIPPED_STEP
                 self._outcomes[step.id] = "skipped"
                 return None
+            self._refuse_descriptions_as_content(step)
             arguments = await self._filled(step.arguments)
             self._passed_on.update(self._steps_named_in(step.arguments))
             self._count_step()
@@ -74,6 +75,13 @@ class WorkflowRun:
             "skipped": False,
         }
         return result
+
+    def _refuse_descriptions_as_content(self, step: Step) -> None:
+        """Writing the text of a step that read an image would replace a file with a sentence."""
+        content = "\n".join(templates_in(step.arguments.get("content")))
+        for name, result in self._results.items():
+            if result.describes_a_file and f"steps.{name}.text" in content:
+                raise Error(f"The step {name} read a file that is not text, so it cannot be written. Use a script.")
 
     def _count_step(self) -> None:
         self._call.spent.steps += 1

@@ -41,26 +41,38 @@ def read_path(
     *,
     is_listed: Callable[[str], bool] = lambda name: True,
     mask: Callable[[str], str] = lambda text: text,
+    whole: bool = False,
 ) -> Result:
-    """Returns a folder's listing, an image, a file's text, or a line about a binary file."""
+    """Returns a folder's listing, an image, a file's text, or a line about a binary file.
+
+    With `whole`, a text is never only the start of the file.
+    """
     if os.path.isdir(target.path):
         return page_of(_listing(target, is_listed), page)
     with target.open() as file:
-        size = limits.size(os.fstat(file.fileno()).st_size)
+        byte_count = os.fstat(file.fileno()).st_size
+        size = limits.size(byte_count)
         if image := image_in(file):
-            return Result(f"{target.path} ({size})", images=(image,))
+            return Result(f"{target.path} ({size})", images=(image,), describes_a_file=True)
 
         file.seek(0)
         sample = file.read(_SAMPLE_BYTES)
         if not sample:
-            return Result(f"{target.path} is empty.")
+            return Result("" if whole else f"{target.path} is empty.")
         encoding = None if sample.startswith(b"%PDF-") else sniff(sample)
         if encoding is None:
             return Result(
-                f"{target.path} is a binary file of {size}. Pass this path to a script, or give it to the user."
+                f"{target.path} is a binary file of {size}. Pass this path to a script, or give it to the user.",
+                describes_a_file=True,
             )
 
         file.seek(0)
+        if whole:
+            if byte_count > limits.WHOLE_FILE_BYTES:
+                limit = limits.size(limits.WHOLE_FILE_BYTES)
+                raise Error(f"{target.path} has {size}, and a step reads at most {limit}. Use a script for it.")
+            data = file.read(byte_count)
+            return page_of(mask(data.decode(sniff(data) or encoding, errors="replace")), page)
         with io.TextIOWrapper(file, encoding, errors="replace", newline="") as text:
             return _text_from_offset(text, page, mask)
 

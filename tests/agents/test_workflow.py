@@ -126,3 +126,40 @@ def test_check_finds_what_would_fail(world, steps, finding):
     workflow(world, steps)
     workflow(world, "- uses: w", name="other")
     assert finding in world.run("check", world.skills, status=1).stdout
+
+
+COPY = """
+  - {id: read, uses: read_workspace_file, with: {path: original}}
+  - {id: write, uses: write_workspace_file, with: {path: copy, content: "{{ steps.read.text }}"}}"""
+
+
+@pytest.mark.parametrize("text", ["", "A line, é.\r\n" * 400_000], ids=["empty", "5 MB"])
+async def test_a_step_gets_the_whole_of_a_file(world, text):
+    write(world.workspace / "original", text.encode())
+    workflow(world, COPY)
+    async with world.serve() as session:
+        await session.ok("skill_w")
+    assert (world.workspace / "copy").read_bytes() == text.encode()
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [(b"text " * 2_000_000, "reads at most 8 MiB"), (bytes(100), "is not text")],
+    ids=["large", "binary"],
+)
+async def test_a_file_that_cannot_be_passed_on_whole_stops_the_workflow(world, data, cause):
+    write(world.workspace / "original", data)
+    workflow(world, COPY)
+    async with world.serve() as session:
+        assert cause in await session.fails("skill_w")
+    assert not (world.workspace / "copy").exists()
+
+
+async def test_long_instructions_in_the_notes_can_be_read_to_their_end(world):
+    world.skill("long", body="A step to follow.\n" * 5000 + "The last step.")
+    workflow(world, "- uses: long\noutput: done")
+    async with world.serve() as session:
+        text = await session.ok("skill_w")
+    [saved] = (world.workspace / "run-output").iterdir()
+    assert f"The whole output is in {saved}" in text
+    assert saved.read_text().endswith("The last step.")
