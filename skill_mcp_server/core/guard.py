@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.files import READ_FLAGS
+from skill_mcp_server.core.files import READ_FLAGS, TEMPORARY_PREFIX
 from skill_mcp_server.core.paths import inside, plain_name, real
 from skill_mcp_server.core.text import quote
 
@@ -55,6 +55,22 @@ def _refuse_odd_names(path: Path) -> None:
             )
 
 
+def _status_of_file(name: str, folder: int | None) -> os.stat_result | None:
+    try:
+        status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+    except FileNotFoundError:
+        return None
+    return status if stat.S_ISREG(status.st_mode) else None
+
+
+def _copy_permissions(original: os.stat_result, *, to: int) -> None:
+    if sys.platform != "win32":
+        with suppress(PermissionError):  # Only root can give a file to another user.
+            os.fchown(to, original.st_uid, original.st_gid)
+        with suppress(PermissionError):  # Some file systems have no modes.
+            os.fchmod(to, original.st_mode & 0o777)
+
+
 @dataclass(frozen=True)
 class Confined:
     """Is a real path that is known to lie inside `root`, and the safe ways to open it."""
@@ -82,21 +98,24 @@ class Confined:
 
     @contextmanager
     def writing(self, *, mode: int = 0o666) -> Iterator[BinaryIO]:
-        """Replaces the file atomically, keeping its permissions, and makes the folders above it."""
+        """Replaces the file atomically, and makes the folders above it. `mode` is for a new file only."""
         with self._parent(create=True) as (folder, name):
-            with suppress(FileNotFoundError):
-                status = os.stat(name, dir_fd=folder, follow_symlinks=False)
-                if stat.S_ISREG(status.st_mode):
-                    mode = status.st_mode & 0o777
-            temporary = os.path.join(os.path.dirname(name), f".{secrets.token_hex(8)}.part")
-            descriptor = os.open(temporary, _CREATE_FLAGS, mode, dir_fd=folder)
+            existing = _status_of_file(name, folder)
+            temporary = os.path.join(os.path.dirname(name), f"{TEMPORARY_PREFIX}{secrets.token_hex(8)}.part")
+            descriptor = os.open(temporary, _CREATE_FLAGS, 0o600 if existing else mode, dir_fd=folder)
             try:
                 with open(descriptor, "wb") as file:
                     yield file
+                    if existing:
+                        _copy_permissions(existing, to=descriptor)
                 os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
             except BaseException:
                 os.unlink(temporary, dir_fd=folder)
                 raise
+
+    def delete(self) -> None:
+        with self._parent() as (folder, name):
+            os.unlink(name, dir_fd=folder)
 
     def link_to(self, target: Path) -> None:
         with self._parent(create=True) as (folder, name):

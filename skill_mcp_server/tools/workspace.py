@@ -11,6 +11,7 @@ from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.decoding import sniff
 from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.files import refuse_if_read_only
 from skill_mcp_server.core.guard import Confined, confine
 from skill_mcp_server.core.names import suggestion
 from skill_mcp_server.core.paths import inside, real
@@ -66,7 +67,8 @@ class WorkspaceTools:
         target = self._locate(call, granted=granted, right=ReadFolder)
         if not target.path.exists():
             raise _no_such_file(target)
-        result = read_path(target, Page("read_workspace_file", offset_of(call)), mask=self.grants.mask)
+        page = Page("read_workspace_file", offset_of(call))
+        result = read_path(target, page, mask=self.grants.mask, whole=call.is_workflow_step)
 
         notes = []
         if granted and target.path == call.workspace.root:
@@ -86,11 +88,12 @@ class WorkspaceTools:
         target = self._locate(call, granted=granted, right=WriteFolder)
         self._check_writable(call, target)
 
-        data = _new_content(call, target)
         workspace = call.workspace
-        if data:  # Emptying a file is how room is made.
-            workspace.check_room(workspace.used() + len(data))
-        target.write(data)
+        with workspace.editing(target.path):
+            data = _new_content(call, target)
+            if data:  # Emptying a file is how room is made.
+                workspace.check_room(workspace.used() + len(data))
+            target.write(data)
 
         text = f"Wrote {target.path} ({limits.size(len(data))})."
         if link := workspace.link_to(target.path):
@@ -133,6 +136,7 @@ class WorkspaceTools:
             )
         if target.path.is_dir() or call.arguments["path"].endswith(("/", "\\")):
             raise Error(f"{target.path} is a folder. Give the path of a file.")
+        refuse_if_read_only(target.path)
 
 
 def _is_secret_of_a_skill(call: Call, path: Path) -> bool:

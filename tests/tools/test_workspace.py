@@ -1,3 +1,7 @@
+from functools import partial
+
+import anyio
+
 from skill_mcp_server.config.settings import default_config
 from tests.support import write
 
@@ -77,3 +81,24 @@ async def test_a_source_in_the_workspace_is_closed_as_a_file_and_as_a_link(world
         assert "Ask the user" in await session.fails("write_workspace_file", path="p.yaml", content="x")
         text = await session.ok("run_skill_code", skill="a", language="bash", code="rm linked; mkdir linked")
     assert f"appeared or changed during the run: {world.workspace}/linked." in text
+
+
+async def test_edits_that_arrive_at_once_are_all_kept_also_by_two_servers(world):
+    file = write(world.workspace / "a.txt", "".join(f"old {number}.\n" for number in range(40)) + "x" * 200_000)
+    async with world.serve() as first, world.serve() as second, anyio.create_task_group() as tasks:
+        for number, session in enumerate([first, second] * 20):
+            edit = {"path": "a.txt", "replace": f"old {number}.", "content": f"new {number}."}
+            tasks.start_soon(partial(session.ok, "write_workspace_file", **edit))
+    assert file.read_text().count("new") == 40
+
+
+async def test_a_write_keeps_a_files_mode_and_leaves_a_read_only_one_alone(world):
+    shared, locked = write(world.workspace / "shared", "old"), write(world.workspace / "locked", "old")
+    shared.chmod(0o777)
+    locked.chmod(0o444)
+    async with world.serve() as session:
+        await session.ok("write_workspace_file", path="shared", content="new")
+        for more in ({}, {"replace": "old"}):
+            assert "is read-only" in await session.fails("write_workspace_file", path="locked", content="new", **more)
+    assert (shared.read_text(), shared.stat().st_mode & 0o777) == ("new", 0o777)
+    assert (locked.read_text(), locked.stat().st_mode & 0o777) == ("old", 0o444)

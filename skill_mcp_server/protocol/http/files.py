@@ -13,6 +13,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, LimitError, reason
+from skill_mcp_server.core.files import refuse_if_read_only
 from skill_mcp_server.core.guard import Confined, confine
 from skill_mcp_server.protocol.http.gate import caller_in, refusal
 from skill_mcp_server.state.workspaces import Workspace
@@ -66,6 +67,7 @@ def _chunks(file: BinaryIO, size: int) -> Iterator[bytes]:
 
 
 async def _receive(request: Request, workspace: Workspace, target: Confined) -> Response:
+    refuse_if_read_only(target.path)
     used_before = await run_sync(workspace.used)
 
     def check(size: int) -> None:
