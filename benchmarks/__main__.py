@@ -3,9 +3,9 @@ import json
 import tempfile
 from pathlib import Path
 
-from benchmarks import crowd, endurance, library, routing, running, serving
+from benchmarks import crowd, endurance, library, routing, running, serving, workspace
 
-PARTS = ("serving", "running", "routing", "endurance", "crowd")
+PARTS = ("serving", "running", "workspace", "routing", "endurance", "crowd")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Measures the server, as ratios in one run.")
 parser.add_argument("--only", action="append", choices=PARTS)
@@ -31,6 +31,8 @@ with tempfile.TemporaryDirectory() as name:
         serving.measure(scratch, skills, library.typical(skills), queries, options.peers)
     if "running" in parts:
         running.measure(scratch)
+    if "workspace" in parts:
+        workspace.measure(scratch)
     if "routing" in parts:
         routing.measure(scratch)
     if "endurance" in parts:
