@@ -23,17 +23,26 @@ LIMITS = {
     "A tool's name": f"{limits.TOOL_NAME_CHARS} characters; a longer one is cut and ends in a hash",
     "One result": f"{limits.PAGE_CHARS:,} characters, counted as UTF-8 bytes, and {limits.PAGE_LINES:,} lines "
     f"(`--page-size` raises both); {size(limits.RESULT_BYTES)} with its images",
-    "A file edited with `replace`": size(limits.EDITED_FILE_BYTES),
+    "Nesting of a call's arguments": f"{limits.ARGUMENT_DEPTH} levels",
+    "A file edited with `replace`; one read by a workflow's step": "; ".join(
+        map(size, (limits.EDITED_FILE_BYTES, limits.WHOLE_FILE_BYTES))
+    ),
     "A template": f"{limits.TEMPLATE_TOKENS:,} tokens; {size(limits.TEMPLATE_BYTES)} and {limits.TEMPLATE_SECONDS} s",
     "A run's memory; its processes and threads": f"{size(limits.PROCESS_BYTES)} a process; {limits.PROCESSES}",
     "A run's output; each file": f"{size(limits.OUTPUT_BYTES)}; {size(limits.FILE_BYTES)}",
-    "Runs at once; waiting": f"Twice the cores; {limits.RUNS_WAITING}",
+    "Runs at once; waiting, for each caller": "Twice the cores, and for callers' first runs "
+    f"{limits.RUNS_OF_ALL_CALLERS // limits.RUNS_AT_ONCE} times that; {limits.RUNS_WAITING}",
+    "Entries of a folder in which a run's files are found": f"{limits.FOLLOWED_ENTRIES:,}",
+    "The cache; `run-output/`": f"{size(limits.CACHE_BYTES)}, least recently used first; "
+    f"{size(limits.SAVED_OUTPUT_BYTES)}, oldest first",
     "A delegation": f"{limits.DELEGATION_TURNS} turns; {limits.DELEGATION_TOKENS:,} tokens, with all that it nests",
     "A transcript for `new --from`": f"{limits.TRANSCRIPT_CHARS:,} characters",
     "A workflow; nesting of both": f"{limits.WORKFLOW_STEPS} steps in all; {limits.NESTING} deep",
     "Over HTTP: a request; an upload; a workspace": "; ".join(
         map(size, (limits.REQUEST_BYTES, limits.UPLOAD_BYTES, limits.WORKSPACE_BYTES))
     ),
+    "Over HTTP: a request's headers; a caller's sessions": f"{limits.HEADER_SECONDS} s; "
+    f"{limits.SESSIONS_PER_CALLER}, the longest idle going first",
     "A call, before it becomes a job": f"{limits.JOB_AFTER_SECONDS} s",
 }
 
