@@ -1,6 +1,7 @@
 """Counts the processes and threads on Linux, where a run without a PID namespace shares the limit on them."""
 
 import os
+import sys
 import time
 
 _POLL_SECONDS = 0.1
@@ -64,6 +65,6 @@ def _threads_of(pid: int) -> int:
         status = os.stat(f"/proc/{pid}/task")
     except OSError:
         return 0
-    if status.st_uid != os.getuid():
+    if sys.platform == "linux" and status.st_uid != os.getuid():
         return 0
     return status.st_nlink - _LINKS_OF_AN_EMPTY_FOLDER  # Each thread has a folder in there, which adds one link.
