@@ -9,7 +9,7 @@ from anyio.to_thread import run_sync
 from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import Error, UnknownSkillError, UnknownToolError
-from skill_mcp_server.core.names import SKILL_PREFIX, UPSTREAM_PREFIX, suggestion, tool_name
+from skill_mcp_server.core.names import SKILL_PREFIX, UPSTREAM_PREFIX, suggestion
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.core.text import encodable, quote, shorten
 from skill_mcp_server.execution.chosen_sandbox import ChosenSandbox
@@ -60,10 +60,10 @@ class Toolbox:
         if upstream := await self._upstream_tool(call):
             return self.upstreams.tool_for(upstream)
         try:
-            skill = call.snapshot.find(call.name, near=call.calling_skill)
+            skill = call.snapshot.find_tool(call.name, near=call.calling_skill)
         except UnknownSkillError:
             raise UnknownToolError(await run_sync(self._describe_unknown, call)) from None
-        return self._skill_tool(skill, calling_skill=call.calling_skill)
+        return self._skill_tool(skill, call.snapshot, calling_skill=call.calling_skill)
 
     def inputs(self, snapshot: Snapshot) -> ToolListInputs:
         reaches_out = self.settings.sandbox == "none" or bool(self.settings.model) or self.grants.any_reaches_out()
@@ -86,7 +86,7 @@ class Toolbox:
             upstream = [tool for tool in upstream if tool.name in self.settings.pin]
 
         tools = list(fixed.values())
-        tools += [self._skill_tool(skill) for skill in skills]
+        tools += [self._skill_tool(skill, inputs.snapshot) for skill in skills]
         tools += [self.upstreams.tool_for(tool) for tool in upstream]
         return [self._definition(tool, code_reaches_out=inputs.code_reaches_out) for tool in tools]
 
@@ -95,7 +95,7 @@ class Toolbox:
         for tool in self.gateway.tools.values():
             skill = snapshot.lookup(tool.bare_name)
             if skill and skill.meta.model_invocable:
-                yield _describe_clash(skill, tool)
+                yield _describe_clash(skill, tool, snapshot)
 
     def _pinned_ids(self, snapshot: Snapshot) -> set[str]:
         skills = [snapshot.lookup(name) for name in self.settings.pin]
@@ -115,13 +115,13 @@ class Toolbox:
             return None
         tool = await self.upstreams.by_bare_name(call.name)
         if tool and self.settings.on_conflict == "error":
-            raise Error(f"{_describe_clash(skill, tool)} Call one of those two.")
+            raise Error(f"{_describe_clash(skill, tool, call.snapshot)} Call one of those two.")
         return tool
 
-    def _skill_tool(self, skill: Skill, *, calling_skill: Skill | None = None) -> Tool:
+    def _skill_tool(self, skill: Skill, snapshot: Snapshot, *, calling_skill: Skill | None = None) -> Tool:
         """Returns `skill_<id>`, which runs a workflow, delegates a skill that asks for that, and loads any other."""
         tool = Tool(
-            name=tool_name(skill.id),
+            name=snapshot.tool_name_of(skill),
             description=shorten(skill.meta.description, _DESCRIPTION_CHARS),
             schema=skill.parameters,
             handler=lambda call: self.loading.load(call, skill, call.arguments),
@@ -142,7 +142,8 @@ class Toolbox:
         if call.name.startswith(SKILL_PREFIX):
             hint = suggestion(call.name.removeprefix(SKILL_PREFIX), skills)
         else:
-            hint = suggestion(call.name, [*self.fixed, *self.gateway.tools, *map(tool_name, skills)])
+            skill_tools = map(call.snapshot.tool_name_of, skills.values())
+            hint = suggestion(call.name, [*self.fixed, *self.gateway.tools, *skill_tools])
         if self.settings.read_only:
             hint += " The server is --read-only, and runs nothing."
         elif call.name in OPTIONAL_TOOLS:
@@ -168,9 +169,10 @@ def _is_delegated(skill: Skill, calling_skill: Skill | None) -> bool:
     return skill.meta.fork or (is_step and skill.meta.kind == "prompt")
 
 
-def _describe_clash(skill: Skill, tool: UpstreamTool) -> str:
+def _describe_clash(skill: Skill, tool: UpstreamTool, snapshot: Snapshot) -> str:
+    skill_tool = snapshot.tool_name_of(skill)
     return (
-        f"The name {tool.bare_name} means both {tool_name(skill.id)} ({shorten(skill.meta.description, 150)}) "
+        f"The name {tool.bare_name} means both {skill_tool} ({shorten(skill.meta.description, 150)}) "
         f"and {tool.name} ({shorten(tool.description, 150)})."
     )
 

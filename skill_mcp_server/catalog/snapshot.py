@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, UnknownSkillError
-from skill_mcp_server.core.names import SKILL_PREFIX, loosely, slug, suggestion, tool_name
+from skill_mcp_server.core.names import SKILL_PREFIX, digest, loosely, slug, suggestion, tool_name
 from skill_mcp_server.core.skill import Problem, Skill, Source
 from skill_mcp_server.core.text import quote
 from skill_mcp_server.hooks.events import CatalogChange
@@ -44,26 +45,29 @@ class Snapshot:
 
     def find(self, name: str, *, by_user: bool = False, near: Skill | None = None) -> Skill:
         """Returns the skill that `lookup` finds, or raises an error that says why it cannot be started."""
-        skill = self.lookup(name, near=near)
-        if skill is None:
-            raise self._not_found(name, by_user=by_user)
-        if by_user and not skill.meta.user_invocable:
-            raise Error(f"The skill {skill.id} is not offered as a prompt: it sets user-invocable to false.")
-        if not by_user and not skill.meta.model_invocable:
-            raise Error(f"Only the user can start {skill.id}, as a prompt: it sets disable-model-invocation.")
-        return skill
+        return self._startable(name, self.lookup(name, near=near), by_user=by_user)
+
+    def find_tool(self, name: str, *, near: Skill | None = None) -> Skill:
+        """Is `find` for the name of a tool that was called.
+
+        The tool `skill_pdf` belongs to the skill `pdf`, even if another skill has the id `skill_pdf`.
+        """
+        return self._startable(name, self._lookup_tool(name, near), by_user=False)
 
     def lookup(self, name: str, *, near: Skill | None = None) -> Skill | None:
         """Returns the skill that `name` means, which may be its id, its tool name or its name, loosely spelled.
 
-        If the skill `near` is the one that names it, its own source is tried first.
+        An id comes before all other readings. If the skill `near` is the one that names it, its own source is tried
+        first.
         """
-        bare_name = name.removeprefix(SKILL_PREFIX)
-        if near:
-            sibling = self._lookup_in_source(bare_name, near.source)
-            if sibling:
-                return sibling
-        return self.skills.get(name) or self.skills.get(bare_name) or self._lookup_loosely(name)
+        for spelling in (name, name.removeprefix(SKILL_PREFIX)):
+            if skill := self._prefer_sibling(self.skills.get(spelling), spelling, near):
+                return skill
+        return self._lookup_loosely(name)
+
+    def tool_name_of(self, skill: Skill) -> str:
+        """Returns the name of the skill's tool, which no other skill's tool has."""
+        return self._long_tool_names.get(skill.id) or tool_name(skill.id)
 
     def changes_since(self, before: "Snapshot") -> CatalogChange:
         added = sorted(self.skills.keys() - before.skills.keys())
@@ -74,6 +78,31 @@ class Snapshot:
             if earlier and earlier.digest != skill.digest:
                 changed.append(skill_id)
         return CatalogChange(added=tuple(added), removed=tuple(removed), changed=tuple(changed))
+
+    def _startable(self, name: str, skill: Skill | None, *, by_user: bool) -> Skill:
+        if skill is None:
+            raise self._not_found(name, by_user=by_user)
+        if by_user and not skill.meta.user_invocable:
+            raise Error(f"The skill {skill.id} is not offered as a prompt: it sets user-invocable to false.")
+        if not by_user and not skill.meta.model_invocable:
+            raise Error(f"Only the user can start {skill.id}, as a prompt: it sets disable-model-invocation.")
+        return skill
+
+    def _lookup_tool(self, name: str, near: Skill | None) -> Skill | None:
+        if name.startswith(SKILL_PREFIX):
+            bare_name = name.removeprefix(SKILL_PREFIX)
+            listed = self.skills.get(self._ids_by_long_tool_name.get(name, bare_name))
+            if skill := self._prefer_sibling(listed, bare_name, near):
+                return skill
+            if loosely(bare_name) in self.unserved:  # A host may still list the tool of a skill that has broken.
+                return None
+        return self.lookup(name, near=near)
+
+    def _prefer_sibling(self, skill: Skill | None, name: str, near: Skill | None) -> Skill | None:
+        """Returns `skill`, unless it is from another source than `near`, whose own source has one called `name`."""
+        if near is None or (skill and skill.source == near.source):
+            return skill
+        return self._lookup_in_source(name, near.source) or skill
 
     def _lookup_in_source(self, name: str, source: Source) -> Skill | None:
         """Returns a skill of `source` that has lost its plain id, to the source's prefix or to an earlier source."""
@@ -108,6 +137,24 @@ class Snapshot:
         return UnknownSkillError(f"No skill {quote(name)}.{nearest}", advice)
 
     @cached_property
+    def _ids_by_long_tool_name(self) -> dict[str, str]:
+        """The tool names of the greatest length. Only these can clash, because a longer name is cut to it."""
+        longest_whole_id = limits.TOOL_NAME_CHARS - len(SKILL_PREFIX)
+        long_ids = [skill_id for skill_id in self.skills if len(skill_id) >= longest_whole_id]
+        ids: dict[str, str] = {}
+        # A name that was cut goes first, so that no skill can take it over by copying it.
+        for skill_id in sorted(long_ids, key=len, reverse=True):
+            name = tool_name(skill_id)
+            while name in ids:
+                name = tool_name(skill_id + digest(name))
+            ids[name] = skill_id
+        return ids
+
+    @cached_property
+    def _long_tool_names(self) -> dict[str, str]:
+        return {skill_id: name for name, skill_id in self._ids_by_long_tool_name.items()}
+
+    @cached_property
     def _aliases(self) -> dict[str, Skill]:
         """The skills by the loose forms of their ids, tool names and names."""
         aliases: dict[str, Skill] = {}
@@ -115,6 +162,6 @@ class Snapshot:
             aliases.setdefault(loosely(skill.id), skill)
         # A name that several skills share means the one that kept its plain id, which is the shortest.
         for skill in sorted(self.skills.values(), key=lambda skill: len(skill.id)):
-            aliases.setdefault(loosely(tool_name(skill.id)), skill)
+            aliases.setdefault(loosely(self.tool_name_of(skill)), skill)
             aliases.setdefault(loosely(skill.meta.name), skill)
         return aliases
