@@ -42,7 +42,7 @@ def check_workflows(catalog: Catalog, *, is_tool: Callable[[str], bool]) -> Iter
 def _skill_run_by(step: Step, *, caller: Skill, snapshot: Snapshot, is_tool: Callable[[str], bool]) -> Skill | None:
     """Returns the skill that `step` runs, if that is known in advance. Raises `Error` if it names an unknown one."""
     if not is_tool(step.uses):
-        return snapshot.find(step.uses, near=caller)
+        return snapshot.find_tool(step.uses, near=caller)
     if step.uses.startswith(UPSTREAM_PREFIX):
         return None
     name = step.arguments.get("skill")
