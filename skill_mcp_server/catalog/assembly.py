@@ -28,6 +28,7 @@ class _Assembly:
         self._problems: list[Problem] = []
         self._unserved: dict[str, Problem] = {}
         self._overridden: dict[tuple[Source, str], Skill] = {}
+        self._copies: list[Skill] = []
         self._trees: set[str] = set()
         self._links: set[str] = set()
 
@@ -53,6 +54,7 @@ class _Assembly:
 
         named = name_skills(source, servable)
         self._problems += named.problems
+        self._copies += named.copies
         for skill in named.skills:
             self._add_skill(skill)
 
@@ -71,6 +73,7 @@ class _Assembly:
             trees=frozenset(self._trees),
             links=frozenset(self._links - self._trees),
             overridden=self._overridden,
+            copies=tuple(self._copies),
         )
 
     def _add_skill(self, skill: Skill) -> None:

@@ -29,6 +29,8 @@ class NamedSkills(NamedTuple):
 
     skills: list[Skill]
     problems: list[Problem]
+    copies: list[Skill]
+    """The exact copies, each with the id of its original."""
 
 
 def name_skills(source: Source, found_skills: Iterable[FoundSkill]) -> NamedSkills:
@@ -39,7 +41,7 @@ def name_skills(source: Source, found_skills: Iterable[FoundSkill]) -> NamedSkil
         assert meta
         by_plain_id[plain_id(meta.name, found.default_name)].append(found)
 
-    named = NamedSkills(skills=[], problems=[])
+    named = NamedSkills(skills=[], problems=[], copies=[])
     taken_ids = set(by_plain_id)
     for shared_id, namesakes in by_plain_id.items():
         if len(namesakes) == 1:
@@ -49,13 +51,16 @@ def name_skills(source: Source, found_skills: Iterable[FoundSkill]) -> NamedSkil
         first, *others = sorted(namesakes, key=partial(_precedence, shared_id))
         named.skills.append(_skill(source, shared_id, first))
         by_fingerprint = {_fingerprint(first): first}
+        ids_by_origin = {first.origin: shared_id}
         for found in others:
             original = by_fingerprint.setdefault(_fingerprint(found), found)
             if original is not found:
                 named.problems.append(_copy_problem(found, original))
+                named.copies.append(_skill(source, ids_by_origin[original.origin], found))
                 continue
             skill_id = _free_id(_alternative_ids(shared_id, found, first), taken_ids)
             taken_ids.add(skill_id)
+            ids_by_origin[found.origin] = skill_id
             skill = _skill(source, skill_id, found)
             named.skills.append(skill)
             named.problems.append(_namesake_problem(found, first, served_as=skill.id))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from skill_mcp_server.catalog.plugins import find_in_plugin, qualified_name
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, UnknownSkillError
 from skill_mcp_server.core.names import SKILL_PREFIX, digest, loosely, slug, suggestion, tool_name
@@ -29,6 +30,8 @@ class Snapshot:
     """Sources that are single files, and the links that lead to skills."""
     overridden: Mapping[tuple[Source, str], Skill] = field(default_factory=dict)
     """Skills that an earlier source hides, by source and loose id. Skills of their own source still reach them."""
+    copies: tuple[Skill, ...] = ()
+    """Exact copies of skills in the same source, each with the id of the one that is served."""
 
     @cached_property
     def places(self) -> frozenset[str]:
@@ -55,7 +58,7 @@ class Snapshot:
         return self._startable(name, self._lookup_tool(name, near), by_user=False)
 
     def lookup(self, name: str, *, near: Skill | None = None) -> Skill | None:
-        """Returns the skill that `name` means, which may be its id, its tool name or its name, loosely spelled.
+        """Returns the skill that `name` means, which may be its id, tool name, name or `plugin:skill`, loosely spelled.
 
         An id comes before all other readings. If the skill `near` is the one that names it, its own source is tried
         first.
@@ -63,7 +66,7 @@ class Snapshot:
         for spelling in (name, name.removeprefix(SKILL_PREFIX)):
             if skill := self._prefer_sibling(self.skills.get(spelling), spelling, near):
                 return skill
-        return self._lookup_loosely(name)
+        return self._lookup_loosely(name) or self._lookup_in_plugin(name, near)
 
     def tool_name_of(self, skill: Skill) -> str:
         """Returns the name of the skill's tool, which no other skill's tool has."""
@@ -126,8 +129,34 @@ class Snapshot:
                 return known[spelling]
         return None
 
+    def _lookup_in_plugin(self, name: str, near: Skill | None) -> Skill | None:
+        skill = self._skill_of_plugin(name)
+        if skill is None:
+            return None
+        served = self.skills.get(skill.id)
+        if served and served.source == skill.source:
+            return served
+        if near and near.source == skill.source:
+            return self.overridden.get((skill.source, loosely(skill.id)))
+        return None
+
+    def _skill_of_plugin(self, name: str) -> Skill | None:
+        """Returns the skill that `plugin:skill` names, which may be a copy or overridden."""
+        qualified = qualified_name(name)
+        if qualified is None:
+            return None
+        return find_in_plugin(qualified, [*self.skills.values(), *self.copies, *self.overridden.values()])
+
     def _not_found(self, name: str, *, by_user: bool) -> Error:
         wanted = loosely(name).removeprefix(_LOOSE_PREFIX)
+        if qualified := qualified_name(name):
+            wanted = qualified.skill
+        hidden = self._skill_of_plugin(name)
+        if hidden and hidden.id in self.skills:
+            return Error(
+                f"The skill {quote(name)} is overridden by {self.skills[hidden.id].path}. "
+                "To serve both, give a source a prefix: PREFIX=PATH."
+            )
         problem = self.unserved.get(wanted) or self.unserved.get(loosely(slug(name)))
         if problem:
             return Error(f"The skill {quote(name)} is not served. {problem}")

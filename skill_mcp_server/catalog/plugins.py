@@ -1,0 +1,113 @@
+"""Finds the skill that `plugin:skill` means, which is how a plugin's skills name each other."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from skill_mcp_server.core.decoding import decode
+from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.files import read_limited
+from skill_mcp_server.core.names import loosely
+from skill_mcp_server.core.paths import inside
+from skill_mcp_server.core.skill import Json, Skill
+from skill_mcp_server.formats.lenient_json import read_object
+
+_QUALIFIED_NAME = re.compile(r"/?(?P<plugin>[\w.-]+):(?P<skill>[\w.-]+)")
+_MANIFESTS = (".claude-plugin/plugin.json", ".codex-plugin/plugin.json", ".cursor-plugin/plugin.json", "plugin.json")
+_MARKETPLACE = ".claude-plugin/marketplace.json"
+
+
+class QualifiedName(NamedTuple):
+    """Holds the two parts of `plugin:skill`, each in its loose form."""
+
+    plugin: str
+    skill: str
+
+
+def qualified_name(name: str) -> QualifiedName | None:
+    match = _QUALIFIED_NAME.fullmatch(loosely(name))
+    if match is None:
+        return None
+    return QualifiedName(match["plugin"], match["skill"])
+
+
+def find_in_plugin(name: QualifiedName, skills: Iterable[Skill]) -> Skill | None:
+    """Returns the skill of that name in that plugin, or else one that belongs to no plugin.
+
+    People copy skills out of their plugin, and those still call each other by its name.
+    """
+    namesakes = [skill for skill in skills if name.skill in _names_of(skill)]
+    # The one that kept its plain id has the shortest.
+    namesakes.sort(key=lambda skill: len(skill.id))
+
+    without_plugin = []
+    for skill in namesakes:
+        plugins = set(_declared_plugins(skill))
+        if name.plugin in plugins:
+            return skill
+        if not plugins:
+            without_plugin.append(skill)
+    for skill in namesakes:
+        if name.plugin in _place_names(skill):
+            return skill
+    return next(iter(without_plugin), None)
+
+
+def _names_of(skill: Skill) -> tuple[str, str]:
+    folder_name = os.path.basename(os.path.dirname(skill.path))
+    if skill.meta.kind != "instructions":
+        folder_name = ""
+    return loosely(skill.meta.name), loosely(folder_name)
+
+
+def _place_names(skill: Skill) -> list[str]:
+    """Returns the source's prefix and the folders above the skill. Without a manifest, a folder names the plugin."""
+    return [loosely(name) for name in (skill.source.prefix, *Path(skill.path).parent.parent.parts)]
+
+
+def _declared_plugins(skill: Skill) -> Iterator[str]:
+    """Yields the loose names of the plugins that a manifest or a marketplace puts the skill in."""
+    path = Path(skill.path)
+    has_manifest = False
+    for folder in path.parents:
+        if not inside(folder, skill.boundary):
+            return
+        marketplace = _read_json(folder / _MARKETPLACE)
+        for entry in _as_list(marketplace.get("plugins")):
+            if isinstance(entry, dict) and _holds(entry, path, marketplace=marketplace, folder=folder):
+                yield loosely(str(entry.get("name")))
+        if has_manifest:  # Only the nearest one counts.
+            continue
+        for manifest in _MANIFESTS:
+            if name := _read_json(folder / manifest).get("name"):
+                has_manifest = True
+                yield loosely(str(name))
+
+
+def _holds(entry: Json, path: Path, *, marketplace: Json, folder: Path) -> bool:
+    """Says whether `path` is in the plugin that an entry of the marketplace in `folder` describes."""
+    source = entry.get("source")
+    if not isinstance(source, str):  # The plugin lies in another repository.
+        return False
+    metadata = marketplace.get("metadata")
+    if isinstance(metadata, dict) and not source.startswith("."):
+        folder /= str(metadata.get("pluginRoot", ""))
+    skill_folders = _as_list(entry.get("skills")) or ["."]
+    return any(inside(path, os.path.normpath(folder / source / str(each))) for each in skill_folders)
+
+
+def _as_list(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    return [value] if value else []
+
+
+def _read_json(path: Path) -> Json:
+    """Returns the object in the file. One that is missing or broken declares nothing."""
+    try:
+        text, _guessed_encoding = decode(read_limited(path))
+        return read_object(text)
+    except (OSError, Error):
+        return {}
