@@ -40,7 +40,7 @@ class _Assembly:
             self._mark_unserved(source, stem, problem)
 
         servable = []
-        for found in findings.skills:
+        for found in map(_excuse_sample, findings.skills):
             meta = found.entry.meta
             if meta is None:
                 self._report_unreadable(source, found)
@@ -80,10 +80,21 @@ class _Assembly:
         if self._is_excluded(skill.id):
             self._note(skill.path, f"{skill.id} is excluded.", fix="See --exclude.")
             return
+        if skill.sample:
+            message = f"{skill.id} looks like a fixture or a template, so it is not offered. It loads by its id."
+            self._note(skill.path, message, fix="If it is a real skill, move it up, and fill in any placeholders.")
+
         earlier = self._skills.setdefault(skill.id, skill)
-        if earlier.path != skill.path:
+        if earlier.sample and not skill.sample:
+            self._skills[skill.id] = skill
+            self._override(earlier, by=skill)
+        else:
+            self._override(skill, by=earlier)
+
+    def _override(self, skill: Skill, *, by: Skill) -> None:
+        if skill.path != by.path:
             self._overridden[skill.source, loosely(skill.id)] = skill
-            message = f"{skill.id} is overridden by {earlier.path}."
+            message = f"{skill.id} is overridden by {by.path}."
             self._note(skill.path, message, fix="To serve both, give a source a prefix: PREFIX=PATH.")
 
     def _drop_skills_past_the_limit(self) -> None:
@@ -129,3 +140,11 @@ class _Assembly:
         if not self._exclude:  # This is asked for each skill, and there are seldom any patterns.
             return False
         return any(matches(skill_id, pattern) for pattern in self._exclude)
+
+
+def _excuse_sample(found: FoundSkill) -> FoundSkill:
+    """Turns a sample's problems into notes, because a fixture is often broken on purpose."""
+    if not found.sample:
+        return found
+    notes = tuple(problem._replace(level="note") for problem in found.entry.problems)
+    return found._replace(entry=found.entry._replace(problems=notes))

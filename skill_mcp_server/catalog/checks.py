@@ -1,6 +1,5 @@
 """Finds what the `check` command reports beyond the problems of reading: things that work, but badly."""
 
-import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 
@@ -15,11 +14,10 @@ from skill_mcp_server.core.text import quote
 from skill_mcp_server.formats import specification
 from skill_mcp_server.formats.citations import cited_files
 from skill_mcp_server.formats.document import Document
-from skill_mcp_server.formats.header import normalize
+from skill_mcp_server.formats.header import is_placeholder, normalize
 from skill_mcp_server.formats.template_syntax import free_variables
 
 _WEAK_DESCRIPTION_BYTES = 25
-_PLACEHOLDER = re.compile(r"(todo|tbd|fixme|lorem ipsum|replace with|description (goes )?here)(\W|\Z)", re.IGNORECASE)
 _SUGGESTED_PARAMETER_KEYS = ["type", "required", "default", "description", "enum", "items"]
 _KNOWN_PARAMETER_KEYS = {*_SUGGESTED_PARAMETER_KEYS, "title", "examples"}
 
@@ -35,6 +33,8 @@ def check(snapshot: Snapshot, *, strict: bool) -> list[Problem]:
 
     sketches: dict[str, Sketch] = {}
     for skill in snapshot.skills.values():
+        if skill.sample:
+            continue
         try:
             document = read_document(skill)
         except Error as error:
@@ -67,8 +67,7 @@ def _weak_description(skill: Skill, document: Document) -> Iterator[Problem]:
     description = skill.meta.description
     is_short = len(description.encode()) < _WEAK_DESCRIPTION_BYTES
     repeats_the_name = loosely(description) == loosely(skill.meta.name)
-    is_placeholder = _PLACEHOLDER.match(description.lstrip("[")) is not None
-    if is_short or repeats_the_name or is_placeholder:
+    if is_short or repeats_the_name or is_placeholder(description):
         message = f"The description {quote(description)} is too weak for a model to choose the skill by."
         fix = "Say what it does and when to use it."
         yield Problem(skill.path, line=fields.line_of("description"), level="warning", message=message, fix=fix)

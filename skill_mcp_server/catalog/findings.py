@@ -20,6 +20,8 @@ class FoundSkill(NamedTuple):
     boundary: str
     origin: str
     in_archive: bool
+    sample: bool
+    """Whether it is a test's fixture or a template."""
 
     @property
     def main_file(self) -> str:

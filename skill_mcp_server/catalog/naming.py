@@ -91,6 +91,7 @@ def _skill(source: Source, skill_id: str, found: FoundSkill) -> Skill:
         boundary=found.boundary,
         origin=found.origin,
         stale=entry.stale,
+        sample=found.sample,
     )
 
 
@@ -108,7 +109,7 @@ def _precedence(shared_id: str, found: FoundSkill) -> tuple[object, ...]:
     folder_has_another_name = slug(found.default_name) != shared_id
     depth = len(found.parents)
     # An archive that lies beside the folder it was packed from must not hide the edits made since.
-    return found.in_archive, folder_has_another_name, depth, found.parts, found.paths
+    return found.sample, found.in_archive, folder_has_another_name, depth, found.parts, found.paths
 
 
 def _alternative_ids(shared_id: str, found: FoundSkill, first: FoundSkill) -> Iterator[str]:
@@ -138,6 +139,8 @@ def _copy_problem(copy: FoundSkill, original: FoundSkill) -> Problem:
 def _namesake_problem(found: FoundSkill, first: FoundSkill, *, served_as: str) -> Problem:
     path = _shown_path(found)
     message = f"{_shown_path(first)} has the same name, so this skill is served as {served_as}."
+    if found.sample:
+        return Problem(path, line=1, level="note", message=message, fix="Nothing needs to be done.")
     if found.in_archive and not first.in_archive:
         return Problem(path, line=1, level="note", message=message, fix="Pack the archive again, or delete it.")
     return Problem(path, line=1, level="warning", message=message, fix="Give one of them another name.")

@@ -8,6 +8,7 @@ from pathlib import Path
 from skill_mcp_server.catalog.findings import Findings, FoundSkill
 from skill_mcp_server.catalog.folder_entries import FolderEntries, list_folder
 from skill_mcp_server.catalog.metadata_cache import MetadataCache
+from skill_mcp_server.catalog.samples import is_sample
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, FormatError, reason
 from skill_mcp_server.core.paths import inside, real
@@ -43,10 +44,14 @@ class _Visit:
     parts: tuple[str, ...]
     """The names that lead to it from the top of the source."""
     tree: _Tree
-    in_skill: bool = False
-    """Whether a folder above it is a skill."""
+    outer_depth: int | None = None
+    """How many of `parts` lead to the nearest folder above it that is a skill, if there is one."""
     replaced: bool = False
     """Whether an event named it or a folder above it, so that anything in it may be new."""
+
+    @property
+    def in_skill(self) -> bool:
+        return self.outer_depth is not None
 
 
 class Scanner:
@@ -132,9 +137,9 @@ class Scanner:
             self._descend(visit, entries)
 
     def _descend(self, visit: _Visit, entries: FolderEntries) -> None:
-        in_skill = visit.in_skill or bool(entries.skill_files)
+        outer_depth = len(visit.parts) if entries.skill_files else visit.outer_depth
         if entries.folders and len(visit.parts) >= limits.SOURCE_DEPTH:
-            if not in_skill:
+            if outer_depth is None:
                 message = f"Folders below this one are past the depth limit of {limits.SOURCE_DEPTH}."
                 self._report(visit.folder, "warning", message, fix="Move their skills up, or name them as a source.")
             return
@@ -144,10 +149,10 @@ class Scanner:
             path = prefix + name
             if path not in self._off_limits:
                 parts = (*visit.parts, name)
-                self._walk(_Visit(path, parts, visit.tree, in_skill=in_skill, replaced=visit.replaced))
+                self._walk(_Visit(path, parts, visit.tree, outer_depth=outer_depth, replaced=visit.replaced))
         for name in entries.links:
             if name not in entries.skill_files and name not in entries.standalone_files:
-                self._follow_link(replace(visit, in_skill=in_skill), name)
+                self._follow_link(replace(visit, outer_depth=outer_depth), name)
 
     def _reusable_entries(self, visit: _Visit) -> FolderEntries | None:
         """Returns the folder's entries from the last scan, if nothing in it can have changed since."""
@@ -238,6 +243,7 @@ class Scanner:
             boundary=tree.root,
             origin=origin,
             in_archive=tree.is_archive,
+            sample=is_sample(entry.meta, parents=parents, name=default_name, outer_depth=visit.outer_depth),
         )
         self._findings.skills.append(found)
 

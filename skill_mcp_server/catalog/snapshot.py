@@ -40,11 +40,11 @@ class Snapshot:
 
     @cached_property
     def for_models(self) -> dict[str, Skill]:
-        return {skill_id: skill for skill_id, skill in self.skills.items() if skill.meta.model_invocable}
+        return {skill_id: skill for skill_id, skill in self._offered.items() if skill.meta.model_invocable}
 
     @cached_property
     def for_users(self) -> dict[str, Skill]:
-        return {skill_id: skill for skill_id, skill in self.skills.items() if skill.meta.user_invocable}
+        return {skill_id: skill for skill_id, skill in self._offered.items() if skill.meta.user_invocable}
 
     def find(self, name: str, *, by_user: bool = False, near: Skill | None = None) -> Skill:
         """Returns the skill that `lookup` finds, or raises an error that says why it cannot be started."""
@@ -164,6 +164,10 @@ class Snapshot:
         nearest = suggestion(wanted, offered)
         advice = "" if nearest else " Find one with search_skills."
         return UnknownSkillError(f"No skill {quote(name)}.{nearest}", advice)
+
+    @cached_property
+    def _offered(self) -> dict[str, Skill]:
+        return {skill_id: skill for skill_id, skill in self.skills.items() if not skill.sample}
 
     @cached_property
     def _ids_by_long_tool_name(self) -> dict[str, str]:

@@ -91,6 +91,8 @@ class Skill(NamedTuple):
     """Where it comes from. Unlike `path`, it survives updates of a git source or an archive."""
     stale: Problem | None = None
     """Set while a bad edit keeps an earlier version in service."""
+    sample: bool = False
+    """It is a test's fixture or a template. It loads by its id, but is offered to nobody."""
 
     @property
     def folder(self) -> Path | None:

@@ -16,6 +16,7 @@ _ECOSYSTEM_KEYS = ("python", "pip", "npm", "node")
 _MARKUP_PREFIXES = ("#", "---", "===", "```", "<", "|", "![", "[![")
 # A comma parts two requirements, unless it is inside [extras] or before another version bound.
 _LIST_SEPARATOR = re.compile(r"[\n，、]|,(?![^\[\]]{0,100}\])(?!\s{0,9}[<>=!~])")
+_PLACEHOLDER = re.compile(r"(todo|tbd|fixme|lorem ipsum|replace with|description (goes )?here)(\W|\Z)", re.IGNORECASE)
 _NO_FIELDS = Fields()
 
 _DATE_CHARS = len("2026-01-31")
@@ -33,6 +34,11 @@ def normalize(fields: dict[str, Any]) -> Fields:
         usual = key.strip().lower().replace("_", "-")
         result.put(_SPELLINGS.get(usual, usual), value, lines.get(key, 1))
     return result
+
+
+def is_placeholder(description: str) -> bool:
+    """Says whether a description starts like one that its author has yet to write."""
+    return _PLACEHOLDER.match(description.lstrip("[")) is not None
 
 
 class Header:
