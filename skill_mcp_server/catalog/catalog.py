@@ -18,6 +18,7 @@ from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.skill import Content, Skill
 from skill_mcp_server.formats.document import Document
 from skill_mcp_server.formats.reader import read_skill, skill_files
+from skill_mcp_server.formats.text_links import followed
 from skill_mcp_server.sources.places import find_places
 
 
@@ -122,7 +123,7 @@ def read_document(skill: Skill) -> Document:
 
 def check_link(skill: Skill, path: str) -> None:
     """Raises an error if, since the scan, a main file has become a link that the scan would refuse."""
-    if not inside(real(path), skill.boundary) and not keeps_its_name(path):
+    if not inside(real(followed(path)), skill.boundary) and not keeps_its_name(path):
         raise Error(f"{path} links to another file, outside the source. Copy that file here.")
 
 

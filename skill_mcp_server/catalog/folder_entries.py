@@ -1,12 +1,14 @@
 """Lists one folder of a source, and sorts its names by what the scanner does with them."""
 
 import os
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 from skill_mcp_server.core.files import is_tool_folder
 from skill_mcp_server.core.paths import is_link, is_plain_folder
 from skill_mcp_server.formats.reader import YAML_SUFFIXES, is_misnamed, skill_files
+from skill_mcp_server.formats.text_links import LONGEST_LINK, link_text
 from skill_mcp_server.sources.places import ARCHIVE_SUFFIXES
 
 _MACOS_METADATA_PREFIX = "._"
@@ -25,13 +27,14 @@ class FolderEntries(NamedTuple):
     """YAML files and archives, which need no folder of their own."""
     folders: tuple[str, ...] = ()
     links: tuple[str, ...] = ()
-    """Every link, also those that are among the files above."""
+    """Every link, also those that are among the files above, and those that have become text files."""
     misnamed_files: tuple[str, ...] = ()
     """Files that look like a skill, but have the wrong name."""
     readable: bool = True
+    holds_only_a_link: bool = False
 
 
-def list_folder(folder: str, *, at_root: bool) -> FolderEntries:
+def list_folder(folder: str, *, at_root: bool, in_skill: bool) -> FolderEntries:
     """Returns the entries of `folder`. Raises OSError if it cannot be listed."""
     files = []
     folders = []
@@ -47,11 +50,33 @@ def list_folder(folder: str, *, at_root: bool) -> FolderEntries:
 
     entries = _classify(tuple(files), tuple(folders), tuple(links))
     if entries.skill_files:
+        if text_links := _text_links(folder, entries.skill_files):
+            is_alone = len(files) == 1 and not folders
+            return entries._replace(links=(*entries.links, *text_links), holds_only_a_link=is_alone)
         return entries
     if _VIRTUAL_ENVIRONMENT_MARKER in files:
         return FolderEntries()
+    if not in_skill:
+        candidates = [name for name in files if _may_stand_for_a_folder(name)]
+        text_links = _text_links(folder, (*entries.standalone_files, *candidates))
+        entries = entries._replace(links=(*entries.links, *text_links))
     misnamed = [name for name in files if is_misnamed(folder, name, at_root=at_root)]
     return entries._replace(misnamed_files=tuple(sorted(misnamed)))
+
+
+def _may_stand_for_a_folder(name: str) -> bool:
+    _stem, suffix = os.path.splitext(name)
+    return not suffix[1:2].isalpha() and not is_tool_folder(name)
+
+
+def _text_links(folder: str, names: tuple[str, ...]) -> list[str]:
+    links = []
+    for name in sorted(names):
+        path = folder + os.sep + name
+        with suppress(OSError):
+            if os.stat(path).st_size <= LONGEST_LINK and link_text(path):
+                links.append(name)
+    return links
 
 
 # Most skills' folders hold the same few names.

@@ -55,10 +55,13 @@ class MetadataCache:
         """Returns the entry as it stands, without a look at the files."""
         return self._entries.get(origin)
 
-    def read(self, origin: str, paths: tuple[str, ...], *, default_name: str) -> CacheEntry:
-        """Returns the entry for the files as they are now, and reads them only if they have changed."""
+    def read(self, origin: str, paths: tuple[str, ...], *, default_name: str, also_read: tuple[str, ...]) -> CacheEntry:
+        """Returns the entry for the files as they are now, and reads them only if they have changed.
+
+        `also_read` holds the other files that the reader will open, such as those that links lead to.
+        """
         previous = self._entries.get(origin)
-        signature = signature_of(paths, default_name)
+        signature = signature_of(paths + also_read, default_name)
         if previous and signature and previous.signature == signature:
             return previous
 

@@ -13,7 +13,8 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, FormatError, reason
 from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.skill import Level, Problem
-from skill_mcp_server.formats.reader import YAML_SUFFIXES
+from skill_mcp_server.formats.reader import YAML_SUFFIXES, skill_files
+from skill_mcp_server.formats.text_links import followed
 from skill_mcp_server.sources.archives import unpack
 from skill_mcp_server.sources.places import ARCHIVE_SUFFIXES, Place
 
@@ -126,7 +127,7 @@ class Scanner:
         entries = self._reusable_entries(visit)
         unchanged = entries is not None
         if entries is None:
-            entries = self._list(folder)
+            entries = self._list(visit)
         self._entries[folder] = entries
 
         if entries.skill_files:
@@ -164,9 +165,10 @@ class Scanner:
             return None
         return entries
 
-    def _list(self, folder: str) -> FolderEntries:
+    def _list(self, visit: _Visit) -> FolderEntries:
+        folder = visit.folder
         try:
-            return list_folder(folder, at_root=folder in self._findings.trees)
+            return list_folder(folder, at_root=folder in self._findings.trees, in_skill=visit.in_skill)
         except (FileNotFoundError, NotADirectoryError):
             return FolderEntries()
         except OSError as error:
@@ -176,16 +178,42 @@ class Scanner:
     def _add_skill_folder(self, visit: _Visit, entries: FolderEntries, *, unchanged: bool) -> None:
         prefix = _with_separator(visit.folder)
         paths = []
+        targets: tuple[str, ...] = ()
         for name in entries.skill_files:
             path = prefix + name
-            if name in entries.links and not self._may_read_link(path, visit.tree):
-                return
+            if name in entries.links:
+                if not self._may_read_link(path, visit.tree):
+                    return
+                targets += (followed(path),)
             paths.append(path)
+        if entries.holds_only_a_link and self._follow_to_skill(visit, main_file=str(real(targets[0]))):
+            return
+
         if visit.parts:
             folder_name = visit.parts[-1]
         else:
             folder_name = self._root_name(visit.folder)
-        self._add_skill(visit, tuple(paths), parents=visit.parts[:-1], default_name=folder_name, unchanged=unchanged)
+        self._add_skill(
+            visit,
+            tuple(paths),
+            also_read=targets,
+            parents=visit.parts[:-1],
+            default_name=folder_name,
+            unchanged=unchanged,
+        )
+
+    def _follow_to_skill(self, visit: _Visit, *, main_file: str) -> bool:
+        """Queues the skill that a folder with nothing but a link stands for, and says whether there is one.
+
+        The link alone would be a skill without its scripts and references.
+        """
+        folder, name = os.path.split(main_file)
+        if not skill_files([name]) or not os.path.isfile(main_file) or followed(main_file) != main_file:
+            return False
+        if inside(visit.folder, folder) or folder in self._off_limits:
+            return False
+        self._queue_linked_folder(visit, folder, parts=visit.parts)
+        return True
 
     def _root_name(self, root: str) -> str:
         """Returns the default name of a skill that is a whole source."""
@@ -210,18 +238,31 @@ class Scanner:
             message = "An archive inside an archive is not opened."
             self._report(path, "note", message, fix="Unpack it if it holds skills.")
             return
-        if name in links and not self._may_read_link(path, visit.tree):
-            return
+        target = path
+        if name in links:
+            if not self._may_read_link(path, visit.tree):
+                return
+            target = followed(path)
 
         stem, _suffix = os.path.splitext(name)
         if not is_archive:
-            self._add_skill(visit, (path,), parents=visit.parts, default_name=stem, unchanged=unchanged)
-        elif unpacked := self._unpack(path):
+            targets = (target,) if target != path else ()
+            self._add_skill(
+                visit, (path,), also_read=targets, parents=visit.parts, default_name=stem, unchanged=unchanged
+            )
+        elif unpacked := self._unpack(target):
             tree = _Tree(str(unpacked), origin=visit.tree.origin_of(path), sealed=True, is_archive=True)
             self._walk(_Visit(tree.root, parts=(*visit.parts, stem), tree=tree))
 
     def _add_skill(
-        self, visit: _Visit, paths: tuple[str, ...], *, parents: tuple[str, ...], default_name: str, unchanged: bool
+        self,
+        visit: _Visit,
+        paths: tuple[str, ...],
+        *,
+        also_read: tuple[str, ...],
+        parents: tuple[str, ...],
+        default_name: str,
+        unchanged: bool,
     ) -> None:
         tree = visit.tree
         main_file = paths[0]
@@ -234,7 +275,7 @@ class Scanner:
         if unchanged:
             entry = self._metadata.get(origin)
         if entry is None:
-            entry = self._metadata.read(origin, paths, default_name=default_name)
+            entry = self._metadata.read(origin, paths, default_name=default_name, also_read=also_read)
         found = FoundSkill(
             entry=entry,
             paths=paths,
@@ -269,8 +310,9 @@ class Scanner:
 
     def _may_read_link(self, link: str, tree: _Tree) -> bool:
         """Says whether a link to a file may be read, and reports it if not."""
-        self._findings.anchors.add(link)
-        if inside(real(link), tree.root):
+        target = followed(link)
+        self._findings.anchors |= {link, target}
+        if inside(real(target), tree.root):
             return True
         if keeps_its_name(link) and not tree.sealed:
             return True
@@ -280,13 +322,13 @@ class Scanner:
     def _follow_link(self, visit: _Visit, name: str) -> None:
         """Queues the folder that a link leads to, if it may be walked."""
         link = os.path.join(visit.folder, name)
-        target = str(real(link))
+        target = str(real(followed(link)))
         leaves_tree = not inside(target, visit.tree.root)
         if visit.in_skill and leaves_tree:
             return
         self._findings.anchors.add(link)
 
-        if not os.path.exists(link):
+        if not os.path.exists(target):
             if not visit.in_skill:
                 self._report(link, "warning", "The link leads nowhere, or round in a loop.", fix="Mend or delete it.")
             return
@@ -296,12 +338,14 @@ class Scanner:
         if leaves_tree and visit.tree.sealed:
             self._report(link, "warning", "The link leaves the source, and is not followed.", fix="Copy the folder in.")
             return
+        self._queue_linked_folder(visit, target, parts=(*visit.parts, name))
 
+    def _queue_linked_folder(self, visit: _Visit, target: str, *, parts: tuple[str, ...]) -> None:
         tree = visit.tree
-        if leaves_tree:
+        if not inside(target, tree.root):
             self._findings.trees.add(target)
             tree = _Tree(target, origin=target)
-        self._linked_folders.append(replace(visit, folder=target, parts=(*visit.parts, name), tree=tree))
+        self._linked_folders.append(replace(visit, folder=target, parts=parts, tree=tree))
 
     def _report(self, path: str, level: Level, message: str, *, fix: str) -> None:
         self._findings.problems.append(Problem(path, line=1, level=level, message=message, fix=fix))
@@ -309,7 +353,7 @@ class Scanner:
 
 def keeps_its_name(link: str) -> bool:
     """Dotfile managers link files in by their own name. Any other link out could pass off a private file."""
-    return str(real(link)).lower().endswith(os.path.basename(link).lower())
+    return str(real(followed(link))).lower().endswith(os.path.basename(link).lower())
 
 
 def _with_separator(folder: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.core.errors import Error
@@ -17,6 +18,7 @@ from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import quote
 from skill_mcp_server.formats.citations import outward_paths
 from skill_mcp_server.formats.placeholders import PLUGIN_ROOT, SKILL_FOLDER
+from skill_mcp_server.formats.text_links import followed
 from skill_mcp_server.permissions.secret_files import is_secret_file
 
 _MOST_FILES = 20_000
@@ -25,6 +27,11 @@ _MOST_CITATIONS = 1_000
 _LONGEST_PATH = 4096
 _SKILL_DIR_VARIABLE = re.compile(r"^\$\{?SKILL_DIR\}?")
 _USUAL_FOLDERS = ("scripts", "references", "assets")
+
+
+class _Linked(NamedTuple):
+    path: Path
+    leads_above_the_skill: bool
 
 
 class SkillFiles:
@@ -85,7 +92,11 @@ class SkillFiles:
             existing = _find_ignoring_case(candidate)
             if existing is None and script:
                 existing = _find_with_any_extension(candidate)
-            target = self._confine(existing or candidate, exists=existing is not None)
+            if linked := self._through_text_links(existing or candidate):
+                existing = linked.path
+                target = None if linked.leads_above_the_skill else confine(existing, self._source_folders)
+            else:
+                target = self._confine(existing or candidate, exists=existing is not None)
             if target is None:
                 leaves_the_skill = True
             elif _may_hold_secrets(target) or is_secret_file(candidate.name):
@@ -139,6 +150,22 @@ class SkillFiles:
         if target is None and exists and self._is_through_own_link(path):
             return confine(path, self._source_folders)
         return target
+
+    def _through_text_links(self, path: Path) -> _Linked | None:
+        """Returns where `path` leads, if it exists and is reached through a link in the skill that has become text."""
+        path = Path(os.path.abspath(path))
+        if not inside(path, self.folder):
+            return None
+        current = self.folder
+        targets = []
+        for name in path.relative_to(self.folder).parts:
+            step = current / name
+            current = Path(followed(step))
+            if current != step:
+                targets.append(real(current))
+        if not targets or not os.path.exists(current):
+            return None
+        return _Linked(current, leads_above_the_skill=any(inside(self.folder, target) for target in targets))
 
     @cached_property
     def _source_folders(self) -> list[Path]:

@@ -8,9 +8,10 @@ from skill_mcp_server.core.decoding import decode
 from skill_mcp_server.core.errors import FormatError, reason
 from skill_mcp_server.core.files import open_regular, read_limited
 from skill_mcp_server.core.skill import Problem
-from skill_mcp_server.core.text import unfenced
+from skill_mcp_server.core.text import quote, unfenced
 from skill_mcp_server.formats.document import Document
 from skill_mcp_server.formats.functions import parse_python, read_functions
+from skill_mcp_server.formats.text_links import LONGEST_LINK, followed, link_text
 from skill_mcp_server.formats.yaml_detection import is_yaml_skill
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -72,6 +73,18 @@ def read_skill(paths: tuple[str, ...], *, default_name: str) -> Document | Probl
         return Problem(error.filename or reader.main_path, 1, "error", message, fix)
 
 
+def read_main_file(path: str) -> bytes:
+    """Returns the bytes of one of the files that make a skill, or those of the file that it links to as text."""
+    data = read_limited(path)
+    if len(data) > LONGEST_LINK or (text := link_text(path)) is None:
+        return data
+    target = followed(path)
+    if not os.path.isfile(target) or link_text(target):
+        message = f"The file is only a link to {quote(text)}, which leads nowhere, or round in a loop."
+        raise FormatError(message, fix="Replace it with the file that it stood for.")
+    return read_limited(target)
+
+
 class _SkillReader:
     """Reads the files of one skill, and collects the warnings about their encodings."""
 
@@ -130,7 +143,7 @@ class _SkillReader:
 
     def _text(self, path: str) -> str:
         try:
-            text, guessed = decode(read_limited(path))
+            text, guessed = decode(read_main_file(path))
         except FormatError as error:
             error.path = path
             raise

@@ -12,6 +12,7 @@ from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.skill import Source
 from skill_mcp_server.core.text import without_credentials
 from skill_mcp_server.formats.reader import YAML_SUFFIXES, skill_files
+from skill_mcp_server.formats.text_links import followed
 from skill_mcp_server.sources.git import GitRemote
 
 ARCHIVE_SUFFIXES = (".zip", ".skill")
@@ -81,7 +82,7 @@ def place_of(text: str, settings: Settings, *, must_exist: bool = True) -> Place
         raise SettingsError(f"The source {shown} is not a path. For a git repository, write git+{shown}.")
 
     # It is not resolved: a link that is pointed elsewhere later must take the source with it.
-    path = os.path.abspath(settings.source_base / os.path.expanduser(location))
+    path = followed(os.path.abspath(settings.source_base / os.path.expanduser(location)))
     if not os.path.exists(path):
         if must_exist:
             raise SettingsError(f"The source {path} does not exist. Create the folder, or correct the path.")
@@ -122,8 +123,9 @@ def _default_places() -> list[Place]:
     """Returns the usual folders of skills that exist in the working directory and in the home folder, each once."""
     project_folders = []
     for name in _PROJECT_FOLDERS:
-        if os.path.isdir(name):
-            project_folders.append(Path(os.path.abspath(name)))
+        path = followed(os.path.abspath(name))
+        if os.path.isdir(path):
+            project_folders.append(Path(path))
     home_folders = []
     for name in _HOME_FOLDERS:
         if os.path.isdir(Path.home() / name):
