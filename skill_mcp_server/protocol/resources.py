@@ -21,9 +21,9 @@ from skill_mcp_server.catalog.skill_files import SkillFiles
 from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.files import read_limited
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.core.text import shorten
+from skill_mcp_server.formats.reader import read_main_file
 from skill_mcp_server.protocol.paging import page
 from skill_mcp_server.protocol.requests import CallerOf, Context
 
@@ -145,7 +145,7 @@ class _Folder:
     def read(self, path: str) -> bytes:
         if path == self._main_name:
             check_link(self._skill, self._skill.path)
-            return read_limited(self._skill.path)
+            return read_main_file(self._skill.path)
         if self._files is None:
             raise Error("This skill is a single file.")
         with self._files.locate(path).open() as file:
