@@ -13,7 +13,7 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, FormatError, reason
 from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.skill import Level, Problem
-from skill_mcp_server.formats.reader import YAML_SUFFIXES, skill_files
+from skill_mcp_server.formats.reader import CODEX_FOLDER, YAML_SUFFIXES, codex_file, skill_files
 from skill_mcp_server.formats.text_links import followed
 from skill_mcp_server.sources.archives import unpack
 from skill_mcp_server.sources.places import ARCHIVE_SUFFIXES, Place
@@ -178,16 +178,20 @@ class Scanner:
     def _add_skill_folder(self, visit: _Visit, entries: FolderEntries, *, unchanged: bool) -> None:
         prefix = _with_separator(visit.folder)
         paths = []
-        targets: tuple[str, ...] = ()
+        also_read: tuple[str, ...] = ()
         for name in entries.skill_files:
             path = prefix + name
             if name in entries.links:
                 if not self._may_read_link(path, visit.tree):
                     return
-                targets += (followed(path),)
+                also_read += (followed(path),)
             paths.append(path)
-        if entries.holds_only_a_link and self._follow_to_skill(visit, main_file=str(real(targets[0]))):
+        if entries.holds_only_a_link and self._follow_to_skill(visit, main_file=str(real(also_read[0]))):
             return
+        if CODEX_FOLDER in entries.folders or CODEX_FOLDER in entries.links:
+            unchanged = False  # A change in there sends no event for this folder.
+            if policy_file := codex_file(paths[0]):
+                also_read += (policy_file,)
 
         if visit.parts:
             folder_name = visit.parts[-1]
@@ -196,7 +200,7 @@ class Scanner:
         self._add_skill(
             visit,
             tuple(paths),
-            also_read=targets,
+            also_read=also_read,
             parents=visit.parts[:-1],
             default_name=folder_name,
             unchanged=unchanged,

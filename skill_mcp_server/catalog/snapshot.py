@@ -88,7 +88,10 @@ class Snapshot:
         if by_user and not skill.meta.user_invocable:
             raise Error(f"The skill {skill.id} is not offered as a prompt: it sets user-invocable to false.")
         if not by_user and not skill.meta.model_invocable:
-            raise Error(f"Only the user can start {skill.id}, as a prompt: it sets disable-model-invocation.")
+            raise Error(
+                f"Only the user can start {skill.id}, as a prompt: "
+                "it sets disable-model-invocation, or turns off allow_implicit_invocation."
+            )
         return skill
 
     def _lookup_tool(self, name: str, near: Skill | None) -> Skill | None:

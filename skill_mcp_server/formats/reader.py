@@ -15,6 +15,7 @@ from skill_mcp_server.formats.text_links import LONGEST_LINK, followed, link_tex
 from skill_mcp_server.formats.yaml_detection import is_yaml_skill
 
 YAML_SUFFIXES = (".yaml", ".yml")
+CODEX_FOLDER = "agents"
 
 # Windows hides the extension that Notepad adds.
 _INSTRUCTIONS_NAMES = ("skill.md", "skill.md.txt", "skill.md.md")
@@ -43,6 +44,12 @@ def skill_files(names: Collection[str]) -> tuple[str, ...]:
     if len(functions) > 1:
         return functions
     return ()
+
+
+def codex_file(main_file: str) -> str | None:
+    """Returns the path of the `agents/openai.yaml` beside a SKILL.md, if there is one."""
+    path = os.path.join(os.path.dirname(main_file), CODEX_FOLDER, "openai.yaml")
+    return followed(path) if os.path.isfile(path) else None
 
 
 def is_misnamed(folder: str, name: str, *, at_root: bool) -> bool:
@@ -107,10 +114,14 @@ class _SkillReader:
 
     def _read_instructions(self) -> Document:
         # Importing PyYAML takes 15 ms, and a start from the cache does not need it.
+        from skill_mcp_server.formats.codex import with_codex_policy  # noqa: PLC0415
         from skill_mcp_server.formats.instructions import read_instructions  # noqa: PLC0415
 
         text = self._text(self.main_path)
-        return read_instructions(text, path=self.main_path, default_name=self._default_name)
+        document = read_instructions(text, path=self.main_path, default_name=self._default_name)
+        if path := codex_file(self.main_path):
+            return with_codex_policy(document, path)
+        return document
 
     def _read_yaml(self) -> Document | None:
         path = self.main_path
