@@ -7,11 +7,10 @@ from skill_mcp_server.core.errors import FormatError
 from skill_mcp_server.core.skill import Json, Kind, Metadata, Problem
 from skill_mcp_server.core.text import encodable, quote, shorten
 from skill_mcp_server.formats.fields import Fields, as_switch, as_text, key_lines
+from skill_mcp_server.formats.json5_sections import HOST_SECTIONS, read_json5_object
 
 _SPELLINGS = {"user-invokable": "user-invocable"}
 _KEYWORD_KEYS = ("intent-keywords", "keywords", "tags", "triggers", "trigger-keywords")
-# Other hosts keep a skill's requirements in these sections of `metadata`.
-_HOST_SECTIONS = ("openclaw", "clawdbot", "clawdis", "moltbot")
 _ECOSYSTEM_KEYS = ("python", "pip", "npm", "node")
 _MARKUP_PREFIXES = ("#", "---", "===", "```", "<", "|", "![", "[![")
 # A comma parts two requirements, unless it is inside [extras] or before another version bound.
@@ -48,7 +47,7 @@ class Header:
         self.path = path
         self.fields = normalize(fields)
         self.warnings: list[Problem] = []
-        self._metadata = _section(self.fields, "metadata")
+        self._metadata = self._section(self.fields, "metadata")
         for key in fields.repeated:
             message = f"The key {quote(key)} appears twice; the last one counts."
             self.warn(message, fix="Remove the other.", line=fields.line_of(key))
@@ -127,9 +126,22 @@ class Header:
     def _requirement_sections(self) -> list[Fields]:
         """Returns the `requires` section from each place where a host looks for one."""
         places = [self.fields, self._metadata]
-        for host in _HOST_SECTIONS:
-            places.append(_section(self._metadata, host))
-        return [_section(place, "requires") for place in places]
+        for host in HOST_SECTIONS:
+            places.append(self._section(self._metadata, host))
+        return [self._section(place, "requires") for place in places]
+
+    def _section(self, fields: Fields, key: str) -> Fields:
+        """Returns the fields under `key`. They may be JSON in a string, since the specification allows only text."""
+        value = fields.get(key)
+        if isinstance(value, dict):
+            return normalize(value)
+        if not as_text(value).startswith("{"):
+            return _NO_FIELDS
+        if section := read_json5_object(as_text(value)):
+            return normalize(section.value)
+        message = f"`{key}` is not valid JSON, or is very long, so it is ignored."
+        self.warn(message, fix="Write it as YAML.", line=fields.line_of(key))
+        return _NO_FIELDS
 
     def _packages(self) -> list[str]:
         """Returns the `dependencies`, which are a list, lists by ecosystem, or versions by name."""
@@ -174,11 +186,6 @@ def _version_specifier(version: str) -> str:
     if version.startswith(("<", ">", "=", "!", "~=")):
         return version
     return version.replace("^", ">=").strip("*")
-
-
-def _section(fields: Fields, key: str) -> Fields:
-    value = fields.get(key)
-    return normalize(value) if isinstance(value, dict) else _NO_FIELDS
 
 
 def _first_paragraph(body: str) -> str:

@@ -9,7 +9,8 @@ from skill_mcp_server.core.skill import Content, Json
 from skill_mcp_server.core.text import line_at
 from skill_mcp_server.formats.document import Document
 from skill_mcp_server.formats.header import Header
-from skill_mcp_server.formats.lenient_yaml import read_mapping
+from skill_mcp_server.formats.json5_sections import with_json5_as_yaml
+from skill_mcp_server.formats.lenient_yaml import Recovery, read_mapping
 from skill_mcp_server.formats.parameters import read_parameters
 
 # Blank lines and comments may stand above the fence. The quantifiers are possessive to keep the match linear.
@@ -33,7 +34,7 @@ def read_instructions(text: str, *, path: str, default_name: str) -> Document:
     if not text.strip().strip("-"):
         raise FormatError("The file is empty.", fix="Write the skill's instructions in it, or delete it.")
     parts = _split_at_frontmatter(text) or _Parts(body=text.strip("\n"))
-    recovery = read_mapping(parts.frontmatter, first_line=parts.frontmatter_line)
+    recovery = _read_frontmatter(parts)
     header = Header(path, recovery.fields)
     if recovery.error:
         if not header.fields.get("name") and not header.fields.get("description"):
@@ -47,6 +48,15 @@ def read_instructions(text: str, *, path: str, default_name: str) -> Document:
         fields=recovery.fields,
         body_line=parts.body_line,
     )
+
+
+def _read_frontmatter(parts: _Parts) -> Recovery:
+    recovery = read_mapping(parts.frontmatter, first_line=parts.frontmatter_line)
+    rewritten = with_json5_as_yaml(parts.frontmatter, is_valid_yaml=recovery.error is None)
+    if rewritten == parts.frontmatter:
+        return recovery
+    # The error stands, because other readers will stumble over it.
+    return recovery._replace(fields=read_mapping(rewritten, first_line=parts.frontmatter_line).fields)
 
 
 def _parameters(header: Header) -> Json | None:

@@ -50,3 +50,40 @@ def test_a_change_of_the_policy_is_seen_at_once_and_after_a_restart(world):
         policy.unlink()
         catalog.reload({str(policy)})
         assert catalog.snapshot.for_models
+
+
+@pytest.mark.parametrize(
+    "metadata",
+    [
+        '\n{\n  "openclaw": {\n    "requires": { "bins": ["a", "b"], },\n  },\n}',
+        ' {\n"openclaw": {\n"requires": {"bins": ["a", "b"]}\n}\n}',
+        '\n  {\n\t// It\'s needed: {\n\t"openclaw": {"homepage": "https://x/}", /* so */ "requires": {"bins": "a, b"}}}',
+        ' {"openclaw": {"requires": {"bins": ["a", // first\n  "b"]}}}',
+        " {clawdbot:{always:true,requires:{bins:['a','b',],},note:'it\\'s'}}",
+        ' {"openclaw":{"emoji":"\\ud83d\\udd27","requires":{"bins":["a","b"]}}}',
+        " {homepage: https://x/y, note: it's fine, files: src/*, requires: {bins: [a, b]}}",
+        ' \'{"openclaw": {"requires": {"bins": ["a", "b"]}}}\'',
+        " |\n  {openclaw: {requires: {bins: ['a', 'b'],}}}",
+        '\n  openclaw: \'{"requires": {"bins": ["a", "b"]}}\'',
+        '\n  openclaw: {\n    // tools\n    requires: {bins:["a", "b"]},\n  }',
+    ],
+)
+def test_metadata_may_be_json5(world, metadata):
+    world.skill("k", header=f"metadata:{metadata}\nversion: 2")
+    meta = world.scan().skills["k"].meta
+    assert (meta.programs, meta.version) == (("a", "b"), "2")
+
+
+@pytest.mark.parametrize("metadata", ['{"a": [', "{" * 5000 + "}" * 5000, "'{ not JSON'", "{ /* open"])
+def test_broken_metadata_never_passes_in_silence_or_costs_another_skill(world, metadata):
+    world.skill("good")
+    world.skill("k", header=f"metadata: {metadata}")
+    snapshot = world.scan()
+    assert "good" in snapshot.skills
+    assert snapshot.problems
+
+
+async def test_loading_names_the_program_that_json5_metadata_asks_for(world):
+    world.skill("k", header='metadata:\n{\n  "openclaw": {"requires": {"bins": ["no-such-bin"],},},\n}')
+    async with world.serve() as session:
+        assert "Not installed here: no-such-bin." in await session.ok("skill_k")
