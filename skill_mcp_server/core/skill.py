@@ -50,6 +50,8 @@ class Metadata(NamedTuple):
     packages: tuple[str, ...] = ()
     programs: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
+    argument_names: tuple[str, ...] = ()
+    """The names by which its text refers to the words of the task."""
 
 
 class Content(NamedTuple):
@@ -103,9 +105,10 @@ class Skill(NamedTuple):
     def parameters(self) -> Json:
         if self.meta.parameters is not None:
             return self.meta.parameters
-        if self.meta.argument_hint:
-            return {
-                "type": "object",
-                "properties": {"task": {"type": "string", "description": self.meta.argument_hint}},
-            }
+        hint = self.meta.argument_hint
+        if self.meta.argument_names:
+            hint = hint or " ".join(f"[{name}]" for name in self.meta.argument_names)
+            hint += " (in this order, with quotes around one that has spaces)"
+        if hint:
+            return {"type": "object", "properties": {"task": {"type": "string", "description": hint}}}
         return TASK_PARAMETERS

@@ -16,10 +16,12 @@ _MARKUP_PREFIXES = ("#", "---", "===", "```", "<", "|", "![", "[![")
 # A comma parts two requirements, unless it is inside [extras] or before another version bound.
 _LIST_SEPARATOR = re.compile(r"[\n，、]|,(?![^\[\]]{0,100}\])(?!\s{0,9}[<>=!~])")
 _PLACEHOLDER = re.compile(r"(todo|tbd|fixme|lorem ipsum|replace with|description (goes )?here)(\W|\Z)", re.IGNORECASE)
+_ARGUMENT_NAME = re.compile(r"[^\W\d][\w-]{0,63}")
 _NO_FIELDS = Fields()
 
 _DATE_CHARS = len("2026-01-31")
 _ARGUMENT_HINT_CHARS = 200
+_MOST_ARGUMENTS = 20
 _TITLE_CHARS = 200
 _DERIVED_DESCRIPTION_CHARS = 1024
 _SEARCHED_BODY_CHARS = 20_000
@@ -83,6 +85,7 @@ class Header:
             packages=tuple(self._packages()),
             programs=_listed_in(requirements, "bins"),
             variables=_listed_in(requirements, "env"),
+            argument_names=self._argument_names(),
         )
 
     def _get(self, key: str) -> Any:
@@ -114,6 +117,18 @@ class Header:
         for key in _KEYWORD_KEYS:
             keywords += _as_list(self._get(key))
         return ", ".join(keywords)
+
+    def _argument_names(self) -> tuple[str, ...]:
+        """Returns the names in `arguments`: a text, a list of names, or a list of mappings with a `name`."""
+        declared = self._get("arguments")
+        if not isinstance(declared, list):
+            declared = as_text(declared).replace(",", " ").split()
+        names = [as_text(item.get("name") if isinstance(item, dict) else item) for item in declared]
+        if len(names) <= _MOST_ARGUMENTS and all(map(_ARGUMENT_NAME.fullmatch, names)):
+            return tuple(names)
+        message = f"`arguments` is not a list of up to {_MOST_ARGUMENTS} names, so it is ignored."
+        self.warn(message, fix="Write it as `arguments: [issue, branch]`.", line=self.fields.line_of("arguments"))
+        return ()
 
     def _switch(self, key: str, *, default: bool) -> bool:
         value = as_switch(self._get(key))

@@ -1,8 +1,12 @@
 """Defines `load_skill`, which gives a skill's text, and `read_skill_file`, which gives one of its files."""
 
 import json
+import os
 import re
+import uuid
 from dataclasses import dataclass, replace
+from dataclasses import field as dataclass_field
+from functools import cache, partial
 
 from anyio.to_thread import run_sync
 
@@ -45,6 +49,8 @@ class LoadTools:
     guide: RunGuide
     hooks: Hooks
     usage: Usage
+    run_id: uuid.UUID = dataclass_field(default_factory=uuid.uuid4)
+    """Tells this run of the server from others."""
 
     def tools(self) -> list[Tool]:
         return [
@@ -148,12 +154,31 @@ class LoadTools:
         if note := _files_note(skill, files):
             notes.append(note)
 
-        text = _with_arguments(body, skill, values, files=files)
+        variable = cache(partial(self._variable, call, skill, files))
+        text = placeholders.fill_in(body, skill.meta, values, variable=variable)
         if not self.guide.has_code(skill, content, files):
             return Result(text, notes=tuple(notes))
         grant = self.grants.of(skill, call.chain)
         guidance = self.guide.guidance(skill, content, files=files, grant=grant, workspace=call.workspace)
         return Result(text, notes=(*notes, *guidance.notes), denials=guidance.denials)
+
+    def _variable(self, call: Call, skill: Skill, files: SkillFiles, name: str) -> str:
+        """Returns what one of Claude Code's variables stands for here."""
+        match name:
+            case "CLAUDE_SKILL_DIR":
+                return str(files.folder)
+            case "CLAUDE_PLUGIN_ROOT":
+                return str(files.plugin_root)
+            case "CLAUDE_PLUGIN_DATA":  # The skill's HOME lasts, and no other skill's code can read it.
+                return str(call.workspace.private_folder(skill) / "home")
+            case "CLAUDE_PROJECT_DIR":  # Claude Code gives this variable to the servers that it starts.
+                project = None if call.caller.remote else os.environ.get(name)
+                return project or str(call.workspace.root)
+            case "CLAUDE_SESSION_ID":  # MCP does not say which conversation a call belongs to.
+                return str(uuid.uuid5(self.run_id, call.caller.id))
+            case "CLAUDE_EFFORT":  # Nor does it say how hard the model is set to think.
+                return "high"
+        raise KeyError(name)
 
     def _read_file(self, call: Call) -> Result:
         skill = call.skill()
@@ -163,23 +188,6 @@ class LoadTools:
             Page("read_skill_file", offset_of(call)),
             is_listed=lambda name: not is_secret_file(name) and not is_tool_folder(name),
         )
-
-
-def _with_arguments(body: str, skill: Skill, values: Json, *, files: SkillFiles) -> str:
-    """Fills in the placeholders. If none of them takes the arguments, those follow the text."""
-    if skill.meta.parameters is None:
-        label, arguments = "Task", values.get("task", "")
-    else:
-        label, arguments = "Arguments", json.dumps(values, ensure_ascii=False)
-
-    text = body
-    if placeholders.has_placeholders(body):
-        text = placeholders.substitute(
-            body, arguments=arguments, folder=str(files.folder), plugin_root=str(files.plugin_root)
-        )
-    if arguments and not placeholders.ARGUMENTS.search(body):
-        text += f"\n\n{label}: {arguments}"
-    return text
 
 
 def _files_note(skill: Skill, files: SkillFiles) -> str | None:
