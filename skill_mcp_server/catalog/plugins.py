@@ -34,7 +34,7 @@ def qualified_name(name: str) -> QualifiedName | None:
 
 
 def find_in_plugin(name: QualifiedName, skills: Iterable[Skill]) -> Skill | None:
-    """Returns the skill of that name in that plugin, or else one that belongs to no plugin.
+    """Returns the skill of that name in that plugin, or else the only one that belongs to no plugin.
 
     People copy skills out of their plugin, and those still call each other by its name.
     """
@@ -52,7 +52,13 @@ def find_in_plugin(name: QualifiedName, skills: Iterable[Skill]) -> Skill | None
     for skill in namesakes:
         if name.plugin in _place_names(skill):
             return skill
-    return next(iter(without_plugin), None)
+    for skill in without_plugin:
+        # A download has more in its folder's name, as in `superpowers-main`.
+        if any(f"-{name.plugin}-" in f"-{place}-" for place in _place_names(skill)):
+            return skill
+    if len({skill.id for skill in without_plugin}) == 1:
+        return without_plugin[0]
+    return None
 
 
 def _names_of(skill: Skill) -> tuple[str, str]:

@@ -59,3 +59,12 @@ def test_an_overridden_plugins_skill_is_not_mistaken_for_its_namesake(world):
     with pytest.raises(Error, match=r"overridden by .*legal.*PREFIX=PATH"):
         snapshot.find("code:review")
     assert snapshot.find("code:review", near=snapshot.skills["ship"]).folder == world.skills / "code/skills/review"
+
+
+def test_without_manifests_a_namesake_is_never_picked_by_chance(world):
+    world.skill("others/skills/tdd", body="Theirs")
+    wanted = world.skill("superpowers-main/skills/tdd")
+    snapshot = world.scan()
+    assert snapshot.find("superpowers:tdd").folder == wanted
+    with pytest.raises(Error, match="Nearest: tdd, superpowers-main-tdd"):
+        snapshot.find("unknown:tdd")
