@@ -22,6 +22,19 @@ class Host:
     """Where it reads skills by itself, in the home folder and in a project."""
 
     @property
+    def user_skill_folders(self) -> tuple[Path, ...]:
+        """Returns the folders in which it reads skills for every project. A variable can move its own."""
+        folders = {name: Path.home() / name for name in self.skill_folders}
+        match self.name:
+            case "claude-code":
+                folders[".claude/skills"] = _moved_by("CLAUDE_CONFIG_DIR", usual=".claude") / "skills"
+            case "codex":
+                folders[".codex/skills"] = _moved_by("CODEX_HOME", usual=".codex") / "skills"
+            case "opencode":
+                folders[".config/opencode/skills"] = _xdg_config() / "opencode/skills"
+        return tuple(folders.values())
+
+    @property
     def user_files(self) -> tuple[Path, ...]:
         """Returns the files that it reads for every project, the usual one first."""
         home = Path.home()
@@ -88,6 +101,12 @@ HOSTS = {
         ),
     )
 }
+
+
+def _moved_by(variable: str, *, usual: str) -> Path:
+    """Returns the folder that the variable names, or else the usual one in the home folder."""
+    folder = os.environ.get(variable) or Path.home() / usual
+    return Path(os.path.abspath(os.path.expanduser(folder)))
 
 
 def _claude_desktop_folder() -> Path:

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from skill_mcp_server.config.hosts import HOSTS
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.names import slug
@@ -21,7 +22,6 @@ _PREFIXED = re.compile(r"(?P<prefix>[A-Za-z0-9][\w-]*)=(?P<location>.+)", re.DOT
 _URL_START = re.compile(r"\w{2,}://|git@")
 _MAIN_PROJECT_FOLDER = "skills"
 _PROJECT_FOLDERS = (_MAIN_PROJECT_FOLDER, ".agents/skills", ".claude/skills")
-_HOME_FOLDERS = (".agents/skills", ".claude/skills")
 
 
 @dataclass(frozen=True)
@@ -126,10 +126,9 @@ def _default_places() -> list[Place]:
         path = followed(os.path.abspath(name))
         if os.path.isdir(path):
             project_folders.append(Path(path))
-    home_folders = []
-    for name in _HOME_FOLDERS:
-        if os.path.isdir(Path.home() / name):
-            home_folders.append(Path.home() / name)
+    home = Path.home()
+    candidates = [home / ".agents/skills", *HOSTS["claude-code"].user_skill_folders, home / ".claude/skills"]
+    home_folders = [folder for folder in candidates if os.path.isdir(folder)]
 
     real_home_folders = set(map(real, home_folders))
     places: dict[Path, Place] = {}

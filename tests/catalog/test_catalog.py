@@ -100,6 +100,18 @@ def test_default_sources_are_the_projects_then_the_users_then_the_examples(world
     assert descriptions() == {"a": "project", "b": "global"}
 
 
+@pytest.mark.parametrize("spelling", ["{home}/work", "~/work/"])
+def test_claude_codes_folder_is_a_default_source_wherever_it_was_moved(world, monkeypatch, spelling):
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", spelling.format(home=world.home))
+    write(world.home / "work/skills/a/SKILL.md", skill_text("a", "moved"))
+    write(world.home / ".claude/skills/a/SKILL.md", skill_text("a", "usual"))
+    write(world.home / ".claude/skills/b/SKILL.md", skill_text("b", "usual"))
+    with closing(Catalog(world.settings(skills=()))) as catalog:
+        skills = catalog.snapshot.skills.values()
+    assert [skill.meta.description for skill in skills] == ["moved", "usual"]
+    assert not any(skill.source.from_working_directory for skill in skills)
+
+
 def test_a_source_may_be_one_skill(world):
     folder = world.skill("solo")
     poem = write(world.root / "poem.yaml", "name: poem\ndescription: A poem.\nprompt: Write.")
