@@ -35,7 +35,7 @@ def next_steps(host: Host, entry: StoredEntry, *, project: bool) -> Iterator[str
 def duplicate_warnings(host: Host, sources: list[str]) -> Iterator[str]:
     """Yields a warning for each folder in which the host itself finds skills that these local `sources` hold."""
     served = [real(source) for source in sources]
-    folders = [base / name for base in (Path.home(), Path.cwd()) for name in host.skill_folders]
+    folders = [*host.user_skill_folders, *(Path.cwd() / name for name in host.skill_folders)]
     for folder in dict.fromkeys(folders):
         if any(inside(place, source) or inside(source, place) for place in _places_in(folder) for source in served):
             yield (

@@ -186,6 +186,16 @@ def test_it_warns_when_the_host_reads_the_same_skills_itself(world):
     assert "twice" not in warning("claude-desktop", world.skills)
 
 
+@pytest.mark.parametrize(
+    ("host", "variable", "usual"), [("claude-code", "CLAUDE_CONFIG_DIR", ".claude"), ("codex", "CODEX_HOME", ".codex")]
+)
+def test_the_warning_follows_a_hosts_folder_that_was_moved(world, monkeypatch, host, variable, usual):
+    monkeypatch.setenv(variable, str(world.home / "moved"))
+    for folder, warns in (("moved", True), (usual, False)):
+        write(world.home / folder / "skills/a/SKILL.md", skill_text("a"))
+        assert ("twice" in world.run("install", host, world.home / folder / "skills", "--print").stderr) == warns
+
+
 def test_cursors_link_holds_the_printed_entry(world):
     (world.root / "résumés ~~~ ???").mkdir()
     done = world.run("install", "cursor", "résumés ~~~ ???", "--print")
