@@ -104,6 +104,13 @@ class Catalog:
         with self._lock:
             self._metadata.save()
 
+    def retry_writes(self, checkpoint: Callable[[], None] = lambda: None) -> None:
+        """Stores what could not be stored before, as on a full disk. It costs nothing if all is well."""
+        if self._contents.recover():
+            self.keep_contents(checkpoint)
+        if self._metadata.needs_retry:
+            self.save_metadata()
+
     def close(self) -> None:
         self.save_metadata()
         self._contents.close()

@@ -8,7 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from skill_mcp_server.core import limits
 from skill_mcp_server.core.skill import Content
+
+_MOST_WAITING_BYTES = 32 * limits.MIB
 
 
 class _Span(NamedTuple):
@@ -20,19 +23,26 @@ class ContentStore:
     """Stores the content of skills by digest.
 
     It appends to a temporary file of this process's own, so there is nothing to share and nothing to clean up.
+    While the disk is full, content waits in memory, up to a limit. Past that, skills are served from their own files.
     """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._file: IO[bytes] | None = None
         self._spans: dict[str, _Span] = {}
+        self._waiting: dict[str, bytes] = {}
+        self._waiting_bytes = 0
+        self._has_failed = False
         self._lock = threading.Lock()
 
     def __contains__(self, digest: str) -> bool:
-        return digest in self._spans
+        with self._lock:
+            return digest in self._spans or digest in self._waiting
 
     def get(self, digest: str) -> Content | None:
         with self._lock:
+            if digest in self._waiting:
+                return Content(*marshal.loads(self._waiting[digest]))
             span = self._spans.get(digest)
             if self._file is None or span is None:
                 return None
@@ -42,16 +52,26 @@ class ContentStore:
 
     def put(self, digest: str, content: Content) -> None:
         data = marshal.dumps(tuple(content))
-        # On a full disk, skills are still served from their own files.
-        with self._lock, suppress(OSError):
-            if digest in self._spans:
+        with self._lock:
+            if digest in self._spans or digest in self._waiting or self._append(digest, data):
                 return
-            if self._file is None:
-                self._file = self._open()
-            start = self._file.seek(0, os.SEEK_END)
-            written = self._file.write(data)
-            if written == len(data):
-                self._spans[digest] = _Span(start, written)
+            self._has_failed = True
+            if self._waiting_bytes + len(data) <= _MOST_WAITING_BYTES:
+                self._waiting[digest] = data
+                self._waiting_bytes += len(data)
+
+    def recover(self) -> bool:
+        """Moves what waits in memory to the disk, and says whether that ends a time in which writing failed."""
+        with self._lock:
+            if not self._has_failed:
+                return False
+            for digest, data in list(self._waiting.items()):
+                if not self._append(digest, data):
+                    return False
+                del self._waiting[digest]
+                self._waiting_bytes -= len(data)
+            self._has_failed = False
+            return True
 
     def close(self) -> None:
         with self._lock:
@@ -59,6 +79,20 @@ class ContentStore:
                 self._file.close()
             self._file = None
             self._spans = {}
+            self._waiting = {}
+            self._waiting_bytes = 0
+
+    def _append(self, digest: str, data: bytes) -> bool:
+        """Writes `data` to the file, and says whether all of it fitted."""
+        with suppress(OSError):
+            if self._file is None:
+                self._file = self._open()
+            start = self._file.seek(0, os.SEEK_END)
+            if self._file.write(data) == len(data):
+                self._spans[digest] = _Span(start, len(data))
+                return True
+            self._file.truncate(start)  # Otherwise each attempt would use up what room there is.
+        return False
 
     def _open(self) -> IO[bytes]:
         # The cache is preferred because the system's temporary folder may live in memory.

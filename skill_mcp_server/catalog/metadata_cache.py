@@ -1,5 +1,6 @@
 """Reads each skill once for each version of its files, and remembers the outcome between starts."""
 
+import errno
 import logging
 import os
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from skill_mcp_server.catalog.cache_entry import CacheEntry, entry_for, from_lin
 from skill_mcp_server.catalog.content_store import ContentStore
 from skill_mcp_server.catalog.read_ahead import ReadAhead
 from skill_mcp_server.core import skill
+from skill_mcp_server.core.errors import reason
 from skill_mcp_server.core.files import stamp, write_atomically
 from skill_mcp_server.core.names import digest
 from skill_mcp_server.core.skill import Problem
@@ -21,6 +23,8 @@ from skill_mcp_server.formats.reader import read_skill
 logger = logging.getLogger(__name__)
 
 _MISSES_BEFORE_READ_AHEAD = 50
+# Waiting does not mend these.
+_LASTING_ERRORS = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
 class MetadataCache:
@@ -34,6 +38,8 @@ class MetadataCache:
         self._contents = contents
         self._entries = self._load()
         self._unsaved = False
+        self.needs_retry = False
+        """Whether the last save failed for a reason that may pass, such as a full disk."""
         self._scanned_root: str | None = None
         self._misses = 0
         self._read_ahead: ReadAhead | None = None
@@ -83,7 +89,6 @@ class MetadataCache:
     def save(self) -> None:
         if not self._unsaved:
             return
-        self._unsaved = False
         lines = [_reader_version()]
         for origin, entry in self._entries.items():
             # An error is never saved: it may lie in the surroundings, and a fresh start has no last good version.
@@ -93,7 +98,15 @@ class MetadataCache:
         try:
             write_atomically(self._file, "\n".join(lines).encode(), durable=False)
         except OSError as error:
-            logger.debug("The metadata cache was not saved: %s", error)
+            may_pass = error.errno not in _LASTING_ERRORS
+            if may_pass and not self.needs_retry:
+                logger.info("The metadata cache cannot be saved for now: %s.", reason(error))
+            self.needs_retry = may_pass
+            return
+        if self.needs_retry:
+            logger.info("The metadata cache is saved again.")
+        self._unsaved = False
+        self.needs_retry = False
 
     def _load(self) -> dict[str, CacheEntry]:
         with suppress(OSError, ValueError, TypeError), open(self._file, encoding="ascii") as lines:
