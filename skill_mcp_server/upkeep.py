@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 _LONGEST_WAIT_FOR_CLIENT_SECONDS = 1
 _REPLY_SECONDS = 0.02
 _GRANTS_POLL_SECONDS = 1
+_RETRY_SECONDS = 5
 _MOST_PROBLEMS_LOGGED = 50
 
 
@@ -39,6 +40,7 @@ async def keeping_up(app: App, *, tools_listed: anyio.Event) -> AsyncIterator[No
         async with background_tasks() as tasks:
             tasks.start_soon(_warm_up, app, watcher, tools_listed)
             tasks.start_soon(_follow_grants, app)
+            tasks.start_soon(_retry_catalog_writes, app)
             yield
     finally:
         with anyio.CancelScope(shield=True):
@@ -103,6 +105,12 @@ async def _warm_up(app: App, watcher: Watcher, tools_listed: anyio.Event) -> Non
     await run_sync(app.catalog.save_metadata)
     if app.settings.watch != "off":
         await run_sync(app.catalog.keep_contents, anyio.from_thread.check_cancelled)
+
+
+async def _retry_catalog_writes(app: App) -> None:
+    while True:
+        await anyio.sleep(_RETRY_SECONDS)
+        await run_sync(app.catalog.retry_writes, anyio.from_thread.check_cancelled)
 
 
 async def _follow_grants(app: App) -> None:
