@@ -7,6 +7,7 @@ from skill_mcp_server.catalog.catalog import read_document
 from skill_mcp_server.catalog.near_duplicates import Sketch, near_duplicates, sketch_of
 from skill_mcp_server.catalog.skill_files import SkillFiles
 from skill_mcp_server.catalog.snapshot import Snapshot
+from skill_mcp_server.catalog.unsupported import unsupported_features
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.names import loosely, suggestion
 from skill_mcp_server.core.skill import Problem, Skill
@@ -55,6 +56,8 @@ def _check_skill(skill: Skill, document: Document, snapshot: Snapshot, *, strict
     if skill.meta.kind == "prompt":
         yield from _undeclared_variables(skill, document)
     if skill.meta.kind == "instructions":
+        plugin_root = SkillFiles(skill, document.content.body, snapshot).plugin_root
+        yield from unsupported_features(skill, document, plugin_root=plugin_root)
         yield from specification.advice(skill.path, document)
         if strict:
             yield from specification.violations(skill.path, document)

@@ -88,6 +88,10 @@ class Header:
             argument_names=self._argument_names(),
         )
 
+    def host_sections(self) -> list[Fields]:
+        """Returns the parts of `metadata` that are meant for OpenClaw, under each name that it has had."""
+        return [self._section(self._metadata, host) for host in HOST_SECTIONS]
+
     def _get(self, key: str) -> Any:
         """Returns a field from the top level, or else from `metadata`."""
         return self.fields.get(key, self._metadata.get(key))
@@ -140,9 +144,7 @@ class Header:
 
     def _requirement_sections(self) -> list[Fields]:
         """Returns the `requires` section from each place where a host looks for one."""
-        places = [self.fields, self._metadata]
-        for host in HOST_SECTIONS:
-            places.append(self._section(self._metadata, host))
+        places = [self.fields, self._metadata, *self.host_sections()]
         return [self._section(place, "requires") for place in places]
 
     def _section(self, fields: Fields, key: str) -> Fields:
