@@ -4,6 +4,7 @@ from skill_mcp_server.core.decoding import decode
 from skill_mcp_server.core.errors import FormatError, reason
 from skill_mcp_server.core.files import read_limited
 from skill_mcp_server.core.skill import Problem
+from skill_mcp_server.core.text import unfenced
 from skill_mcp_server.formats.document import Document
 from skill_mcp_server.formats.fields import Fields, as_switch
 from skill_mcp_server.formats.header import normalize
@@ -30,7 +31,7 @@ def read_codex_file(path: str) -> Fields:
         text, _guessed_encoding = decode(read_limited(path))
     except OSError as error:
         raise FormatError(f"The file cannot be read: {reason(error)}.", fix="Check its permissions.") from None
-    return normalize(read_mapping(text).fields)
+    return normalize(read_mapping(unfenced(text)).fields)
 
 
 def _allows_models(fields: Fields) -> bool:

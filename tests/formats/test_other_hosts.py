@@ -25,6 +25,7 @@ async def test_a_skill_that_codex_keeps_from_models_is_only_a_prompt(world):
         (MANUAL.replace("\n", "\r\n").encode("utf-16"), False, False),
         ('policy: {"allow-implicit-invocation": "False"}', False, False),
         (f"interface:\n  short_description: Use it: now\n{MANUAL}", False, False),
+        (f"```yaml\n{MANUAL}```\n", False, False),
         (MANUAL.replace("false", "true"), True, False),
         (f"interface:\n  display_name: Deploy\n# {MANUAL.replace(chr(10), '')}", True, False),
         ("", True, False),
