@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,10 +33,11 @@ def qualified_name(name: str) -> QualifiedName | None:
     return QualifiedName(match["plugin"], match["skill"])
 
 
-def find_in_plugin(name: QualifiedName, skills: Iterable[Skill]) -> Skill | None:
+def find_in_plugin(name: QualifiedName, skills: Sequence[Skill]) -> Skill | None:
     """Returns the skill of that name in that plugin, or else the only one that belongs to no plugin.
 
-    People copy skills out of their plugin, and those still call each other by its name.
+    People copy skills out of their plugin, and those still call each other by its name. If the plugin's folder is
+    there, though, a skill from elsewhere is not the one that was meant.
     """
     namesakes = [skill for skill in skills if name.skill in _names_of(skill)]
     # The one that kept its plain id has the shortest.
@@ -53,12 +54,20 @@ def find_in_plugin(name: QualifiedName, skills: Iterable[Skill]) -> Skill | None
         if name.plugin in _place_names(skill):
             return skill
     for skill in without_plugin:
-        # A download has more in its folder's name, as in `superpowers-main`.
-        if any(f"-{name.plugin}-" in f"-{place}-" for place in _place_names(skill)):
+        if _is_in_folder_of(name.plugin, skill):
             return skill
-    if len({skill.id for skill in without_plugin}) == 1:
-        return without_plugin[0]
-    return None
+    if len({skill.id for skill in without_plugin}) != 1:
+        return None
+    if any(_is_in_folder_of(name.plugin, skill) for skill in skills):
+        return None
+    return without_plugin[0]
+
+
+def _is_in_folder_of(plugin: str, skill: Skill) -> bool:
+    """Says whether a folder above the skill has the plugin's name in its own, as `superpowers-main` has."""
+    if plugin not in loosely(skill.path):  # This spares most skills the slower look.
+        return False
+    return any(f"-{plugin}-" in f"-{place}-" for place in _place_names(skill))
 
 
 def _names_of(skill: Skill) -> tuple[str, str]:

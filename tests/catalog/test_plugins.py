@@ -64,7 +64,9 @@ def test_an_overridden_plugins_skill_is_not_mistaken_for_its_namesake(world):
 def test_without_manifests_a_namesake_is_never_picked_by_chance(world):
     world.skill("others/skills/tdd", body="Theirs")
     wanted = world.skill("superpowers-main/skills/tdd")
+    world.skill("others/skills/debug")
     snapshot = world.scan()
     assert snapshot.find("superpowers:tdd").folder == wanted
+    assert snapshot.lookup("superpowers:debug") is None
     with pytest.raises(Error, match="Nearest: tdd, superpowers-main-tdd"):
         snapshot.find("unknown:tdd")
