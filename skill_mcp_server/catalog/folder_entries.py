@@ -27,10 +27,14 @@ class FolderEntries(NamedTuple):
     """YAML files and archives, which need no folder of their own."""
     folders: tuple[str, ...] = ()
     links: tuple[str, ...] = ()
-    """Every link, also those that are among the files above, and those that have become text files."""
+    """Every link, also those that are among the files above, and those that have become text files.
+
+    Whether the `skill_files` are such text files is known only after `with_linked_skill_files`.
+    """
     misnamed_files: tuple[str, ...] = ()
     """Files that look like a skill, but have the wrong name."""
     readable: bool = True
+    holds_one_file: bool = False
     holds_only_a_link: bool = False
 
 
@@ -50,9 +54,6 @@ def list_folder(folder: str, *, at_root: bool, in_skill: bool) -> FolderEntries:
 
     entries = _classify(tuple(files), tuple(folders), tuple(links))
     if entries.skill_files:
-        if text_links := _text_links(folder, entries.skill_files):
-            is_alone = len(files) == 1 and not folders
-            return entries._replace(links=(*entries.links, *text_links), holds_only_a_link=is_alone)
         return entries
     if _VIRTUAL_ENVIRONMENT_MARKER in files:
         return FolderEntries()
@@ -62,6 +63,14 @@ def list_folder(folder: str, *, at_root: bool, in_skill: bool) -> FolderEntries:
         entries = entries._replace(links=(*entries.links, *text_links))
     misnamed = [name for name in files if is_misnamed(folder, name, at_root=at_root)]
     return entries._replace(misnamed_files=tuple(sorted(misnamed)))
+
+
+def with_linked_skill_files(folder: str, entries: FolderEntries) -> FolderEntries:
+    """Returns the entries of a skill's folder, with those of its `skill_files` that are links in text among `links`."""
+    text_links = _text_links(folder, entries.skill_files)
+    if not text_links:
+        return entries
+    return entries._replace(links=(*entries.links, *text_links), holds_only_a_link=entries.holds_one_file)
 
 
 def _may_stand_for_a_folder(name: str) -> bool:
@@ -93,4 +102,5 @@ def _classify(files: tuple[str, ...], folders: tuple[str, ...], links: tuple[str
         standalone_files=tuple(sorted(standalone_files)),
         folders=tuple(sorted(wanted_folders)),
         links=tuple(sorted(wanted_links)),
+        holds_one_file=len(files) == 1 and not folders,
     )

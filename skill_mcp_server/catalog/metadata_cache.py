@@ -61,6 +61,13 @@ class MetadataCache:
         """Returns the entry as it stands, without a look at the files."""
         return self._entries.get(origin)
 
+    def is_current(self, origin: str, paths: tuple[str, ...], *, default_name: str) -> bool:
+        """Says whether the entry was read from just these files, as they are now."""
+        entry = self._entries.get(origin)
+        if entry is None or not entry.signature:
+            return False
+        return entry.signature == signature_of(paths, default_name)
+
     def read(self, origin: str, paths: tuple[str, ...], *, default_name: str, also_read: tuple[str, ...]) -> CacheEntry:
         """Returns the entry for the files as they are now, and reads them only if they have changed.
 

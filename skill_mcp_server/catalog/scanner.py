@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from skill_mcp_server.catalog.findings import Findings, FoundSkill
-from skill_mcp_server.catalog.folder_entries import FolderEntries, list_folder
+from skill_mcp_server.catalog.folder_entries import FolderEntries, list_folder, with_linked_skill_files
 from skill_mcp_server.catalog.metadata_cache import MetadataCache
 from skill_mcp_server.catalog.samples import is_sample
 from skill_mcp_server.core import limits
@@ -176,34 +176,31 @@ class Scanner:
             return FolderEntries(readable=False)
 
     def _add_skill_folder(self, visit: _Visit, entries: FolderEntries, *, unchanged: bool) -> None:
-        prefix = _with_separator(visit.folder)
-        paths = []
+        folder = visit.folder
+        prefix = _with_separator(folder)
+        paths = tuple([prefix + name for name in entries.skill_files])
+        name = visit.parts[-1] if visit.parts else self._root_name(folder)
+
+        # Files that were no links at their last reading need no second look, which would slow each start.
+        if not unchanged and not entries.links:
+            unchanged = self._metadata.is_current(visit.tree.origin_of(folder), paths, default_name=name)
+        if not unchanged:
+            entries = self._entries[folder] = with_linked_skill_files(folder, entries)
+
         also_read: tuple[str, ...] = ()
-        for name in entries.skill_files:
-            path = prefix + name
-            if name in entries.links:
-                if not self._may_read_link(path, visit.tree):
+        for file_name in entries.skill_files:
+            if file_name in entries.links:
+                if not self._may_read_link(prefix + file_name, visit.tree):
                     return
-                also_read += (followed(path),)
-            paths.append(path)
+                also_read += (followed(prefix + file_name),)
         if entries.holds_only_a_link and self._follow_to_skill(visit, main_file=str(real(also_read[0]))):
             return
         if CODEX_FOLDER in entries.folders or CODEX_FOLDER in entries.links:
             unchanged = False  # A change in there sends no event for this folder.
             if policy_file := codex_file(paths[0]):
                 also_read += (policy_file,)
-
-        if visit.parts:
-            folder_name = visit.parts[-1]
-        else:
-            folder_name = self._root_name(visit.folder)
         self._add_skill(
-            visit,
-            tuple(paths),
-            also_read=also_read,
-            parents=visit.parts[:-1],
-            default_name=folder_name,
-            unchanged=unchanged,
+            visit, paths, also_read=also_read, parents=visit.parts[:-1], default_name=name, unchanged=unchanged
         )
 
     def _follow_to_skill(self, visit: _Visit, *, main_file: str) -> bool:

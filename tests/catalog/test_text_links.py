@@ -72,6 +72,15 @@ def test_an_edit_behind_a_link_is_not_hidden_by_the_cache(world):
         assert world.scan().skills["a"].meta.description == description
 
 
+def test_a_cached_skill_that_becomes_a_link_is_checked_like_any_other(world):
+    main = world.skill("a") / "SKILL.md"
+    os.utime(main, (1e9, 1e9))
+    assert world.scan().skills
+    write(world.home / "diary.md", "Private.")
+    os.utime(write(main, "../../home/diary.md"), (1e9, 1e9))
+    assert not world.scan().skills
+
+
 def test_a_link_that_leads_nowhere_or_to_a_private_file_is_reported(world):
     write(world.home / "diary.md", "Private.")
     write(world.skills / "leak/SKILL.md", "../../home/diary.md")
