@@ -9,6 +9,8 @@ from skill_mcp_server.packages.skill_code import SkillCode
 from skill_mcp_server.permissions.caller import Caller
 from skill_mcp_server.permissions.grants import Grant
 
+HOME_FOLDER = "home"
+
 
 @dataclass(frozen=True, kw_only=True)
 class RunContext:
@@ -22,6 +24,7 @@ class RunContext:
     plugin_root: Path
     grant: Grant
     workspace: Path
+    project: Path
     private_folder: Path
     """Holds this skill's HOME and temporary folder for this workspace."""
     sources: frozenset[str]
@@ -30,7 +33,7 @@ class RunContext:
 
     @property
     def home(self) -> Path:
-        return self.private_folder / "home"
+        return self.private_folder / HOME_FOLDER
 
     @property
     def tmp(self) -> Path:

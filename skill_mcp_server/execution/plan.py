@@ -142,6 +142,7 @@ def _variables(context: RunContext, environments: Sequence[Environment], sandbox
     variables |= _FIXED_VARIABLES
     variables |= {"HOME": home, "TMPDIR": tmp, "SKILL_DIR": skill_folder, "CLAUDE_SKILL_DIR": skill_folder}
     variables["CLAUDE_PLUGIN_ROOT"] = str(context.placed(context.plugin_root))
+    variables |= {"CLAUDE_PLUGIN_DATA": home, "CLAUDE_PROJECT_DIR": str(context.project)}
     if sys.platform == "win32":
         variables |= {"USERPROFILE": home, "APPDATA": home, "LOCALAPPDATA": home, "TEMP": tmp, "TMP": tmp}
         variables["HOMEDRIVE"], variables["HOMEPATH"] = os.path.splitdrive(home)

@@ -1,6 +1,7 @@
 """Says what stays closed inside a folder that is otherwise open, to code and to the workspace tools alike."""
 
 import glob
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -25,6 +26,8 @@ class ProtectedPaths:
         home = real(Path.home())
         installation = [Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parent.parent]
         self._always_read_only = [*(real(folder) for folder in installation), home / ".gitconfig", home / ".config/git"]
+        if moved := os.environ.get("CLAUDE_CONFIG_DIR"):  # It stands in for ~/.claude.
+            self._always_read_only += [real(moved) / "settings.json", real(moved) / "skills"]
 
     def read_only_below(self, root: Path, sources: Iterable[str]) -> list[Path]:
         """Returns the sources, the server's installation and git's settings that lie in the writable folder `root`."""

@@ -1,5 +1,6 @@
 """Finds the lasting folder in which a caller's code runs, and each skill's private folders for it."""
 
+import os
 import re
 import secrets
 import time
@@ -46,6 +47,12 @@ class Workspace:
     def of(cls, caller: Caller, settings: Settings) -> Self:
         root = callers_folder(settings) / caller.id if caller.remote else settings.workspace
         return cls(root=root, state_dir=settings.state_dir, owner=caller)
+
+    @property
+    def project(self) -> Path:
+        """Returns the folder that the user works in. Claude Code names it to the servers that it starts."""
+        named = None if self.owner.remote else os.environ.get("CLAUDE_PROJECT_DIR")
+        return Path(named) if named else self.root
 
     def ensure(self) -> Path:
         """Makes the folder if it is missing, and returns it."""

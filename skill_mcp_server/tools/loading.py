@@ -1,7 +1,6 @@
 """Defines `load_skill`, which gives a skill's text, and `read_skill_file`, which gives one of its files."""
 
 import json
-import os
 import re
 import uuid
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import is_tool_folder
 from skill_mcp_server.core.skill import Json, Skill
+from skill_mcp_server.execution.context import HOME_FOLDER
 from skill_mcp_server.execution.guidance import RunGuide
 from skill_mcp_server.formats import placeholders
 from skill_mcp_server.formats.evaluator import Evaluator
@@ -170,10 +170,9 @@ class LoadTools:
             case "CLAUDE_PLUGIN_ROOT":
                 return str(files.plugin_root)
             case "CLAUDE_PLUGIN_DATA":  # The skill's HOME lasts, and no other skill's code can read it.
-                return str(call.workspace.private_folder(skill) / "home")
-            case "CLAUDE_PROJECT_DIR":  # Claude Code gives this variable to the servers that it starts.
-                project = None if call.caller.remote else os.environ.get(name)
-                return project or str(call.workspace.root)
+                return str(call.workspace.private_folder(skill) / HOME_FOLDER)
+            case "CLAUDE_PROJECT_DIR":
+                return str(call.workspace.project)
             case "CLAUDE_SESSION_ID":  # MCP does not say which conversation a call belongs to.
                 return str(uuid.uuid5(self.run_id, call.caller.id))
             case "CLAUDE_EFFORT":  # Nor does it say how hard the model is set to think.
@@ -187,6 +186,7 @@ class LoadTools:
             files.locate(call.arguments["path"]),
             Page("read_skill_file", offset_of(call)),
             is_listed=lambda name: not is_secret_file(name) and not is_tool_folder(name),
+            whole=call.is_workflow_step,
         )
 
 

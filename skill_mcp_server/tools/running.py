@@ -178,6 +178,7 @@ class RunTools:
             plugin_root=files.plugin_root if files else code.folder,
             grant=grant.for_model_code() if written_by_model else grant,
             workspace=workspace.ensure(),
+            project=workspace.project,
             private_folder=private_folder,
             sources=call.snapshot.places,
             written_by_model=written_by_model,

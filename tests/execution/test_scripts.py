@@ -142,3 +142,12 @@ async def test_a_models_code_runs_when_the_state_folder_is_inside_the_skill(worl
     folder = world.skill("a")
     async with world.serve(sandbox=sandbox, state_dir=folder / "state") as session:
         assert "\n42" in await session.ok("run_skill_code", skill="a", language="python", code="print(42)")
+
+
+async def test_claude_codes_folders_are_the_same_in_the_text_and_in_a_script(world):
+    folders = "${CLAUDE_PLUGIN_DATA} ${CLAUDE_PROJECT_DIR}"
+    world.skill("a", {"a.sh": f"echo {folders}"}, body=folders)
+    async with world.serve() as session:
+        in_the_text = (await session.ok("skill_a")).split()[:2]
+        assert (await session.ok("run_skill_script", skill="a", script="a.sh")).split()[-2:] == in_the_text
+    assert in_the_text[1] == str(world.workspace)

@@ -102,3 +102,9 @@ async def test_a_write_keeps_a_files_mode_and_leaves_a_read_only_one_alone(world
             assert "is read-only" in await session.fails("write_workspace_file", path="locked", content="new", **more)
     assert (shared.read_text(), shared.stat().st_mode & 0o777) == ("new", 0o777)
     assert (locked.read_text(), locked.stat().st_mode & 0o777) == ("old", 0o444)
+
+
+async def test_claude_codes_settings_are_protected_where_they_were_moved_to(world, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(world.workspace / "claude"))
+    async with world.serve() as session:
+        assert "Ask the user" in await session.fails("write_workspace_file", path="claude/settings.json", content="{}")
