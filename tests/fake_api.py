@@ -1,7 +1,9 @@
 """A scripted Messages API on loopback. It rejects what the real one rejects."""
 
+import hashlib
 import json
 import re
+import select
 import threading
 from http.server import BaseHTTPRequestHandler
 from typing import NamedTuple
@@ -16,7 +18,7 @@ class Reply(NamedTuple):
     stop_reason: str
     input_tokens: int = 100
     ending: str = "whole"
-    """Or `cut`, `error` or `hang`: what happens before the stream's end."""
+    """Or `cut`, `error`, `hang` or `pings`: what happens before the stream's end."""
 
 
 class Failure(NamedTuple):
@@ -34,7 +36,22 @@ def uses(*calls, stop_reason="tool_use", **more):
     return Reply([{"type": "text", "text": ""}, *blocks], stop_reason, **more)
 
 
+def signature(request, earlier_messages):
+    """Binds a thinking block to all that came before it. Cache marks are no part of that."""
+    before = json.dumps([request.get("system"), request.get("tools"), earlier_messages])
+    return hashlib.sha256(before.replace(', "cache_control": {"type": "ephemeral"}', "").encode()).hexdigest()
+
+
+def thinking_faults(request):
+    messages = request["messages"]
+    for index, message in enumerate(messages):
+        for block in message["content"]:
+            if block["type"] == "thinking" and block["signature"] != signature(request, messages[:index]):
+                yield f"messages.{index}: the thinking block is unsigned, or the messages before it have changed"
+
+
 def faults(request):
+    yield from thinking_faults(request)
     messages, tools = request["messages"], request.get("tools", [])
     if "temperature" in request or not request.get("stream") or messages[0]["role"] != "user":
         yield "unsupported request"
@@ -116,12 +133,24 @@ class FakeApi:
             self.hanging.set()
             http.rfile.read(1)
             self.hung_up.set()
+        if reply.ending == "pings":
+            while not select.select([http.connection], [], [], 0.02)[0]:
+                http.wfile.write(b'event: ping\ndata: {"type": "ping"}\n\n')
+            self.hung_up.set()
 
     def events(self, request, reply):
         usage = {"input_tokens": reply.input_tokens - 10, "cache_read_input_tokens": 10, "output_tokens": 0}
         message = {"id": "msg", "type": "message", "role": "assistant", "model": request["model"], "content": []}
         yield {"type": "message_start", "message": message | {"usage": usage}}
-        for index, block in enumerate(reply.content):
+        # The model always thinks first. An answer with no content has ended in mid-thought, before the signature.
+        thinking = {"type": "thinking", "thinking": "", "signature": ""}
+        yield {"type": "content_block_start", "index": 0, "content_block": thinking}
+        yield {"type": "content_block_delta", "index": 0, "delta": {"type": "thinking_delta", "thinking": "Hm."}}
+        if reply.content:
+            signed = {"type": "signature_delta", "signature": signature(request, request["messages"])}
+            yield {"type": "content_block_delta", "index": 0, "delta": signed}
+        yield {"type": "content_block_stop", "index": 0}
+        for index, block in enumerate(reply.content, start=1):
             if block["type"] == "text":
                 start, delta = block | {"text": ""}, {"type": "text_delta", "text": block["text"]}
             else:

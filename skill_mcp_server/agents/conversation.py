@@ -9,6 +9,7 @@ from skill_mcp_server.results.result import Result
 _LONGEST_UNCUT_CHARS = 600
 _KEPT_CHARS = 300
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+_THINKING_TYPES = ("thinking", "redacted_thinking")
 
 
 class Conversation:
@@ -39,9 +40,11 @@ class Conversation:
             message = compacted[index]
             blocks = [_cut_if_long_result(block) for block in message["content"]]
             compacted[index] = message | {"content": blocks}
-        has_changed = compacted != self.messages
-        self.messages = compacted
-        return has_changed
+        if compacted == self.messages:
+            return False
+        # A thinking block is bound to all that came before it, and the API rejects it once that has changed.
+        self.messages = _without_thinking(compacted)
+        return True
 
 
 def tool_result(use_id: str, presented: Result) -> Json:
@@ -57,6 +60,15 @@ def tool_result(use_id: str, presented: Result) -> Json:
         else:
             content.append({"type": "text", "text": f"[An image of the type {image.mime_type}, which you cannot see.]"})
     return {"type": "tool_result", "tool_use_id": use_id, "content": content, "is_error": not presented.ok}
+
+
+def _without_thinking(messages: list[Json]) -> list[Json]:
+    kept = []
+    for message in messages:
+        blocks = [block for block in message["content"] if block["type"] not in _THINKING_TYPES]
+        if blocks:
+            kept.append(message | {"content": blocks})
+    return kept
 
 
 def _cut_if_long_result(block: Json) -> Json:

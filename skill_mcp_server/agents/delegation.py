@@ -144,7 +144,11 @@ class _SubAgent:
             return False
 
         # A tool call that ended for any other reason may be incomplete, so it is dropped.
-        conversation.add("assistant", [block for block in turn.content if block["type"] != "tool_use"])
+        kept = [block for block in turn.content if block["type"] != "tool_use"]
+        if reason == "max_tokens":
+            # Thinking that was cut off has no signature, and the API does not take it back.
+            kept = [block for block in kept if block["type"] == "text"]
+        conversation.add("assistant", kept)
         if not tool_calls:
             self._answer += turn.text
         match reason:

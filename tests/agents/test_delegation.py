@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from skill_mcp_server.core import limits
-from tests.fake_api import Failure, faults, says, uses
+from tests.fake_api import Failure, Reply, faults, says, signature, uses
 from tests.support import EXAMPLES, PATIENCE, write
 
 MAKE = ("run_skill_script", {"script": "make.sh"})
@@ -69,6 +69,7 @@ async def test_subtasks_nest_to_the_limit(api, session):
 
 async def test_a_cut_off_call_is_not_run_and_cut_off_text_is_continued(world, api, session):
     api.script = [
+        Reply([], "max_tokens"),
         uses(MAKE, stop_reason="max_tokens"),
         says("One ", "max_tokens"),
         says("two ", "pause_turn"),
@@ -120,6 +121,15 @@ async def test_old_results_are_compacted_when_the_context_grows_or_overflows(api
     api.script = [uses(read), uses(read), uses(read, input_tokens=60_000), too_long, says("done")]
     await session.ok("delegate_skill", skill="report", task="go")
     assert [json.dumps(request).count("old result was removed") for request in api.requests] == [0, 0, 0, 1, 3]
+    assert [json.dumps(request).count('"signature"') for request in api.requests] == [0, 1, 2, 0, 0]
+
+
+async def test_thinking_is_sent_back_again_after_a_compaction(api, session):
+    read = ("read_skill_file", {"path": "guide.md"})
+    only_thinks = says("", "pause_turn")
+    api.script = [uses(read), only_thinks, uses(read), uses(read, input_tokens=60_000), uses(read), says("done")]
+    await session.ok("delegate_skill", skill="report", task="go")
+    assert [json.dumps(request).count('"signature"') for request in api.requests] == [0, 1, 2, 3, 0, 1]
 
 
 async def test_a_long_delegation_is_a_job_that_a_cancel_stops(api, session, monkeypatch):
@@ -153,3 +163,12 @@ def test_the_scripted_api_is_strict():
     use = {"role": "assistant", "content": [{"type": "tool_use", "id": "1"}]}
     tool = {"name": "a.b", "input_schema": {"anyOf": 1}}
     assert len(list(faults({"stream": True, "messages": [{"role": "user", "content": []}, use], "tools": [tool]}))) == 5
+
+
+def test_the_scripted_api_rejects_thinking_after_a_changed_message():
+    task = {"role": "user", "content": [{"type": "text", "text": "Go."}]}
+    changed = {"role": "user", "content": [{"type": "text", "text": "Stop."}]}
+    thought = {"role": "assistant", "content": [{"type": "thinking", "signature": signature({}, [task])}]}
+    assert not list(faults({"stream": True, "messages": [task, thought]}))
+    [fault] = faults({"stream": True, "messages": [changed, thought]})
+    assert fault.startswith("messages.1: the thinking block")
