@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 from http import HTTPStatus
 from typing import TYPE_CHECKING, NamedTuple
 
+import anyio
 from anyio.to_thread import run_sync
 
+from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import shorten, without_credentials
@@ -84,20 +86,26 @@ class Model:
             request["tools"] = tools
 
         text = ""
-        finished = False
+        answer: Message | None = None
         try:
-            async with client.messages.stream(**request) as stream:
-                async for event in stream:
-                    if event.type == "message_stop":
-                        finished = True
-                    elif event.type == "text":
-                        text += event.text
-                        on_text(len(text))
-                # A connection that is closed cleanly halfway raises nothing.
-                if finished:
-                    return _to_turn(await stream.get_final_message())
+            # Pings keep the SDK's own timeout from ever running out. They are no events, so they do not move this one.
+            with anyio.move_on_after(limits.MODEL_SILENCE_SECONDS) as silence:
+                async with client.messages.stream(**request) as stream:
+                    async for event in stream:
+                        silence.deadline = anyio.current_time() + limits.MODEL_SILENCE_SECONDS
+                        if event.type == "message_stop":
+                            answer = stream.current_message_snapshot
+                        elif event.type == "text":
+                            text += event.text
+                            on_text(len(text))
         except Exception as error:
             raise _explain(error, partial_text=text) from None
+        if answer is not None:
+            return _to_turn(answer)
+        if silence.cancelled_caught:
+            message = f"The model wrote nothing for {limits.MODEL_SILENCE_SECONDS:g} s, which is the limit. Try again."
+            raise ModelError(message, partial_text=text)
+        # A connection that is closed cleanly halfway raises nothing.
         raise ModelError("The model's answer broke off before its end. Try again.", partial_text=text)
 
     async def aclose(self) -> None:

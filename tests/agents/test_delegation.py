@@ -106,6 +106,16 @@ async def test_a_failure_names_its_cause_and_what_was_finished(api, session, rep
     assert "report.txt" in text
 
 
+async def test_a_stream_that_only_pings_is_given_up(api, session, monkeypatch):
+    monkeypatch.setattr(limits, "MODEL_SILENCE_SECONDS", 2)
+    api.script = [says("Half a", ending="pings")]
+    with anyio.fail_after(PATIENCE):
+        text = await session.fails("delegate_skill", skill="report", task="go")
+    assert "wrote nothing for 2 s" in text
+    assert "Its last words:\nHalf a" in text
+    assert await anyio.to_thread.run_sync(api.hung_up.wait, PATIENCE)
+
+
 def test_a_bad_key_is_named_and_never_shown(world, api, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "wrong-dummy-key")
     done = world.run("call", "skill_summarize", "text=x", "--model", "m", status=1)
