@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skill_mcp_server.config import config_file
+from skill_mcp_server.config.settings import TOKEN_VARIABLE
 from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.files import stamp
 from skill_mcp_server.core.names import digest
 from skill_mcp_server.permissions.caller import Caller
+from skill_mcp_server.protocol.http.token_lines import SHORTEST_SAFE_TOKEN, Reading, read_line, read_variable
 
 logger = logging.getLogger(__name__)
 
-# The colon is required, so that a name whose token was deleted does not become a token itself.
-_LINE = re.compile(r"(?:(?P<name>[^\s:]+):(?:\s+|$))?(?P<token>\S*)")
-_COMMENT = re.compile(r"(^|\s)#.*")
-_SHORTEST_SAFE_TOKEN = 16
+# This is the form that RFC 6750 gives.
+_BEARER_TOKEN = re.compile(r"[A-Za-z0-9._~+/-]+=*")
 
 
 class _Holder(NamedTuple):
@@ -37,7 +37,7 @@ class Tokens:
 
     def __init__(self, file: Path | None, single_token: str) -> None:
         self._file = file
-        self._from_environment = [_holder(single_token, name=None)] if single_token else []
+        self._from_environment = _holders(read_variable(single_token), place=TOKEN_VARIABLE)
         self._from_file: list[_Holder] = []
         if file is None:
             return
@@ -72,21 +72,39 @@ class Tokens:
 
 def _read(file: Path) -> _TokenFile:
     found = _TokenFile(holders=[], faults=[])
+    first_callers: dict[bytes, Caller] = {}
     for number, line in enumerate(config_file.read_text(file).split("\n"), start=1):
-        match = _LINE.fullmatch(_COMMENT.sub("", line).strip())
-        if match is None:
-            found.faults.append(f"{file}:{number} is neither TOKEN nor NAME: TOKEN. Neither part may hold a space.")
-        elif match["token"]:
-            found.holders.append(_holder(match["token"], name=match["name"]))
+        place = f"{file}:{number}"
+        readings = read_line(line)
+        if readings is None:
+            found.faults.append(f"{place} is neither TOKEN nor NAME: TOKEN. Neither part may hold a space.")
+            continue
+        for holder in _holders(readings, place=place):
+            first = first_callers.setdefault(holder.token_hash, holder.caller)
+            if first != holder.caller:
+                logger.warning("%s repeats the token of %s, who is the one that it lets in.", place, first.name)
+            found.holders.append(holder)
     return found
 
 
-def _holder(token: str, *, name: str | None) -> _Holder:
-    if len(token) < _SHORTEST_SAFE_TOKEN:
-        logger.warning("A token of %d characters can be guessed. Make one with: openssl rand -hex 32", len(token))
-    # A caller who has a name keeps their id, and so their workspace, when their token is replaced.
-    caller_id = digest("name", name) if name else digest("token", token)
-    return _Holder(token_hash=_hashed(token), caller=Caller(id=caller_id, name=name or caller_id))
+def _holders(readings: list[Reading], *, place: str) -> list[_Holder]:
+    """Returns a holder for each reading of one line, and warns if its token is likely to be a mistake."""
+    if not readings:
+        return []
+    meant = readings[-1].token
+    if len(meant) < SHORTEST_SAFE_TOKEN:
+        logger.warning(
+            "%s: A token of %d characters can be guessed. Make one with: openssl rand -hex 32", place, len(meant)
+        )
+    if not _BEARER_TOKEN.fullmatch(meant):
+        logger.warning("%s: The token is taken as it is written, with signs that tokens do not usually hold.", place)
+
+    holders = []
+    for name, token in readings:
+        # A caller who has a name keeps their id, and so their workspace, when their token is replaced.
+        caller_id = digest("name", name) if name else digest("token", token)
+        holders.append(_Holder(token_hash=_hashed(token), caller=Caller(id=caller_id, name=name or caller_id)))
+    return holders
 
 
 def _hashed(token: str) -> bytes:

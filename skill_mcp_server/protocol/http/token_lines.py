@@ -1,0 +1,78 @@
+"""Reads a line of the token file as people type it: also in the manner of YAML, JSON or a `.env` file.
+
+A line can have two readings. In `ann=SECRET` the token is most likely SECRET, but a token may hold `=` too. Either
+lets a caller in.
+"""
+
+import re
+from typing import NamedTuple
+
+SHORTEST_SAFE_TOKEN = 16
+
+_QUOTES = "\"'`‘’“”„"
+_COMMENT = re.compile(r"(^|\s)#.*")
+# The colon is required, so that a name whose token was deleted does not become a token itself.
+_PLAIN_LINE = re.compile(r"(?:(?P<name>[^\s:]+):(?:\s+|$))?(?P<token>\S*)")
+_DECORATED_LINE = re.compile(
+    rf"""
+    (?:(?:-|\*|export)\s+)?
+    (?:(?P<quote>[{_QUOTES}])?(?P<name>[\w.@+-]+)(?(quote)[{_QUOTES}])\s*[:=](?!=)\s*)?
+    (?P<token>[^\s,;]+)(?<!:)[,;]?
+    """,
+    re.VERBOSE,
+)
+# The letters of a name keep to one case, unlike those of a token in base64, which can end in `=` too.
+_NAME_WITHOUT_TOKEN = re.compile(r"(?:(?:-|\*|export)\s+)?(?:[A-Z]?[a-z_.@-]+|[A-Z_]+)\d*\s*=[,;]?")
+
+
+class Reading(NamedTuple):
+    """Is one way to understand a line."""
+
+    name: str | None
+    token: str
+
+
+def read_line(line: str) -> list[Reading] | None:
+    """Returns the line's readings, the likeliest last. Returns None if it cannot be understood."""
+    line = _COMMENT.sub("", line).strip()
+    if _NAME_WITHOUT_TOKEN.fullmatch(line):
+        return []
+    plain = _plain_reading(line)
+    decorated = _decorated_reading(line)
+    if plain and (decorated is None or decorated.token == plain.token):
+        return _readings(plain)
+    if decorated is None:
+        return None
+
+    # The short end of a token that happens to hold `=` must not become a token itself.
+    is_split = decorated.name is not None and (plain is None or plain.name is None)
+    if is_split and 0 < len(decorated.token) < SHORTEST_SAFE_TOKEN:
+        return _readings(plain) if plain else None
+    return _readings(plain, decorated) if plain else _readings(decorated)
+
+
+def read_variable(value: str) -> list[Reading]:
+    """Returns the readings of a variable's value. `docker run --env-file` and Windows' `set` leave quotes in it."""
+    if not value:
+        return []
+    unquoted = value.strip(_QUOTES)
+    if unquoted == value:
+        return [Reading(None, value)]
+    return _readings(Reading(None, value), Reading(None, unquoted))
+
+
+def _plain_reading(line: str) -> Reading | None:
+    match = _PLAIN_LINE.fullmatch(line)
+    return Reading(match["name"], match["token"]) if match else None
+
+
+def _decorated_reading(line: str) -> Reading | None:
+    match = _DECORATED_LINE.fullmatch(line)
+    return Reading(match["name"], match["token"].strip(_QUOTES)) if match else None
+
+
+def _readings(*readings: Reading) -> list[Reading]:
+    """Returns `readings`, or none if the likeliest is mere punctuation, such as a brace or empty quotes."""
+    if any(character.isalnum() for character in readings[-1].token):
+        return list(readings)
+    return []
