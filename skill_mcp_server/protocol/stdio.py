@@ -1,7 +1,7 @@
 """Serves one client over the standard streams."""
 
+import errno
 import os
-import signal
 import stat
 import sys
 from collections.abc import AsyncIterator
@@ -14,6 +14,7 @@ from mcp.server.stdio import stdio_server
 from skill_mcp_server.app import App
 from skill_mcp_server.core.tasks import background_tasks
 from skill_mcp_server.protocol.server import serving
+from skill_mcp_server.protocol.signals import stop_signals
 
 _CHUNK_BYTES = 256 * 1024
 
@@ -29,7 +30,7 @@ async def serve_stdio(app: App) -> None:
 
 
 async def _stop_on_signal(scope: anyio.CancelScope) -> None:
-    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+    with stop_signals() as signals:
         await anext(signals)
         scope.cancel()
 
@@ -65,8 +66,10 @@ class _Pipes:
                 data = data[os.write(self._output, data) :]
             except BlockingIOError:
                 await anyio.wait_writable(self._output)
-            except ConnectionError:  # The client has gone, and the input is about to end too.
-                return
+            except OSError as error:
+                if not _client_has_gone(error):
+                    raise
+                return  # The input is about to end too.
 
     async def flush(self) -> None:
         """Nothing is buffered."""
@@ -74,6 +77,14 @@ class _Pipes:
     async def _read(self) -> bytes:
         with suppress(PermissionError):  # A regular file cannot be waited on, and need not be.
             await anyio.wait_readable(self._input)
-        with suppress(ConnectionError):
+        try:
             return os.read(self._input, _CHUNK_BYTES)
-        return b""
+        except OSError as error:
+            if not _client_has_gone(error):
+                raise
+            return b""
+
+
+def _client_has_gone(error: OSError) -> bool:
+    """A pipe or socket that was closed gives a `ConnectionError`, and a terminal gives EIO."""
+    return isinstance(error, ConnectionError) or error.errno == errno.EIO

@@ -53,8 +53,8 @@ def start(world):
     world.skill("a", {"wait.sh": WAIT, "copy.sh": 'cp "$1" "copy of é.html"', "home.sh": "echo x >> ~/n; wc -l < ~/n"})
     write(world.root / "tokens", "\ufeff# callers\r\nfirst: first-token\r\nleft:\r\nsecond-token  # no name\r\n")
 
-    def start(*flags, limits=None, auth=("--token-file", "tokens")):
-        command = [sys.executable, "-P", REPOSITORY / "tests/small_server.py", json.dumps(limits or {})]
+    def start(*flags, limits=None, auth=("--token-file", "tokens"), under=()):
+        command = [*under, sys.executable, "-P", REPOSITORY / "tests/small_server.py", json.dumps(limits or {})]
         command += ["serve", world.skills, "--http", "0", *auth, *flags]
         server = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
         stack.callback(server.kill)
@@ -324,6 +324,27 @@ async def test_on_sigterm_a_call_in_flight_finishes_or_fails_cleanly(world, star
         result = await session.call("run_skill_script", skill="a", script="wait.sh")
     assert ("finished\n" if finishes else "server was stopped") in result.content[0].text
     assert await anyio.to_thread.run_sync(server.wait, PATIENCE) == 0
+
+
+async def test_on_sighup_a_job_is_failed_and_the_records_are_saved(world, start):
+    server = start(limits={"core.limits.JOB_AFTER_SECONDS": 0.1})
+    async with connect(server.url) as session:
+        _, beacon = await workspace_of(world, session)
+        job = (await session.ok("run_skill_script", skill="a", script="wait.sh")).split()[1]
+        await beacon.lit()
+    server.send_signal(signal.SIGHUP)
+    await beacon.dark()
+    assert server.wait(PATIENCE) == 0
+    state = world.settings().state_dir
+    assert any("the server was stopped" in file.read_text() for file in (state / "jobs" / job).iterdir())
+    [used] = json.loads(world.run("stats", "--json").stdout)["skills"]
+    assert (used["id"], used["uses"]) == ("a", 1)
+
+
+def test_under_nohup_sighup_is_ignored(start):
+    server = start(under=["sh", "-c", 'trap "" HUP; exec "$@"', "sh"])
+    server.send_signal(signal.SIGHUP)
+    assert [httpx2.get(f"{server.url}/healthz").status_code for _ in range(3)] == [200] * 3
 
 
 NGINX = """

@@ -102,7 +102,7 @@ async def test_a_run_reports_progress_and_stops_when_its_call_is_cancelled(world
         await beacon.dark()
 
 
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM, None])
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, None])
 async def test_the_servers_end_is_the_end_of_its_runs(world, sandbox, ending):
     world.skill("a", {"linger.py": LINGERER})
     beacon = Beacon(world.workspace / "beacon")
@@ -119,6 +119,18 @@ async def test_the_servers_end_is_the_end_of_its_runs(world, sandbox, ending):
         with anyio.fail_after(PATIENCE):
             assert await server.wait() == (-9 if ending == signal.SIGKILL else 0)
         assert b"Traceback" not in await server.stderr.receive()
+
+
+def test_a_terminal_that_closes_ends_the_server_cleanly(world):
+    world.skill("greet")
+    ours, theirs = pty.openpty()
+    with subprocess.Popen([COMMAND, "serve", "library"], stdin=theirs, stdout=theirs, stderr=theirs) as server:
+        os.close(theirs)
+        with open(ours, "r+b", buffering=0) as terminal:
+            terminal.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
+            assert any(b'"result"' in line for line in terminal)
+        server.send_signal(signal.SIGHUP)
+        assert server.wait(PATIENCE) == 0
 
 
 def test_in_a_terminal_it_says_what_it_found_and_how_to_connect(world):

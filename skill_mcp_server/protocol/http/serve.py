@@ -29,6 +29,7 @@ from skill_mcp_server.protocol.http.files import transfer
 from skill_mcp_server.protocol.http.gate import Gate, caller_in
 from skill_mcp_server.protocol.requests import Context
 from skill_mcp_server.protocol.server import SkillServer, serving
+from skill_mcp_server.protocol.signals import stop_signals
 
 logger = logging.getLogger(__name__)
 
@@ -121,12 +122,12 @@ class _WebServer(uvicorn.Server):
 
 
 async def _stop_on_signal(app: App, gate: Gate, web: uvicorn.Server, *, task_status: TaskStatus[None]) -> None:
-    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+    with stop_signals() as signals:
         task_status.started()
         number = await anext(signals)
         gate.draining = True
         logger.info("Stopping, once the calls in flight have ended.")
-        seconds = DRAIN_SECONDS if number == signal.SIGTERM else 0
+        seconds = 0 if number == signal.SIGINT else DRAIN_SECONDS
         deadline = anyio.current_time() + seconds
         await app.drain(seconds)
         await anyio.sleep(_LAST_REPLIES_SECONDS)
