@@ -1,13 +1,14 @@
 import json
 import os
 import re
+import select
 import signal
 import socket
 import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 
 import anyio
@@ -18,6 +19,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from mcp import Client
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.client.subscriptions import SubscriptionLost
 
 from tests.support import PATIENCE, REPOSITORY, Beacon, Session, http_server, need, running, write
 
@@ -303,6 +305,119 @@ def test_one_callers_rate_does_not_limit_another(start):
     with httpx2.Client(base_url=start("--rate-limit", "1").url) as http:
         assert 429 in [http.get("/files/a", headers=bearer()).status_code for _ in range(20)]
         assert http.get("/files/a", headers=bearer("second-token")).status_code == 404
+
+
+def request_head(line, **headers):
+    headers = {"Host": "localhost", "Content-Type": "application/json"} | bearer() | headers
+    return "".join([f"{line} HTTP/1.1\r\n", *(f"{name}: {value}\r\n" for name, value in headers.items()), "\r\n"])
+
+
+def begin(server, text):
+    connection = socket.create_connection(("127.0.0.1", httpx2.URL(server.url).port), timeout=PATIENCE)
+    connection.sendall(text.encode())
+    return connection
+
+
+def read_to_end(connection, *, trickle=b""):
+    """Returns all that the server sends before it closes the connection. Meanwhile, `trickle` is sent now and then."""
+    received = b""
+    deadline = time.monotonic() + PATIENCE
+    with connection, suppress(ConnectionError):
+        while True:
+            assert time.monotonic() < deadline, "The connection was kept."
+            if not select.select([connection], [], [], 0.05)[0]:
+                connection.sendall(trickle)
+            elif chunk := connection.recv(65536):
+                received += chunk
+            else:
+                break
+    return received.decode()
+
+
+def test_a_request_that_stalls_or_trickles_is_closed_but_a_stream_is_not(world, start):
+    server = start(limits={"core.limits.HEADER_SECONDS": 1, "core.limits.BODY_STALL_SECONDS": 1})
+    long = {"Content-Length": 100_000}
+    with httpx2.Client(base_url=server.url, headers=bearer()) as http, http.stream("GET", "/sse") as stream:
+        lines = stream.iter_lines()
+        endpoint = next(line for line in lines if line.startswith("data:")).split()[1]
+        stalled = [
+            (begin(server, ""), "headers did not arrive within 1 s"),
+            (begin(server, "GET /healthz HTTP/1.1\r\n"), "headers did not arrive"),
+            (begin(server, request_head("POST /mcp", **long) + "{"), "body arrived in 1 s"),
+            (begin(server, request_head(f"POST {endpoint}", **long) + "{"), "body arrived"),
+            (begin(server, request_head("PUT /files/half", **long) + "x"), "body arrived"),
+            (begin(server, request_head("PUT /files/half", Authorization="none", **long)), "401"),
+        ]
+        read_to_end(begin(server, request_head("GET /healthz") + "GET /"), trickle=b"a")
+        read_to_end(begin(server, request_head("PUT /files/half", **long)), trickle=b"a")
+        for connection, answer in stalled:
+            assert answer in read_to_end(connection)
+
+        steady = begin(server, request_head("PUT /files/whole", Connection="close", **{"Content-Length": 40 * 1024}))
+        assert "201 Created" in read_to_end(steady, trickle=b"a" * 1024)
+        assert http.post(endpoint, json=INITIALIZE).status_code == 202
+    assert [file.name for file in world.workspace.rglob("*") if file.is_file()] == ["whole"]
+    server.terminate()
+    assert '"error"' not in server.stderr.read()
+
+
+async def test_more_connections_than_open_files_cost_only_whoever_made_them(start):
+    server = start("--rate-limit", "0", under=["sh", "-c", 'ulimit -n 200; exec "$@"', "sh"])
+    floods = ["GET /", request_head("PUT /files/a", **{"Content-Length": 9}), request_head("GET /sse")]
+    async with connect(server.url, "sse", token="second-token") as bystander:
+        for flood in floods:
+            with ExitStack() as stack:
+                for _ in range(220):
+                    stack.enter_context(begin(server, flood))
+                assert httpx2.get(f"{server.url}/healthz", timeout=PATIENCE).status_code == 200
+                assert "Follow" in await bystander.ok("skill_a")
+                await bystander.ok("write_workspace_file", path="mine", content="x")
+    server.terminate()
+    log = server.stderr.read()
+    assert "Connections have reached the limit of 100" in log
+    assert '"error"' not in log
+
+
+def test_a_callers_longest_idle_session_goes_first_on_any_transport(start):
+    server = start(limits={"core.limits.SESSIONS_PER_CALLER": 3})
+    ping = {"jsonrpc": "2.0", "id": 2, "method": "ping"}
+
+    def open_session(token="first-token"):
+        session = http.post("/mcp", headers=bearer(token), json=INITIALIZE).headers["mcp-session-id"]
+        return bearer(token) | {"Mcp-Session-Id": session}
+
+    def use(*sessions):
+        return [http.post("/mcp", headers=session, json=ping).status_code for session in sessions]
+
+    with httpx2.Client(base_url=server.url, headers=bearer(), timeout=PATIENCE) as http:
+        of_another = open_session("second-token")
+        with http.stream("GET", "/sse") as stream:
+            lines = stream.iter_lines()
+            endpoint = next(line for line in lines if line.startswith("data:")).split()[1]
+            used, unused = open_session(), open_session()
+            assert http.post(endpoint, json=ping).status_code == 202
+            assert use(used) == [200]
+            closed = open_session()
+            assert use(unused, used) == [404, 200]
+
+            http.delete("/mcp", headers=closed)
+            third = open_session()
+            assert http.post(endpoint, json=ping).status_code == 202
+            assert use(used, third) == [200, 200]
+            fourth = open_session()
+            assert not any(line.startswith(": ping") for line in lines)  # The stream ends before its first ping.
+        assert http.post(endpoint, json=ping).status_code == 404
+        assert use(of_another, used, third, fourth) == [200] * 4
+
+
+async def test_a_stream_of_notifications_counts_as_a_session(start):
+    url = start(limits={"core.limits.SESSIONS_PER_CALLER": 1}).url
+    async with connect(url) as session:
+        with anyio.fail_after(PATIENCE), pytest.raises(SubscriptionLost):  # noqa: PT012
+            async with session.client.listen(tools_list_changed=True) as subscription:
+                httpx2.post(f"{url}/mcp", headers=bearer(), json=INITIALIZE)
+                await anext(subscription)
+        assert "Follow" in await session.ok("skill_a")
 
 
 @pytest.mark.parametrize(("way", "finishes"), [("modern", True), ("sse", True), ("legacy", False)])

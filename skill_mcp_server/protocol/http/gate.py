@@ -1,8 +1,10 @@
 """Stands before every route: checks the host and origin, finds out who is calling, and limits their rate."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
@@ -21,6 +23,7 @@ from skill_mcp_server.protocol.http.rate_limit import RateLimit
 from skill_mcp_server.protocol.http.tokens import Tokens
 
 _CALLER_KEY = "skill_mcp_server.caller"
+_QUOTA_KEY = "skill_mcp_server.quota_key"
 _METADATA_PATH = "/.well-known/oauth-protected-resource"
 _ANONYMOUS = Caller(id="anonymous", name="anonymous")
 
@@ -29,6 +32,12 @@ def caller_in(scope: Scope) -> Caller:
     """Returns the caller of a request that the gate has let in."""
     caller: Caller = scope[_CALLER_KEY]
     return caller
+
+
+def quota_key_in(scope: Mapping[str, Any]) -> str | None:
+    """Returns whose limits a request counts against, or None if the gate has not let it in."""
+    key: str | None = scope.get(_QUOTA_KEY)
+    return key
 
 
 def refusal(status: int, message: str, *, headers: dict[str, str] | None = None) -> Response:
@@ -111,6 +120,7 @@ class Gate:
 
         base_url = self._settings.public_url or f"http://{request.headers['host']}"
         request.scope[_CALLER_KEY] = replace(caller, make_link=partial(self._links.make, base_url, caller.id))
+        request.scope[_QUOTA_KEY] = key
         # The SDK ties each session to the user that it finds here.
         request.scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=caller.id, scopes=[]))
         return None

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 from urllib.parse import urlsplit
 
 import anyio
@@ -25,8 +26,10 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import SettingsError, reason
 from skill_mcp_server.core.tasks import background_tasks
 from skill_mcp_server.permissions.caller import Caller
+from skill_mcp_server.protocol.http.connections import Connection, Connections
 from skill_mcp_server.protocol.http.files import transfer
 from skill_mcp_server.protocol.http.gate import Gate, caller_in
+from skill_mcp_server.protocol.http.sessions import Sessions
 from skill_mcp_server.protocol.requests import Context
 from skill_mcp_server.protocol.server import SkillServer, serving
 from skill_mcp_server.protocol.signals import stop_signals
@@ -37,27 +40,31 @@ logger = logging.getLogger(__name__)
 DRAIN_SECONDS = 20.0
 _LAST_REPLIES_SECONDS = 0.3
 _CLOSING_SECONDS = 1
+_BACKLOG = 2048
+_ACCEPTED_AT_ONCE = 8
 
 
 async def serve_http(app: App, address: Address) -> None:
     with _listen(address) as listener:
         _, port, *_ = listener.getsockname()  # The system chooses one if 0 was asked for.
-        gate = Gate(app.settings, address._replace(port=port))
+        address = address._replace(port=port)
+        gate = Gate(app.settings, address)
         async with serving(app, caller_of=_caller_of) as server:
             # The gate checks Host and Origin for all routes, so the SDK's own checks stay off.
-            sessions = StreamableHTTPSessionManager(server, max_request_body_size=limits.REQUEST_BYTES)
-            web = _web_server(gate.guarding(_routes(app.settings, server, sessions)))
-            async with sessions.run(), background_tasks() as tasks:
+            streamable = StreamableHTTPSessionManager(server, max_request_body_size=limits.REQUEST_BYTES)
+            connections = Connections()
+            web = _web_server(gate.guarding(_routes(app.settings, server, streamable)), address, connections)
+            async with streamable.run(), background_tasks() as tasks:
+                tasks.start_soon(connections.close_stalled_ones)
                 if sys.platform != "win32":
                     await tasks.start(_stop_on_signal, app, gate, web)
-                logger.info("Listening on http://%s:%d, at /mcp and /sse.", address.host, port)
                 await web.serve([listener])
 
 
 def _listen(address: Address) -> socket.socket:
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     try:
-        listener = socket.create_server((address.host, address.port), family=family, backlog=2048)
+        listener = socket.create_server((address.host, address.port), family=family, backlog=_BACKLOG)
     except OSError as error:
         raise SettingsError(f"Cannot listen on {address}: {reason(error)}. Choose another with --http.") from None
     # asyncio sets this only on sockets of its own making, and without it each streamed reply waits 40 ms.
@@ -65,9 +72,14 @@ def _listen(address: Address) -> socket.socket:
     return listener
 
 
-def _web_server(routes: ASGIApp) -> uvicorn.Server:
+def _web_server(routes: ASGIApp, address: Address, connections: Connections) -> uvicorn.Server:
+    protocol: Any = partial(Connection, connections)  # uvicorn asks for a class, and only calls it.
     config = uvicorn.Config(
         routes,
+        host=address.host,
+        port=address.port,
+        http=protocol,
+        backlog=_ACCEPTED_AT_ONCE,
         interface="asgi3",
         lifespan="off",
         ws="none",
@@ -84,7 +96,7 @@ def _caller_of(context: Context) -> Caller:
     return caller_in(context.request.scope)
 
 
-def _routes(settings: Settings, server: SkillServer, sessions: StreamableHTTPSessionManager) -> ASGIApp:
+def _routes(settings: Settings, server: SkillServer, streamable: StreamableHTTPSessionManager) -> ASGIApp:
     # A proxy takes this prefix off again.
     prefix = urlsplit(settings.public_url or "").path
     sse = SseServerTransport(f"{prefix}/messages/", max_request_body_size=limits.REQUEST_BYTES)
@@ -93,11 +105,12 @@ def _routes(settings: Settings, server: SkillServer, sessions: StreamableHTTPSes
         async with sse.connect_sse(scope, receive, send) as (read, write):
             await server.run(read, write, server.create_initialization_options())
 
+    sessions = Sessions(streamable=streamable.handle_request, sse_stream=open_sse, sse_messages=sse.handle_post_message)
     routes = [
-        Route("/mcp", _Raw(sessions.handle_request)),
-        Route("/mcp/", _Raw(sessions.handle_request)),
-        Route("/sse", _Raw(open_sse), methods=["GET"]),
-        Route("/messages/", _Raw(sse.handle_post_message)),
+        Route("/mcp", _Raw(sessions.serve_streamable)),
+        Route("/mcp/", _Raw(sessions.serve_streamable)),
+        Route("/sse", _Raw(sessions.serve_sse_stream), methods=["GET"]),
+        Route("/messages/", _Raw(sessions.serve_sse_messages)),
     ]
     if not settings.read_only:
         routes.append(Route("/files/{path:path}", partial(transfer, settings), methods=["GET", "PUT"]))
@@ -115,6 +128,17 @@ class _Raw:
 
 
 class _WebServer(uvicorn.Server):
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        """Gives the system its long queue back.
+
+        asyncio takes `backlog` both for that queue's length and for how many connections it accepts in one go. The
+        second has to be small, or a burst would use up all open files before any connection could be closed.
+        """
+        await super().startup(sockets)
+        for listener in sockets or ():
+            listener.listen(_BACKLOG)
+        logger.info("Listening on http://%s:%d, at /mcp and /sse.", self.config.host, self.config.port)
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """uvicorn's own handler would end the streams that replies are still to travel on."""
