@@ -59,6 +59,13 @@ def adapted(schema: Json, profile: str) -> Json:
     return _for_provider(top, profile)
 
 
+def with_plain_top(schema: Json) -> Json:
+    """Returns `schema` as it is, unless its top is more than a plain object, which providers' APIs refuse."""
+    if schema.keys().isdisjoint({"anyOf", "oneOf", "allOf", "not", "$ref", *_NOT_KEPT_AT_THE_TOP}):
+        return schema
+    return adapted(schema, "anthropic")
+
+
 def wrapped(name: str, description: str, schema: Json, profile: str) -> Json:
     """Returns a whole tool, as that provider's API takes it."""
     parameters = adapted(schema, profile)

@@ -12,14 +12,17 @@ import anyio
 import mcp_types as types
 from anyio.abc import TaskStatus
 from mcp import Client
+from mcp.client.stdio import DEFAULT_INHERITED_ENV_VARS
 from mcp.client.subscriptions import ListenNotSupportedError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from pydantic import ValidationError
 
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.skill import Json
-from skill_mcp_server.core.text import shorten
+from skill_mcp_server.core.text import quote, shorten
 from skill_mcp_server.results.result import Image, Result
 from skill_mcp_server.upstream.entries import Entry
+from skill_mcp_server.upstream.replies import ReplyChecker
 from skill_mcp_server.upstream.transports import transport_for
 
 logger = logging.getLogger(__name__)
@@ -51,6 +54,7 @@ class Connection:
         self._env = env
         self._identity = identity
         self._on_tools = on_tools
+        self._checker = _checker_for(entry)
         self._client: Client | None = None
         self._session_ended = asyncio.Event()
         self._calls_in_flight: set[anyio.CancelScope] = set()
@@ -139,15 +143,13 @@ class Connection:
                 tools_changed.set()
 
         transport = transport_for(self.entry, env=self._env, on_end=ended.set)
+        client = Client(transport, message_handler=on_message, middleware=[self._checker], validate_tool_results=False)
         with anyio.fail_after(_START_SECONDS) as start_timeout:
-            async with (
-                Client(transport, message_handler=on_message, cache=None, validate_tool_results=False) as client,
-                anyio.create_task_group() as tasks,
-            ):
+            async with client, anyio.create_task_group() as tasks:
                 if client.server_info and client.server_info.description == self._identity:
                     raise _LeadsToItselfError
                 await tasks.start(_subscribe_to_tool_changes, client, ended)
-                self._on_tools(await _list_tools(client))
+                self._on_tools(await _list_tools(client, self.entry, self._checker))
 
                 start_timeout.deadline = math.inf
                 self._client = client
@@ -163,7 +165,7 @@ class Connection:
         while True:
             await tools_changed.wait()
             tools_changed.clear()
-            self._on_tools(await _list_tools(client))
+            self._on_tools(await _list_tools(client, self.entry, self._checker))
 
     def _disconnect(self) -> None:
         self._client = None
@@ -175,12 +177,24 @@ async def tools_of(entry: Entry, *, env: Mapping[str, str]) -> list[Json]:
     """Connects once, and returns the server's tools."""
     if entry.fault:
         raise Error(entry.fault)
+    checker = _checker_for(entry)
     try:
         with anyio.fail_after(_START_SECONDS):
-            async with Client(transport_for(entry, env=env, on_end=lambda: None)) as client:
-                return await _list_tools(client)
+            async with Client(transport_for(entry, env=env, on_end=lambda: None), middleware=[checker]) as client:
+                return await _list_tools(client, entry, checker)
     except Exception as error:
         raise Error(entry.discreet(_cause(error))) from None
+
+
+def _checker_for(entry: Entry) -> ReplyChecker:
+    """Returns the checker of the entry's replies, once it has logged what is amiss in the entry itself."""
+    checker = ReplyChecker(entry.name)
+    for warning in entry.warnings:
+        checker.warn(warning)
+    for variable in entry.unset:
+        if variable in DEFAULT_INHERITED_ENV_VARS:
+            checker.warn(f"The null for {variable} has no effect, because every upstream gets that variable.")
+    return checker
 
 
 async def _subscribe_to_tool_changes(client: Client, ended: asyncio.Event, *, task_status: TaskStatus[None]) -> None:
@@ -197,7 +211,7 @@ async def _subscribe_to_tool_changes(client: Client, ended: asyncio.Event, *, ta
     task_status.started()
 
 
-async def _list_tools(client: Client) -> list[Json]:
+async def _list_tools(client: Client, entry: Entry, checker: ReplyChecker) -> list[Json]:
     if not client.server_capabilities.tools:
         return []
     tools: list[Json] = []
@@ -209,6 +223,10 @@ async def _list_tools(client: Client) -> list[Json]:
         cursor = page.next_cursor
         if not cursor:
             break
+    if cursor:
+        checker.warn(f"Only the first {_MOST_PAGES} pages of its tools are read.")
+    for name in entry.tool_filter.unmatched([tool["name"] for tool in tools]):
+        checker.warn(f"Its entry filters by {quote(name)}, but it has no such tool.")
     return tools
 
 
@@ -229,11 +247,14 @@ def _to_result(answer: types.CallToolResult) -> Result:
     if data == {"result": text}:
         # The SDK wraps what a tool returns as text, which may itself be the JSON that a workflow wants.
         data = None
+    structured = answer.structured_content
+    if structured is not None and not isinstance(structured, dict):
+        structured = {"result": structured}  # Before 2026-07-28, the protocol allows only an object here.
     return Result(
         text,
         ok=not answer.is_error,
         data=data,
-        structured=answer.structured_content,
+        structured=structured,
         images=tuple(images),
         blocks=tuple(other_blocks),
     )
@@ -255,6 +276,9 @@ def _cause(error: BaseException) -> str:
         return "it exited or closed the connection; the server's log has what it printed"
     if isinstance(error, MCPError):
         message = error.message
+    elif isinstance(error, ValidationError):
+        first, *_ = error.errors()
+        message = f"its reply is invalid at {'.'.join(map(str, first['loc']))}: {first['msg']}"
     else:
         message = str(error) or repr(error)
     return shorten(message, 300).rstrip(".")

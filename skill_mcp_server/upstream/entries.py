@@ -1,10 +1,11 @@
 """Reads the `mcpServers` file that hosts use, into entries to connect to."""
 
+import json
 import os
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,17 @@ from skill_mcp_server.core.names import digest
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import quote, without_credentials
 from skill_mcp_server.formats.lenient_json import read_object
+from skill_mcp_server.upstream.entry_keys import EntryKeys, plain
+from skill_mcp_server.upstream.env_file import read_env_file
+from skill_mcp_server.upstream.tool_filter import ToolFilter
 
 # ${NAME}, ${env:NAME} or ${NAME:-default}
 _VARIABLE = re.compile(r"\$\{(?:env:)?(?P<name>[\w:-]+?)(?::-(?P<default>[^}]*))?\}")
-_TRANSPORT_BY_TYPE = {"stdio": "stdio", "sse": "sse", "http": "http", "streamablehttp": "http"}
+# Gemini CLI also takes $NAME. A password can look like that, so it is filled in only if there is such a variable.
+_VARIABLE_OR_BARE_NAME = re.compile(rf"{_VARIABLE.pattern}|\$(?P<bare_name>[A-Z][A-Z0-9_]+)\b")
+_TYPES = ("", "stdio", "local", "http", "streamablehttp", "sse", "remote")
+_ALLOW_LIST_KEYS = ("includeTools", "enabledTools", "allowedTools")
+_DENY_LIST_KEYS = ("excludeTools", "disabledTools", "disallowedTools", "blockedTools", "deniedTools")
 _SHORTEST_SECRET_CHARS = 6
 
 
@@ -34,8 +42,13 @@ class Entry:
     cwd: str | None = None
     url: str = field(default="", repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    unset: tuple[str, ...] = ()
+    """The variables that the server's process must not have."""
+    tool_filter: ToolFilter = field(default_factory=ToolFilter)
     fault: str | None = None
     """Why it can never connect."""
+    warnings: tuple[str, ...] = ()
+    """What the entry says that has no effect."""
 
     @property
     def key(self) -> str:
@@ -52,42 +65,52 @@ class Entry:
 
 def read_entries(path: Path, environ: Mapping[str, str]) -> list[Entry]:
     """Returns the enabled entries. A fault in the file stops the start, and one in an entry costs only that entry."""
-    servers = _read_servers(path)
+    document = _read_document(path)
+    servers = _servers_in(document, path=path)
     safe_names = _safe_names(servers)
     entries = []
     for written_name, written in servers.items():
-        if _is_disabled(written):
+        if _is_disabled(written) or not _is_allowed_by(document, written_name):
             continue
         name = safe_names[written_name]
         variables = {"userHome": str(Path.home()), "workspaceFolder": os.getcwd(), **environ}
         try:
-            entry = read_entry(name, written, variables)
+            entry = read_entry(name, written, variables, folder=path.parent)
         except Error as error:
             entry = Entry(name, fault=f"{error} Mend it in {path}, and restart the server.")
         entries.append(entry)
     return entries
 
 
-def read_entry(name: str, written: Any, variables: Mapping[str, str]) -> Entry:
-    """Returns the entry for one server as it is written in the file, with `variables` filled in."""
-    if not isinstance(written, dict):
-        written = {}
-    written_type = written.get("type") or written.get("transport") or ""
-    declared_type = re.sub(r"[-_]", "", str(written_type)).lower()
-    if declared_type and declared_type not in _TRANSPORT_BY_TYPE:
+def read_entry(name: str, written: Any, variables: Mapping[str, str], *, folder: Path = Path()) -> Entry:
+    """Returns the entry for one server as it is written in a file in `folder`, with `variables` filled in."""
+    keys = EntryKeys(written)
+    declared_type = plain(str(keys.value("type", "transport", "transportType") or ""))
+    if declared_type not in _TYPES:
         raise Error(f"Its type {quote(declared_type)} is not stdio, http or sse.")
-    if written.get("command"):
-        return _local_entry(name, written, variables=variables)
-    return _remote_entry(name, written, variables=variables, declared_type=declared_type)
+    if command := keys.value("command"):
+        entry = _local_entry(name, command, keys, variables=variables, folder=folder)
+    else:
+        entry = _remote_entry(name, keys, variables=variables, declared_type=declared_type)
+    tool_filter = _tool_filter(keys)
+
+    warnings = list(entry.warnings)
+    ignored = [key for key in keys.untaken() if plain(key) not in ("enabled", "disabled")]
+    if ignored:
+        warnings.append(f"These keys have no effect here: {', '.join(map(quote, ignored))}.")
+    return replace(entry, tool_filter=tool_filter, warnings=tuple(warnings))
 
 
-def _read_servers(path: Path) -> Json:
+def _read_document(path: Path) -> Json:
     if not path.exists():
         raise SettingsError(f"The upstream file {path} does not exist. Correct --upstream.")
     try:
-        document = read_object(config_file.read_text(path))
+        return read_object(config_file.read_text(path))
     except FormatError as error:
         raise SettingsError(f"{path}:{error.line}: {error}") from None
+
+
+def _servers_in(document: Json, *, path: Path) -> Json:
     servers = document.get("mcpServers", document.get("servers"))
     if not isinstance(servers, dict):
         example = '{"mcpServers": {"name": {"command": "..."}}}'
@@ -113,63 +136,108 @@ def _safe_names(written_names: Collection[str]) -> dict[str, str]:
 
 
 def _is_disabled(written: Any) -> bool:
-    if not isinstance(written, dict):
+    keys = EntryKeys(written)
+    is_disabled = str(keys.value("disabled")).lower() in ("true", "1", "yes")
+    is_not_enabled = str(keys.value("enabled")).lower() in ("false", "0", "no")
+    return is_disabled or is_not_enabled
+
+
+def _is_allowed_by(document: Json, server: str) -> bool:
+    """Gemini CLI switches whole servers on and off in two lists beside `mcpServers`."""
+    lists = document.get("mcp")
+    if not isinstance(lists, dict):
+        return True
+    allowed, excluded = lists.get("allowed"), lists.get("excluded")
+    if isinstance(excluded, list) and server in excluded:
         return False
-    return str(written.get("disabled")).lower() == "true" or written.get("enabled") is False
+    return not isinstance(allowed, list) or not allowed or server in allowed
 
 
-def _local_entry(name: str, written: Json, *, variables: Mapping[str, str]) -> Entry:
-    program = _expand(written["command"], variables).strip()
-    command = [os.path.expanduser(program)]
-    for argument in _list_at(written, "args"):
-        command.append(_expand(argument, variables))
-    env = {key: _expand(value, variables) for key, value in _object_at(written, "env").items()}
+def _tool_filter(keys: EntryKeys) -> ToolFilter:
+    allow_lists = keys.lists_of_names(*_ALLOW_LIST_KEYS)
+    if not keys.holds_object("tools"):  # Copilot's is a list, while Codex's object says when to ask the user.
+        allow_lists += keys.lists_of_names("tools")
+    denied: list[str] = []
+    for names in keys.lists_of_names(*_DENY_LIST_KEYS):
+        denied += names
+    return ToolFilter(allow_lists=tuple(allow_lists), denied=tuple(denied))
+
+
+def _local_entry(name: str, command: Any, keys: EntryKeys, *, variables: Mapping[str, str], folder: Path) -> Entry:
+    arguments = keys.value("args") or []
+    if not isinstance(arguments, list):
+        raise Error('Its "args" must be a list.')
+    if isinstance(command, list):  # opencode lists the program and its arguments together.
+        command, *arguments = command + arguments
+    words = [os.path.expanduser(_expand(command, variables).strip())]
+    words += [_expand(argument, variables) for argument in arguments if argument is not None]
+    warnings = []
+    if None in arguments:
+        warnings.append('A null in "args" is left out.')
+
+    # Each source of variables overrides those before it.
+    env: dict[str, str] = {}
+    for forwarded in keys.lists_of_names("envVars"):
+        env |= {variable: variables[variable] for variable in forwarded if variable in variables}
+    if path := keys.value("envFile"):
+        env_file = read_env_file(_expand(path, variables), beside=folder)
+        env |= env_file.variables
+        warnings += env_file.warnings
+    unset = []
+    for variable, value in keys.object("env", "environment").items():
+        if value is None:
+            env.pop(variable, None)
+            unset.append(variable)
+        else:
+            env[variable] = _expand(value, variables, syntax=_VARIABLE_OR_BARE_NAME)
+
     cwd = None
-    if written.get("cwd"):
-        cwd = os.path.expanduser(_expand(written["cwd"], variables))
-    return Entry(name, transport="stdio", command=tuple(command), env=env, cwd=cwd)
+    if written_cwd := keys.value("cwd"):
+        cwd = os.path.expanduser(_expand(written_cwd, variables))
+    return Entry(
+        name, transport="stdio", command=tuple(words), env=env, unset=tuple(unset), cwd=cwd, warnings=tuple(warnings)
+    )
 
 
-def _remote_entry(name: str, written: Json, *, variables: Mapping[str, str], declared_type: str) -> Entry:
-    written_url = written.get("url") or written.get("httpUrl") or written.get("serverUrl") or ""
-    url = _expand(written_url, variables).strip()
+def _remote_entry(name: str, keys: EntryKeys, *, variables: Mapping[str, str], declared_type: str) -> Entry:
+    url = _expand(keys.value("url", "httpUrl", "serverUrl") or "", variables).strip()
     if not url.startswith(("http://", "https://")):
         raise Error('It has neither a "command" nor a "url" that starts with http.')
+    if declared_type in ("stdio", "local"):
+        raise Error(f'Its type is {declared_type}, but it has no "command".')
 
     without_query, _, _ = url.partition("?")
-    if declared_type:
-        transport = _TRANSPORT_BY_TYPE[declared_type]
-    elif without_query.rstrip("/").endswith("/sse"):
-        transport = "sse"
-    else:
-        transport = "http"
-    headers = {key: _expand(value, variables).strip() for key, value in _object_at(written, "headers").items()}
-    return Entry(name, transport=transport, url=url, headers=headers)
+    looks_like_sse = declared_type in ("", "remote") and without_query.rstrip("/").endswith("/sse")
+    transport = "sse" if declared_type == "sse" or looks_like_sse else "http"
+    return Entry(name, transport=transport, url=url, headers=_headers(keys, variables))
 
 
-def _list_at(written: Json, key: str) -> list[Any]:
-    value = written.get(key) or []
-    if not isinstance(value, list):
-        raise Error(f'Its "{key}" must be a list.')
-    return value
+def _headers(keys: EntryKeys, variables: Mapping[str, str]) -> dict[str, str]:
+    headers = {}
+    for header, value in keys.object("headers", "httpHeaders").items():
+        if value is not None:
+            headers[header] = _expand(value, variables, syntax=_VARIABLE_OR_BARE_NAME).strip()
+    # These two are Codex's, and hold the names of variables.
+    for header, variable in keys.object("envHttpHeaders").items():
+        if value := variables.get(str(variable), "").strip():
+            headers[header] = value
+    if variable := keys.value("bearerTokenEnvVar"):
+        if str(variable) not in variables:
+            raise Error('The variable that "bearer_token_env_var" names is not set.')
+        headers["Authorization"] = f"Bearer {variables[str(variable)].strip()}"
+    return headers
 
 
-def _object_at(written: Json, key: str) -> Json:
-    value = written.get(key) or {}
-    if not isinstance(value, dict):
-        raise Error(f'Its "{key}" must be an object.')
-    return value
-
-
-def _expand(value: object, variables: Mapping[str, str]) -> str:
+def _expand(value: object, variables: Mapping[str, str], *, syntax: re.Pattern[str] = _VARIABLE) -> str:
     """Returns a JSON value as text, with the variables that it names filled in."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    return _VARIABLE.sub(lambda reference: _value_of(reference, variables), str(value))
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return syntax.sub(lambda reference: _value_of(reference, variables), text)
 
 
 def _value_of(reference: re.Match[str], variables: Mapping[str, str]) -> str:
     name = reference["name"]
+    if name is None:
+        return variables.get(reference["bare_name"], reference[0])
     default: str | None = reference["default"]
     if default is not None:
         return variables.get(name) or default

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from skill_mcp_server.upstream.connection import Connection
 
 _SETTLE_SECONDS = 30
+# The cache holds tools as they were after their repair, so a change to the repairs needs a new version.
+_CACHE_VERSION = "v2"
 # Tells a server that one of its ancestors already follows this upstream file, which would otherwise recurse for ever.
 _ANCESTORS_VARIABLE = "SKILL_MCP_STARTED_BY"
 # A long tool name is cut, but never within this many characters.
@@ -57,10 +59,11 @@ class Gateway:
         self._entries: list[Entry] = []
         if file and str(file) not in identities_by_file:
             self._entries = read_entries(file, os.environ)
+        self._filters = {entry.name: entry.tool_filter for entry in self._entries}
         self._ancestors = json.dumps(identities_by_file | {str(file): self.identity})
         self._tasks = tasks
         self._on_change = on_change
-        self._cache = settings.cache_dir / "upstreams"
+        self._cache = settings.cache_dir / "upstreams" / _CACHE_VERSION
         self._connections: dict[str, Connection] = {}
         self._untried: set[str] = set()
         self._first_attempts_deadline = 0.0
@@ -127,15 +130,18 @@ class Gateway:
     def _tools_by_name(self) -> dict[str, UpstreamTool]:
         tools = []
         for server, definitions in self._definitions.items():
-            tools += [_tool(server, definition) for definition in definitions]
+            for definition in definitions:
+                # Every list, search and call starts from these tools, so one that is left out here exists nowhere.
+                if self._filters[server].allows(definition["name"]):
+                    tools.append(_tool(server, definition))
         return {tool.name: tool for tool in sorted(tools, key=lambda tool: tool.name)}
 
 
 async def try_upstream(entry: Entry, *, env: Mapping[str, str]) -> list[Json]:
-    """Connects once, and returns the server's tools or raises an error that says why it cannot."""
+    """Connects once, and returns the tools that the entry allows, or raises an error that says why it cannot."""
     from skill_mcp_server.upstream.connection import tools_of  # noqa: PLC0415 (as in `Gateway.start`)
 
-    return await tools_of(entry, env=env)
+    return [tool for tool in await tools_of(entry, env=env) if entry.tool_filter.allows(tool["name"])]
 
 
 def _tool(server: str, definition: Json) -> UpstreamTool:
@@ -149,7 +155,7 @@ def _tool(server: str, definition: Json) -> UpstreamTool:
         server=server,
         bare_name=bare_name,
         description=definition.get("description") or bare_name,
-        schema={**definition["inputSchema"], "type": "object"},
+        schema=definition["inputSchema"],
         annotations=definition.get("annotations", {}),
     )
 

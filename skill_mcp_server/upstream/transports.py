@@ -8,14 +8,18 @@ from typing import Any, Self
 
 import anyio
 import httpx2
+from anyio.to_thread import run_sync
 from mcp import StdioServerParameters
 from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from pydantic import ValidationError
 
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.programs import find_program
 from skill_mcp_server.upstream.entries import Entry
+from skill_mcp_server.upstream.line_codec import JSON_LINES_ENCODING
+from skill_mcp_server.upstream.replies import salvaged
 
 _CONNECT_SECONDS = 15
 _SSE_READ_SECONDS = 24 * 3600
@@ -49,11 +53,13 @@ def _server_parameters(entry: Entry, *, env: Mapping[str, str]) -> StdioServerPa
         # The SDK would look in the working folder first.
         search_path = entry.env.get("PATH") or env.get("PATH")
         program = find_program(program, search_path) or program
-    return StdioServerParameters(command=program, args=arguments, env={**env, **entry.env}, cwd=entry.cwd)
+    return StdioServerParameters(
+        command=program, args=arguments, env={**env, **entry.env}, cwd=entry.cwd, encoding=JSON_LINES_ENCODING
+    )
 
 
 class _WatchedStream:
-    """Wraps the stream from a server, and reports its end.
+    """Wraps the stream from a server, salvages what the SDK could not parse, and reports the stream's end.
 
     The SDK's client stays open after its server has gone. The end of this stream is the only sign.
     """
@@ -67,10 +73,13 @@ class _WatchedStream:
 
     async def receive(self) -> Any:
         try:
-            return await self._stream.receive()
+            message = await self._stream.receive()
         except (anyio.EndOfStream, anyio.ClosedResourceError):
             self._on_end()
             raise
+        if isinstance(message, ValidationError):
+            return await run_sync(salvaged, message) or message
+        return message
 
     def __aiter__(self) -> Self:
         return self

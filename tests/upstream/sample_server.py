@@ -64,6 +64,8 @@ async def call_tool(context, params):
         return types.CallToolResult(content=content, structured_content={"rows": ["a row"] * 10_000})
     if params.arguments == {"sql": "wrapped"}:
         return types.CallToolResult(content=[types.TextContent(text="[8]")], structured_content={"result": "[8]"})
+    if params.arguments == {"sql": "list"}:
+        return types.CallToolResult(content=[types.TextContent(text="[8]")], structured_content=[8])
     token = context.request.headers.get("x-token") if context.request else os.environ.get("TOKEN")
     content = [types.TextContent(text=f"{params.name} {params.arguments} {token}")]
     content += [types.ImageContent(data="AAAA", mime_type="image/png")] * (params.name == "picture")

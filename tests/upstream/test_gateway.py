@@ -223,3 +223,9 @@ async def test_steps_and_sub_agents_get_what_an_upstream_embeds_or_wraps(world, 
         assert (await session.ok("skill_w")).startswith("56")
         await session.ok("delegate_skill", skill="agent", task="Look.")
     assert api.results(1) == ['{"n": 7}']
+
+
+async def test_structured_content_that_is_no_object_does_not_fail_an_older_host(world, upstreams):
+    upstreams.add("db")
+    async with world.serve(mode="legacy", upstream=upstreams.file) as session:
+        assert await session.ok("mcp_db_picture", sql="list") == "[8]"
