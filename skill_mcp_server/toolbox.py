@@ -15,7 +15,7 @@ from skill_mcp_server.core.text import encodable, quote, shorten
 from skill_mcp_server.execution.chosen_sandbox import ChosenSandbox
 from skill_mcp_server.permissions.grants import Grants
 from skill_mcp_server.router.call import Call, Effect, Tool
-from skill_mcp_server.router.schema_profiles import adapted
+from skill_mcp_server.router.schema_profiles import adapted, with_plain_top
 from skill_mcp_server.tools import searching
 from skill_mcp_server.tools.delegating import DelegationTools
 from skill_mcp_server.tools.loading import LoadTools
@@ -155,6 +155,8 @@ class Toolbox:
     def _definition(self, tool: Tool, *, code_reaches_out: bool) -> Json:
         profile = self.settings.schema_profile
         schema = adapted(tool.schema, profile) if profile else tool.schema
+        if tool.route == "upstream":
+            schema = with_plain_top(schema)
         definition: Json = {"name": tool.name, "description": encodable(tool.description), "inputSchema": schema}
         if annotations := _annotations(tool, code_reaches_out=code_reaches_out):
             definition["annotations"] = annotations
