@@ -11,13 +11,14 @@ import anyio
 @contextmanager
 def stop_signals() -> Iterator[AsyncIterator[signal.Signals]]:
     """Yields SIGINT, SIGTERM and SIGHUP as they arrive, where they would otherwise end the process at once."""
-    assert sys.platform != "win32"
     numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # `nohup` asks the server to outlive its terminal.
+    # `nohup` has SIGHUP ignored, so that the server outlives its terminal.
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         numbers.append(signal.SIGHUP)
     try:
         with anyio.open_signal_receiver(*numbers) as signals:
             yield signals
     finally:
         # A terminal that closes can send it twice, and the second must not cut the clean-up short.
-        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        if sys.platform != "win32":
+            signal.signal(signal.SIGHUP, signal.SIG_IGN)
