@@ -43,6 +43,10 @@ LIMITS = {
     ),
     "Over HTTP: a request's headers; a caller's sessions": f"{limits.HEADER_SECONDS} s; "
     f"{limits.SESSIONS_PER_CALLER}, the longest idle going first",
+    "Over HTTP: each further KiB of a body; connections": f"{limits.BODY_STALL_SECONDS} s; "
+    f"half the open-file limit, and at most {limits.CONNECTIONS:,}",
+    "A model's silence; nesting of an upstream's schema or result": f"{limits.MODEL_SILENCE_SECONDS} s; "
+    f"{limits.UPSTREAM_DEPTH} levels",
     "A call, before it becomes a job": f"{limits.JOB_AFTER_SECONDS} s",
 }
 
