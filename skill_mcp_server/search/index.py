@@ -37,7 +37,8 @@ class Hits(NamedTuple):
 
 class _KeywordScores(NamedTuple):
     by_key: dict[str, float]
-    is_up_to_date: bool
+    note: str | None
+    """Why the scores may be incomplete."""
 
 
 class _Remedy(Enum):
@@ -65,7 +66,6 @@ class SearchIndex:
         self._model = model
         self._store: Store | None = None
         self._semantic: SemanticSearch | None = None
-        self._damaged = False
         self._index_failure: str | None = None
         self._keyword_sync = BackgroundSync("index", self._update_keywords)
         self._syncs = [self._keyword_sync]
@@ -99,41 +99,44 @@ class SearchIndex:
             used_vectors = False
 
         best_first = sorted(scores, key=lambda key: (-scores[key], key))
-        notes = self._notes(is_up_to_date=keywords.is_up_to_date, used_vectors=used_vectors)
+        notes = self._notes(keywords, used_vectors=used_vectors)
         return Hits(keys=best_first[:limit], notes=notes)
 
     def close(self) -> None:
         for sync in self._syncs:
             sync.close()
 
-    def _notes(self, *, is_up_to_date: bool, used_vectors: bool) -> list[str]:
-        notes = [failure for failure in (self._index_failure, self.model_failure) if failure]
-        if not is_up_to_date:
-            progress = ""
-            if remaining := self._keyword_sync.remaining:
-                progress = f", with {count(remaining, 'skill')} to go"
-            notes.append(f"The index is still being built{progress}. Search again in a moment.")
-        elif self._model and not used_vectors and not notes:
+    def _notes(self, keywords: _KeywordScores, *, used_vectors: bool) -> list[str]:
+        notes = [note for note in (keywords.note, self.model_failure) if note]
+        if self._model and not used_vectors and not notes:
             notes.append("Search by meaning is still being built, so only words were matched.")
         return notes
 
     def _keyword_scores(self, text: str, *, categories: list[str], limit: int) -> _KeywordScores:
         """Searches the keyword index. If that fails, has it built again and searches once more."""
-        try:
-            return self._search_store(text, categories=categories, limit=limit)
-        except BaseException as error:
-            if not _may_be_damage(error):
-                raise
-        self._damaged = True
-        self._keyword_sync.refresh()
-        return self._search_store(text, categories=categories, limit=limit)
+        if self._index_failure:
+            self._keyword_sync.refresh()  # The trouble may have passed.
+        for _attempt in range(2):
+            note = self._wait_for_keywords()
+            if self._store is None:
+                break
+            try:
+                return _KeywordScores(self._store.search(text, categories=categories, limit=limit), note)
+            except BaseException as error:
+                if not _may_be_damage(error):
+                    raise
+                note = note or _index_failure(error, _Remedy.REBUILD)
+                self._keyword_sync.refresh()
+        return _KeywordScores({}, note)
 
-    def _search_store(self, text: str, *, categories: list[str], limit: int) -> _KeywordScores:
-        is_up_to_date = self._keyword_sync.wait(PATIENCE_SECONDS)
-        scores: dict[str, float] = {}
-        if self._store is not None:
-            scores = self._store.search(text, categories=categories, limit=limit)
-        return _KeywordScores(by_key=scores, is_up_to_date=is_up_to_date)
+    def _wait_for_keywords(self) -> str | None:
+        """Waits for the keyword index, and returns a note if it is not complete even then."""
+        if self._keyword_sync.wait(PATIENCE_SECONDS):
+            return self._index_failure
+        progress = ""
+        if remaining := self._keyword_sync.remaining:
+            progress = f", with {count(remaining, 'skill')} to go"
+        return f"The index is still being built{progress}. Search again in a moment."
 
     def _update_keywords(self) -> Iterator[int]:
         """Tries the index as it is, then a new one, then one in memory."""
@@ -143,8 +146,7 @@ class SearchIndex:
         if self._store is None:
             self._store = Store(self._folder)
         remedy: _Remedy | None = None
-        if self._damaged:
-            self._damaged = False
+        if self._store.is_damaged:
             remedy = _Remedy.REBUILD
 
         while remedy is not _Remedy.GIVE_UP:
@@ -160,8 +162,7 @@ class SearchIndex:
                 if not _may_be_damage(error):
                     raise
                 remedy = _next_remedy(error, tried=remedy)
-                cause = shorten(str(error), _MOST_CAUSE_CHARS)
-                failure = f"The search index cannot be used ({cause}), and {remedy.value}."
+                failure = _index_failure(error, remedy)
                 logger.warning("%s", failure)
         self._index_failure = failure
 
@@ -190,6 +191,10 @@ def _require_semantic_extra() -> None:
 def _may_be_damage(error: BaseException) -> bool:
     # A damaged index makes tantivy panic, and a panic is no `Exception`.
     return isinstance(error, Exception) or type(error).__name__ == "PanicException"
+
+
+def _index_failure(error: BaseException, remedy: _Remedy) -> str:
+    return f"The search index cannot be used ({shorten(str(error), _MOST_CAUSE_CHARS)}), and {remedy.value}."
 
 
 def _next_remedy(error: BaseException, *, tried: _Remedy | None) -> _Remedy:

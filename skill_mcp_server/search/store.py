@@ -3,11 +3,14 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 
 import tantivy
 from filelock import FileLock
 
+from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.files import Stamp, stamp
 from skill_mcp_server.search import ranking
 from skill_mcp_server.search.document import Documents
 
@@ -16,6 +19,24 @@ _DOCUMENTS_PER_COMMIT = 500
 _WRITER_BYTES = 30_000_000
 # A process that holds the lock for longer has been suspended.
 LOCK_SECONDS = 120
+_SEGMENT_SUFFIXES = (".term", ".idx", ".pos", ".store", ".fast", ".fieldnorm", ".del")
+
+
+@dataclass
+class _View:
+    """Holds the index as it was after one commit."""
+
+    searcher: tantivy.Searcher
+    stamps: dict[str, Stamp | None]
+    """The stamp of each file that tantivy has mapped into memory, by its path."""
+    has_failed: bool = False
+
+    def check_files(self) -> None:
+        """Raises if a file has been written to, which tantivy itself never does after a commit."""
+        # Reading a mapped file that was cut short would end the process. One that was deleted can still be read.
+        for path, before in self.stamps.items():
+            if stamp(path) not in (before, None):
+                raise Error(f"{path} has been overwritten")
 
 
 class Store:
@@ -25,6 +46,12 @@ class Store:
         self._folder: Path | None = folder / f"v{ranking.VERSION}"
         """None once the index is kept in memory."""
         self._index: tantivy.Index | None = None
+        self._view: _View | None = None
+
+    @property
+    def is_damaged(self) -> bool:
+        """Says whether a search has failed since the last update."""
+        return self._view is not None and self._view.has_failed
 
     def update(self, documents: Documents) -> Iterator[int]:
         """Makes the index hold just `documents`, yielding after each step how many are still to be added."""
@@ -37,19 +64,20 @@ class Store:
 
     def search(self, text: str, *, categories: list[str], limit: int) -> dict[str, float]:
         """Returns the scores of the best documents, by key."""
-        if self._index is None:
-            return {}
-        searcher = self._index.searcher()
-        result = searcher.search(ranking.to_query(text, categories=categories), limit, count=False)
-        scores = {}
-        for score, address in result.hits:
-            (key,) = searcher.doc(address)["key"]
-            scores[str(key)] = score
-        return scores
+        view = self._view
+        if view is None:
+            raise Error("The index is not open.")
+        try:
+            view.check_files()
+            return _search(view.searcher, text, categories=categories, limit=limit)
+        except BaseException:  # A damaged index makes tantivy panic, and a panic is no `Exception`.
+            view.has_failed = True
+            raise
 
     def clear(self) -> None:
         """Deletes the index, so that the next update builds a new one."""
         self._index = None
+        self._view = None
         if self._folder is not None:
             with self._locked():
                 shutil.rmtree(self._folder, ignore_errors=True)
@@ -57,6 +85,7 @@ class Store:
     def move_to_memory(self) -> None:
         """Leaves the index on disk alone from now on. The next update builds one in memory."""
         self._index = None
+        self._view = None
         self._folder = None
 
     def _commit_next_batch(self, documents: Documents) -> int:
@@ -64,21 +93,36 @@ class Store:
         if self._index is None:
             self._index = self._open()
         index = self._index
-        index.reload()
+        self._reload(index)
 
         held = _keys_in(index)
         stale = held - documents.keys()
         missing = [key for key in documents if key not in held]
         batch = missing[:_DOCUMENTS_PER_COMMIT]
         if batch or stale:
-            with index.writer(_WRITER_BYTES, num_threads=1) as writer:
+            # As a context manager, the writer would hide that its commit failed, as it does on a full disk.
+            writer = index.writer(_WRITER_BYTES, num_threads=1)
+            try:
                 for key in stale:
                     writer.delete_documents_by_term("key", key)
                 for key in batch:
                     load = documents[key]
                     writer.add_document(ranking.to_indexed(key, load()))
-            index.reload()
+                writer.commit()
+            finally:
+                writer.wait_merging_threads()
+            self._reload(index)
         return len(missing) - len(batch)
+
+    def _reload(self, index: tantivy.Index) -> None:
+        """Lets searches see the latest commit."""
+        if self._view is not None:
+            self._view.check_files()
+        index.reload()
+        stamps = {}
+        if self._folder is not None:
+            stamps = {str(file): stamp(file) for file in self._folder.iterdir() if file.suffix in _SEGMENT_SUFFIXES}
+        self._view = _View(index.searcher(), stamps)
 
     def _locked(self) -> AbstractContextManager[object]:
         if self._folder is None:
@@ -94,6 +138,15 @@ class Store:
         index.config_reader(reload_policy="manual")
         ranking.register_analyzers(index)
         return index
+
+
+def _search(searcher: tantivy.Searcher, text: str, *, categories: list[str], limit: int) -> dict[str, float]:
+    result = searcher.search(ranking.to_query(text, categories=categories), limit, count=False)
+    scores = {}
+    for score, address in result.hits:
+        (key,) = searcher.doc(address)["key"]
+        scores[str(key)] = score
+    return scores
 
 
 def _keys_in(index: tantivy.Index) -> set[str]:

@@ -1,7 +1,9 @@
 """Tests that the keyword index follows its documents, is shared, and survives damage."""
 
+import resource
+import shutil
 import threading
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 
 import pytest
@@ -61,6 +63,62 @@ def test_a_damaged_index_is_rebuilt(tmp_path, pattern):
         assert keys(index, "apple") == ["a"]
 
 
+def overwrite_files(folder, content):
+    for file in folder.glob("v*/*"):
+        file.write_bytes(content)
+
+
+LOSSES = {
+    "deleted": shutil.rmtree,
+    "emptied": partial(overwrite_files, content=b""),
+    "overwritten": partial(overwrite_files, content=bytes(5000)),
+}
+
+
+@pytest.mark.parametrize("searches_first", [True, False])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_an_index_that_is_lost_while_in_use_is_rebuilt(tmp_path, loss, searches_first):
+    shelf = Shelf(tmp_path / "cache", a="apples")
+    with shelf.open() as index:
+        assert keys(index, "apple") == ["a"]
+        LOSSES[loss](shelf.folder)
+        if searches_first:
+            assert keys(index, "apple") == ["a"]
+        shelf.texts["b"] = "bananas"
+        index.refresh()
+        assert keys(index, "apple banana") == ["a", "b"]
+
+    shelf.loaded.clear()
+    with shelf.open() as index:
+        assert keys(index, "apple banana") == ["a", "b"]
+    assert shelf.loaded == []
+
+
+@contextmanager
+def no_file_grows_past(size):
+    """Makes writes fail as they do on a full disk."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+@pytest.mark.parametrize("room", [0, 2000])
+@pytest.mark.parametrize("full_from_the_start", [True, False])
+def test_a_document_added_on_a_full_disk_is_found(tmp_path, room, full_from_the_start):
+    shelf = Shelf(tmp_path, a="apples")
+    with shelf.open() as index:
+        if not full_from_the_start:
+            assert keys(index, "apple") == ["a"]
+        shelf.texts["b"] = " ".join(f"banana {number}" for number in range(2000))
+        with no_file_grows_past(room):
+            index.refresh()
+            found = keys(index, "apple banana")
+    assert sorted(found) == ["a", "b"]
+
+
 def test_an_index_that_cannot_be_written_is_kept_in_memory(tmp_path):
     (tmp_path / "file").touch()
     with Shelf(tmp_path / "file/index", a="apples").open() as index:
@@ -101,10 +159,16 @@ def test_an_index_that_stays_locked_is_said_to_be_behind_and_then_kept_in_memory
     assert list(tmp_path.rglob("meta.json"))
 
 
-def test_an_index_that_cannot_be_built_at_all_says_so(tmp_path):
+def test_an_index_that_cannot_be_built_at_all_says_so_until_the_trouble_passes(tmp_path):
+    trouble = OSError("Too many open files")
+
     def load():
-        return 1 / 0
+        if trouble:
+            raise trouble
+        return Document(summary="apples", keywords="", body="", category="")
 
     with closing(SearchIndex(tmp_path, lambda: {"a": load})) as index:
-        hits = index.search("a", categories=[], limit=1)
-    assert "(division by zero), and skills can only be browsed" in hits.notes[0]
+        (note,) = index.search("apple", categories=[], limit=1).notes
+        assert "(Too many open files), and skills can only be browsed" in note
+        trouble = None
+        assert index.search("apple", categories=[], limit=1) == (["a"], [])
