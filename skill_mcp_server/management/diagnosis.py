@@ -198,11 +198,8 @@ async def _model(settings: Settings) -> Finding:
 
 def _embeddings(settings: Settings) -> Finding:
     """Loads the model, by means of an index that has no documents."""
-    try:
-        with closing(SearchIndex(settings.cache_dir / "index" / "doctor", dict, model=settings.embeddings)) as index:
-            index.wait()
-    except Error as error:
-        return Finding("embeddings", "error", str(error))
+    with closing(SearchIndex(settings.cache_dir / "index" / "doctor", dict, model=settings.embeddings)) as index:
+        index.wait()
     if index.model_failure:
         return Finding("embeddings", "error", index.model_failure)
     return Finding("embeddings", "ok", str(settings.embeddings))

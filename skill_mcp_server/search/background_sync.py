@@ -10,13 +10,17 @@ _CLOSING_SECONDS = 5
 class BackgroundSync:
     """Runs `catch_up` in a thread whenever the input may have changed. Changes made during a run share the next one.
 
-    `catch_up` yields between its steps, with the number of items that it has left.
+    `catch_up` yields between its steps, with the number of items that it has left. Whatever it raises ends only that
+    run, and goes to `on_failure`.
     """
 
-    def __init__(self, name: str, catch_up: Callable[[], Iterator[int]]) -> None:
+    def __init__(
+        self, name: str, catch_up: Callable[[], Iterator[int]], *, on_failure: Callable[[BaseException], None]
+    ) -> None:
         self.remaining = 0
         """The number of items that the current run has left."""
         self._catch_up = catch_up
+        self._on_failure = on_failure
         self._condition = threading.Condition()
         # Each refresh counts as a new version of the input.
         self._latest_version = 0
@@ -57,10 +61,13 @@ class BackgroundSync:
             if self._stopping:
                 return
 
-            for remaining in self._catch_up():
-                self.remaining = remaining
-                if self._stopping:
-                    return
+            try:
+                for remaining in self._catch_up():
+                    self.remaining = remaining
+                    if self._stopping:
+                        return
+            except BaseException as error:  # If this thread ended, everyone who waits for it would hang.
+                self._on_failure(error)
 
             with self._condition:
                 self._synced_version = version

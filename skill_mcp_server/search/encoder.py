@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer, Truncation
 
+from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.names import digest
 from skill_mcp_server.core.text import encodable
 from skill_mcp_server.search.bert import Array, Bert
+from skill_mcp_server.search.extra import require_package
 from skill_mcp_server.search.model_files import find_model
 
 _MOST_TOKENS = 128
@@ -41,6 +43,8 @@ class Encoder:
         else:
             self._hidden_states = Bert(files.folder)
         self._pools_first_token = _pools_first_token(files.pooling)
+        # A text of the greatest length shows at once whether the model works.
+        self.dimensions = len(self.encode("size " * _MOST_TOKENS))
 
     def can_read(self, text: str) -> bool:
         """Says whether the model knows the letters of `text`."""
@@ -57,7 +61,10 @@ class Encoder:
             vector = states[0]
         else:
             vector = states.mean(axis=0)
-        return np.asarray(vector / np.linalg.norm(vector), np.float32)
+        length = np.linalg.norm(vector)
+        if length == 0 or not np.isfinite(length):
+            raise Error("Its weights are damaged: it gives no usable vector.")
+        return np.asarray(vector / length, np.float32)
 
     def _token_ids(self, text: str) -> list[int]:
         encoding = self._tokenizer.encode(encodable(text[:_MOST_CHARS]))
@@ -80,6 +87,7 @@ def _pools_first_token(pooling: Path) -> bool:
 
 def _load_onnx(file: Path) -> Callable[[Array], Array]:
     """Returns a function from the token ids of one text to their last hidden states."""
+    require_package("onnxruntime")
     # ONNX Runtime is optional, and a model without an ONNX export does not need it.
     import onnxruntime  # type: ignore[import-untyped]  # noqa: PLC0415
 

@@ -1,16 +1,17 @@
 """Keeps the keyword index and the vectors in step with a changing set of documents, and answers from both."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from enum import Enum
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from skill_mcp_server.core.errors import SettingsError
+from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.text import count, shorten
 from skill_mcp_server.search.background_sync import BackgroundSync
 from skill_mcp_server.search.document import Documents
+from skill_mcp_server.search.extra import require_package
 
 if TYPE_CHECKING:
     from skill_mcp_server.search.semantic import SemanticSearch
@@ -20,10 +21,11 @@ logger = logging.getLogger(__name__)
 
 # Well inside the minute after which hosts give up on a call.
 PATIENCE_SECONDS = 25
+# A model that failed, perhaps for want of a network or of disk space, is tried again by a search this much later.
+MODEL_RETRY_SECONDS = 60
 # Meaning can reorder the keyword hits, so more of them are fetched than were asked for.
 _BLENDED_HITS = 100
 _MOST_CAUSE_CHARS = 300
-_SEMANTIC_PACKAGES = ("numpy", "tokenizers", "onnxruntime", "huggingface_hub")
 
 
 class Hits(NamedTuple):
@@ -55,8 +57,6 @@ class SearchIndex:
     def __init__(
         self, folder: Path, feed: Callable[[], Documents], *, model: str | None = None, wait_for_vectors: bool = False
     ) -> None:
-        if model:
-            _require_semantic_extra()
         self.wait_for_vectors = wait_for_vectors
         """Whether a search waits for the vectors too, as a one-off command has to."""
         self.model_failure: str | None = None
@@ -67,10 +67,12 @@ class SearchIndex:
         self._store: Store | None = None
         self._semantic: SemanticSearch | None = None
         self._index_failure: str | None = None
-        self._keyword_sync = BackgroundSync("index", self._update_keywords)
+        self._model_tried_at = 0.0
+        self._keyword_sync = BackgroundSync("index", self._update_keywords, on_failure=self._give_up_index)
+        self._vector_sync = BackgroundSync("vectors", self._update_vectors, on_failure=self._give_up_model)
         self._syncs = [self._keyword_sync]
         if model:
-            self._syncs.append(BackgroundSync("vectors", self._update_vectors))
+            self._syncs.append(self._vector_sync)
 
     def refresh(self) -> None:
         """Notes that the documents may have changed."""
@@ -85,32 +87,36 @@ class SearchIndex:
         return all(sync.wait(timeout) for sync in self._syncs)
 
     def search(self, text: str, *, categories: list[str], limit: int) -> Hits:
+        if self.model_failure and time.monotonic() - self._model_tried_at >= MODEL_RETRY_SECONDS:
+            self._model_tried_at = time.monotonic()
+            self._vector_sync.refresh()
         if self.wait_for_vectors:
             self.wait()
 
         semantic = self._semantic
+        model_note = self.model_failure
         if semantic is not None and semantic.ready:
             keywords = self._keyword_scores(text, categories=categories, limit=max(limit, _BLENDED_HITS))
-            scores = semantic.blended(text, keywords.by_key, categories=categories)
-            used_vectors = True
+            scores = keywords.by_key
+            try:
+                scores = semantic.blended(text, scores, categories=categories)
+            except BaseException as error:
+                if not _is_library_failure(error):
+                    raise
+                model_note = self._model_failure_for(error)
         else:
             keywords = self._keyword_scores(text, categories=categories, limit=limit)
             scores = keywords.by_key
-            used_vectors = False
+            if self._model and not model_note and not keywords.note:
+                model_note = "Search by meaning is still being built, so only words were matched."
 
         best_first = sorted(scores, key=lambda key: (-scores[key], key))
-        notes = self._notes(keywords, used_vectors=used_vectors)
+        notes = [note for note in (keywords.note, model_note) if note]
         return Hits(keys=best_first[:limit], notes=notes)
 
     def close(self) -> None:
         for sync in self._syncs:
             sync.close()
-
-    def _notes(self, keywords: _KeywordScores, *, used_vectors: bool) -> list[str]:
-        notes = [note for note in (keywords.note, self.model_failure) if note]
-        if self._model and not used_vectors and not notes:
-            notes.append("Search by meaning is still being built, so only words were matched.")
-        return notes
 
     def _keyword_scores(self, text: str, *, categories: list[str], limit: int) -> _KeywordScores:
         """Searches the keyword index. If that fails, has it built again and searches once more."""
@@ -123,7 +129,7 @@ class SearchIndex:
             try:
                 return _KeywordScores(self._store.search(text, categories=categories, limit=limit), note)
             except BaseException as error:
-                if not _may_be_damage(error):
+                if not _is_library_failure(error):
                     raise
                 note = note or _index_failure(error, _Remedy.REBUILD)
                 self._keyword_sync.refresh()
@@ -149,7 +155,7 @@ class SearchIndex:
         if self._store.is_damaged:
             remedy = _Remedy.REBUILD
 
-        while remedy is not _Remedy.GIVE_UP:
+        while True:
             try:
                 if remedy is _Remedy.REBUILD:
                     self._store.clear()
@@ -159,37 +165,44 @@ class SearchIndex:
                 self._index_failure = None
                 return
             except BaseException as error:
-                if not _may_be_damage(error):
-                    raise
                 remedy = _next_remedy(error, tried=remedy)
-                failure = _index_failure(error, remedy)
-                logger.warning("%s", failure)
-        self._index_failure = failure
+                if remedy is _Remedy.GIVE_UP or not _is_library_failure(error):
+                    raise
+                logger.warning("%s", _index_failure(error, remedy))
+
+    def _give_up_index(self, error: BaseException) -> None:
+        self._index_failure = _index_failure(error, _Remedy.GIVE_UP)
+        logger.warning("%s", self._index_failure)
 
     def _update_vectors(self) -> Iterator[int]:
-        # It needs the optional `semantic` extra.
-        from skill_mcp_server.search.semantic import SemanticSearch  # noqa: PLC0415
-
         assert self._model
-        try:
-            if self._semantic is None:
-                self._semantic = SemanticSearch(self._model, cache_folder=self._folder.parent)
-            yield from self._semantic.update(self._feed())
-            self.model_failure = None
-        except Exception as error:  # Each library behind a model has errors of its own.
-            cause = shorten(str(error), _MOST_CAUSE_CHARS).rstrip(".")
-            self.model_failure = f"--embeddings {self._model} cannot be used, so only words are matched: {cause}."
-            logger.error("%s", self.model_failure)
+        if self._semantic is None:
+            require_package("numpy")
+            require_package("tokenizers")
+            # It needs the optional `semantic` extra.
+            from skill_mcp_server.search.semantic import SemanticSearch  # noqa: PLC0415
+
+            self._semantic = SemanticSearch(self._model, cache_folder=self._folder.parent)
+        yield from self._semantic.update(self._feed())
+        self.model_failure = None
+
+    def _give_up_model(self, error: BaseException) -> None:
+        failure = self._model_failure_for(error)
+        if failure != self.model_failure:
+            logger.error("%s", failure)
+        self._model_tried_at = time.monotonic()
+        self.model_failure = failure
+
+    def _model_failure_for(self, error: BaseException) -> str:
+        cause = str(error)
+        if not isinstance(error, Error):
+            # The message alone may be empty, or a bare key.
+            cause = shorten(f"{type(error).__name__}: {error}", _MOST_CAUSE_CHARS)
+        return f"--embeddings {self._model} cannot be used, so only words are matched: {cause}"
 
 
-def _require_semantic_extra() -> None:
-    for package in _SEMANTIC_PACKAGES:
-        if find_spec(package) is None:
-            raise SettingsError('--embeddings needs the `semantic` extra. In the clone: uv tool install ".[semantic]"')
-
-
-def _may_be_damage(error: BaseException) -> bool:
-    # A damaged index makes tantivy panic, and a panic is no `Exception`.
+def _is_library_failure(error: BaseException) -> bool:
+    # Libraries written in Rust panic at a damaged file, and a panic is no `Exception`.
     return isinstance(error, Exception) or type(error).__name__ == "PanicException"
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skill_mcp_server.core.errors import Error
+from skill_mcp_server.search.extra import require_package
 
 _TOKENIZER = "tokenizer.json"
 _POOLING = "1_Pooling/config.json"
@@ -40,11 +41,11 @@ def find_model(model: str) -> ModelFiles:
 
 
 def _download(model: str) -> Path:
-    # The hub's client is optional, and a model in a folder does not need it.
-    from huggingface_hub import hf_hub_download, list_repo_files, try_to_load_from_cache  # noqa: PLC0415
-
     if not _HUB_NAME.fullmatch(model):
         raise Error("It is neither a folder nor a hub's OWNER/NAME.")
+    require_package("huggingface_hub")
+    # The hub's client is optional, and a model in a folder does not need it.
+    from huggingface_hub import hf_hub_download, list_repo_files, try_to_load_from_cache  # noqa: PLC0415
 
     # The weights are fetched last. Once they are here, the hub is not asked again.
     for name in _WEIGHTS:

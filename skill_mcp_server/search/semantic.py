@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.names import digest
 from skill_mcp_server.search.bert import Array
 from skill_mcp_server.search.document import Documents
@@ -40,8 +41,8 @@ class SemanticSearch:
 
     def __init__(self, model: str, *, cache_folder: Path) -> None:
         self._encoder = Encoder(model)
-        dimensions = len(self._encoder.encode("size"))
-        self._cache = VectorCache(cache_folder / f"vectors-{self._encoder.identity}.sqlite3", dimensions=dimensions)
+        file = cache_folder / f"vectors-{self._encoder.identity}.sqlite3"
+        self._cache = VectorCache(file, dimensions=self._encoder.dimensions)
         self._table: _Table | None = None
 
     @property
@@ -65,6 +66,8 @@ class SemanticSearch:
                 yield len(documents) - len(vectors)
         for sentence in _UNRELATED_SENTENCES:
             vectors.append(self._vector_of(sentence.strip()))
+        if np.array_equal(vectors[-1], vectors[-2]):
+            raise Error("Its files are damaged: it gives different texts the same vector.")
 
         self._table = _Table(
             row_by_key={key: row for row, key in enumerate(documents)},

@@ -6,13 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
+import numpy as np
 import pytest
 
+from skill_mcp_server.core.errors import Error
 from skill_mcp_server.search.document import Document
 from skill_mcp_server.search.encoder import Encoder
+from skill_mcp_server.search.extra import require_package
 from skill_mcp_server.search.index import SearchIndex
 from skill_mcp_server.search.model_files import find_model
-from tests.support import PATIENCE, unavailable
+from tests.support import PATIENCE, unavailable, write
 
 TEXTS = {
     "cars": "Diagnose and repair automobile engines.",
@@ -150,3 +153,82 @@ def test_the_commands_wait_for_the_model_and_say_when_it_is_unusable(world, mode
     for command in ("prepare", "doctor"):
         done = world.run(command, *flags, "./missing", status=1)
         assert "neither a folder nor" in done.stdout + done.stderr
+
+
+def install_broken(package, code, *, folder, monkeypatch):
+    write(folder / "broken" / f"{package}.py", code)
+    monkeypatch.setenv("PYTHONPATH", str(folder / "broken"))
+
+
+def test_doctor_names_a_broken_package_and_words_still_answer(world, model, monkeypatch):
+    world.skill("cars", description=TEXTS["cars"])
+    install_broken("numpy", "raise RuntimeError('Wrong CPU')", folder=world.root, monkeypatch=monkeypatch)
+    flags = ("--skills", world.skills, "--embeddings", model, "--read-only")
+    cause = "numpy cannot be imported (RuntimeError: Wrong CPU)"
+    assert cause in world.run("doctor", *flags, status=1).stdout
+    text = world.run("search", "engine", *flags).stdout
+    assert "- cars" in text
+    assert cause in text
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("import absent_package", "No module named 'absent_package'"),
+        ("raise SystemExit(3)", "exit code 3"),
+        ("import os; os.kill(os.getpid(), 9)", "exit code -9"),
+    ],
+)
+def test_an_import_that_fails_in_any_way_is_an_error(tmp_path, monkeypatch, code, cause):
+    install_broken("native", code, folder=tmp_path, monkeypatch=monkeypatch)
+    with pytest.raises(Error, match=f"native cannot be imported .*{cause}"):
+        require_package("native")
+
+
+def test_an_import_that_hangs_is_an_error(tmp_path, monkeypatch):
+    install_broken("native", "import signal; signal.pause()", folder=tmp_path, monkeypatch=monkeypatch)
+    monkeypatch.setattr("skill_mcp_server.search.extra.IMPORT_SECONDS", 0.1)
+    with pytest.raises(Error, match="native was not imported within"):
+        require_package("native")
+
+
+class PanicException(BaseException):
+    """Has the name and the base of what a library written in Rust raises."""
+
+
+def panic(*_):
+    raise PanicException("index out of bounds")
+
+
+@pytest.mark.parametrize(
+    ("hidden_states", "cause"),
+    [
+        (panic, "PanicException: index out of bounds"),
+        (lambda ids: np.full((len(ids), 4), np.nan), "no usable vector"),
+        (lambda ids: np.ones((len(ids), 4)), "different texts the same vector"),
+    ],
+)
+def test_words_answer_when_the_model_is_broken(tmp_path, model, monkeypatch, hidden_states, cause):
+    monkeypatch.setattr("skill_mcp_server.search.encoder._load_onnx", lambda _file: hidden_states)
+    with index_of(tmp_path, model) as index:
+        assert index.wait(timeout=PATIENCE)
+        hits = index.search("engine", categories=[], limit=5)
+    assert hits.keys == ["cars"]
+    assert cause in hits.notes[0]
+
+
+def test_words_answer_when_the_model_fails_on_a_request(tmp_path, model, monkeypatch):
+    with index_of(tmp_path, model) as index:
+        assert index.wait(timeout=PATIENCE)
+        monkeypatch.setattr(Encoder, "encode", panic)
+        hits = index.search("engine", categories=[], limit=5)
+    assert hits.keys == ["cars"]
+    assert "index out of bounds" in hits.notes[0]
+
+
+def test_a_model_that_failed_is_tried_again(tmp_path, model, monkeypatch):
+    monkeypatch.setattr("skill_mcp_server.search.index.MODEL_RETRY_SECONDS", 0)
+    with index_of(tmp_path, str(tmp_path / "model"), wait_for_vectors=True) as index:
+        assert keys(index, "vehicle") == []
+        (tmp_path / "model").symlink_to(model)
+        assert keys(index, "vehicle") == ["cars"]
