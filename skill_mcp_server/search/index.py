@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from enum import Enum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -86,17 +87,24 @@ class SearchIndex:
         """
         return all(sync.wait(timeout) for sync in self._syncs)
 
-    def search(self, text: str, *, categories: list[str], limit: int) -> Hits:
+    def search(self, text: str, *, categories: list[str], limit: int, asked_at: float | None = None) -> Hits:
+        """Returns the best documents. It blocks while the index is built, but not past `PATIENCE_SECONDS`.
+
+        They count from `asked_at`, on the monotonic clock, so that the time spent in a queue is included.
+        """
         if self.model_failure and time.monotonic() - self._model_tried_at >= MODEL_RETRY_SECONDS:
             self._model_tried_at = time.monotonic()
             self._vector_sync.refresh()
         if self.wait_for_vectors:
             self.wait()
+        if asked_at is None or self.wait_for_vectors:
+            asked_at = time.monotonic()
+        keyword_scores = partial(self._keyword_scores, text, categories=categories, asked_at=asked_at)
 
         semantic = self._semantic
         model_note = self.model_failure
         if semantic is not None and semantic.ready:
-            keywords = self._keyword_scores(text, categories=categories, limit=max(limit, _BLENDED_HITS))
+            keywords = keyword_scores(limit=max(limit, _BLENDED_HITS))
             scores = keywords.by_key
             try:
                 scores = semantic.blended(text, scores, categories=categories)
@@ -105,7 +113,7 @@ class SearchIndex:
                     raise
                 model_note = self._model_failure_for(error)
         else:
-            keywords = self._keyword_scores(text, categories=categories, limit=limit)
+            keywords = keyword_scores(limit=limit)
             scores = keywords.by_key
             if self._model and not model_note and not keywords.note:
                 model_note = "Search by meaning is still being built, so only words were matched."
@@ -118,12 +126,12 @@ class SearchIndex:
         for sync in self._syncs:
             sync.close()
 
-    def _keyword_scores(self, text: str, *, categories: list[str], limit: int) -> _KeywordScores:
+    def _keyword_scores(self, text: str, *, categories: list[str], limit: int, asked_at: float) -> _KeywordScores:
         """Searches the keyword index. If that fails, has it built again and searches once more."""
         if self._index_failure:
             self._keyword_sync.refresh()  # The trouble may have passed.
         for _attempt in range(2):
-            note = self._wait_for_keywords()
+            note = self._wait_for_keywords(asked_at + PATIENCE_SECONDS - time.monotonic())
             if self._store is None:
                 break
             try:
@@ -135,9 +143,9 @@ class SearchIndex:
                 self._keyword_sync.refresh()
         return _KeywordScores({}, note)
 
-    def _wait_for_keywords(self) -> str | None:
+    def _wait_for_keywords(self, seconds: float) -> str | None:
         """Waits for the keyword index, and returns a note if it is not complete even then."""
-        if self._keyword_sync.wait(PATIENCE_SECONDS):
+        if self._keyword_sync.wait(max(0, seconds)):
             return self._index_failure
         progress = ""
         if remaining := self._keyword_sync.remaining:

@@ -1,12 +1,15 @@
 """Defines `search_skills`, and the documents that it searches."""
 
+import dataclasses
 import json
+import time
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+from anyio import CapacityLimiter
 from anyio.to_thread import run_sync
 
 from skill_mcp_server.catalog import overview
@@ -44,6 +47,7 @@ _HIT_CHARS = 300
 _LONGEST_SCHEMA_SHOWN = 1500
 _LONGEST_NAME = 200
 _UPSTREAM_PATIENCE_SECONDS = 3
+_THREADS = 4
 _ROOM_FOR_NOTES = "x" * 2000
 # No skill's id can hold this, so it tells an upstream's tool from a skill of the same name.
 _UPSTREAM_MARK = "@"
@@ -63,6 +67,10 @@ class SearchTools:
     gateway: Gateway
     mask: Mask
     page_size: PageSize
+    # A query can wait long for the index, so it takes no thread from the pool that all other calls share.
+    # Browsing needs no index, and does not queue behind the queries.
+    _query_threads: CapacityLimiter = dataclasses.field(default_factory=lambda: CapacityLimiter(_THREADS))
+    _browsing_threads: CapacityLimiter = dataclasses.field(default_factory=lambda: CapacityLimiter(_THREADS))
 
     def tools(self) -> list[Tool]:
         return [
@@ -84,8 +92,11 @@ class SearchTools:
         ]
 
     async def _search_skills(self, call: Call) -> Result:
+        asked_at = time.monotonic()
         await self.gateway.settled(_UPSTREAM_PATIENCE_SECONDS)
-        result = self._fitted(await run_sync(self._answer, call))
+        query = call.arguments.get("query", "").strip()
+        threads = self._query_threads if query else self._browsing_threads
+        result = self._fitted(await run_sync(self._answer, call, query, asked_at, limiter=threads))
         notes = list(result.notes)
         for name, cause in self.gateway.failures().items():
             notes.append(f"The upstream {name} is not connected: {cause.rstrip('.')}.")
@@ -101,8 +112,7 @@ class SearchTools:
         note = f"{count(left_out, 'more line')} did not fit. To see them, give a category or a more exact query."
         return replace(result, text=shown, notes=(note, *result.notes))
 
-    def _answer(self, call: Call) -> Result:
-        query = call.arguments.get("query", "").strip()
+    def _answer(self, call: Call, query: str, asked_at: float) -> Result:
         category = call.arguments.get("category", "").strip().strip("/")
         asked_for = call.arguments.get("limit", _DEFAULT_HITS if query else _DEFAULT_BROWSED)
         if asked_for < 1:
@@ -112,7 +122,7 @@ class SearchTools:
         if not query:
             return Result(_browse(call.snapshot, categories, limit=limit))
 
-        result = self._search(call.snapshot, query, categories=categories, limit=limit)
+        result = self._search(call.snapshot, query, categories=categories, limit=limit, asked_at=asked_at)
         notes = list(result.notes)
         if asked_for > limit and len(result.data) == limit:
             notes.append(
@@ -122,8 +132,8 @@ class SearchTools:
             notes.append(f"Searched within {shorten(', '.join(categories), 300)}.")
         return replace(result, notes=tuple(notes))
 
-    def _search(self, snapshot: Snapshot, query: str, *, categories: list[str], limit: int) -> Result:
-        found = self.index.search(query, categories=categories, limit=limit)
+    def _search(self, snapshot: Snapshot, query: str, *, categories: list[str], limit: int, asked_at: float) -> Result:
+        found = self.index.search(query, categories=categories, limit=limit, asked_at=asked_at)
         upstream = {} if categories else self.gateway.tools
         named_skill = snapshot.lookup(query[:_LONGEST_NAME])
 

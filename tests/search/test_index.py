@@ -3,6 +3,7 @@
 import resource
 import shutil
 import threading
+import time
 from contextlib import closing, contextmanager
 from functools import partial
 
@@ -157,6 +158,20 @@ def test_an_index_that_stays_locked_is_said_to_be_behind_and_then_kept_in_memory
         assert index.wait(timeout=PATIENCE)
         assert keys(index, "apple") == ["a"]
     assert list(tmp_path.rglob("meta.json"))
+
+
+def test_the_time_that_a_search_has_queued_counts_as_waiting(tmp_path, monkeypatch):
+    monkeypatch.setattr("skill_mcp_server.search.index.PATIENCE_SECONDS", 2 * PATIENCE)
+    released = threading.Event()
+
+    def feed():
+        released.wait(PATIENCE)
+        return {}
+
+    with closing(SearchIndex(tmp_path, feed)) as index:
+        hits = index.search("apple", categories=[], limit=1, asked_at=time.monotonic() - 2 * PATIENCE)
+        released.set()
+    assert hits.notes == ["The index is still being built. Search again in a moment."]
 
 
 def test_an_index_that_cannot_be_built_at_all_says_so_until_the_trouble_passes(tmp_path):

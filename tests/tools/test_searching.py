@@ -1,10 +1,14 @@
 import json
 import os
 import re
+import threading
 
+import anyio
 import pytest
+from anyio.to_thread import current_default_thread_limiter
 
-from tests.support import write
+from skill_mcp_server.search.store import Store
+from tests.support import PATIENCE, write
 
 
 @pytest.fixture
@@ -103,3 +107,30 @@ def test_hits_that_hold_a_secret_are_masked_and_not_lost(world, monkeypatch):
     monkeypatch.setenv("REGION", "container")
     printed = world.run("search", "ships", "--skills", "library", "--allow-env", "REGION", "--json").stdout
     assert json.loads(printed) == {"hits": [{"id": "a", "description": "Ships a *********."}]}
+
+
+async def test_searches_that_wait_for_the_index_hold_up_no_other_call(world, monkeypatch):
+    world.skill("pdf", description="Merges documents.")
+    released = threading.Event()
+    update = Store.update
+
+    def update_once_released(store, documents):
+        released.wait(PATIENCE)
+        return update(store, documents)
+
+    monkeypatch.setattr(Store, "update", update_once_released)
+    searches = int(current_default_thread_limiter().total_tokens) + 10
+    answers = []
+
+    async def search():
+        answers.append((await session.result("search_skills", {"query": "merge"})).text)
+
+    async with world.serve() as session, anyio.create_task_group() as tasks:
+        for _ in range(searches):
+            tasks.start_soon(search)
+        await anyio.wait_all_tasks_blocked()
+        assert "Follow these steps." in await session.ok("load_skill", skill="pdf")
+        assert "- pdf:" in await session.ok("search_skills")
+        assert answers == []
+        released.set()
+    assert answers == ["- pdf: Merges documents."] * searches
