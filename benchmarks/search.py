@@ -2,7 +2,9 @@
 
 import argparse
 import json
+import random
 import re
+import string
 import subprocess
 import tempfile
 from collections import defaultdict
@@ -13,6 +15,23 @@ from benchmarks.harness import Connection, ours, report
 
 def language_of(query):
     return "Japanese" if re.search("[ぁ-ヿ]", query) else "Chinese" if re.search("[一-鿿]", query) else "Other"
+
+
+def with_typos(query):
+    """Gives half of the words of five or more letters one slip each, the same in every run."""
+    chance = random.Random(query)
+
+    def mistype(match):
+        word = match.group()
+        if chance.random() < 0.5:
+            return word
+        position = chance.randrange(len(word) - 1)
+        first, second = word[position : position + 2]
+        other = chance.choice(string.ascii_lowercase)
+        missing, swapped, stray, wrong = second, second + first, first + other + second, other + second
+        return word[:position] + chance.choice([missing, swapped, stray, wrong]) + word[position + 2 :]
+
+    return re.sub("[A-Za-z]{5,}", mistype, query)
 
 
 def rank_of(server, request):
@@ -39,6 +58,8 @@ with tempfile.TemporaryDirectory() as scratch:
             rank = rank_of(server, request)
             for group in ("All", language_of(request["query"])):
                 ranks[group].append(rank)
+        for request in requests:
+            ranks["All, with typing errors"].append(rank_of(server, request | {"query": with_typos(request["query"])}))
 
 print("hit@1 / hit@5, in percent")
 for group, found in ranks.items():

@@ -33,21 +33,40 @@ class SplitText(NamedTuple):
     """Each two neighbouring characters of the unspaced part."""
 
 
-def word_analyzer(*, for_requests: bool = False) -> TextAnalyzer:
-    """Returns an analyzer that splits text into stemmed words, and drops the stop words."""
+def _plain_word_builder() -> TextAnalyzerBuilder:
     builder = TextAnalyzerBuilder(Tokenizer.simple())
     builder = builder.filter(Filter.remove_long(_LONG_WORD_BYTES))
     builder = builder.filter(Filter.lowercase())
     builder = builder.filter(Filter.ascii_fold())
-    builder = builder.filter(Filter.stopword("english"))
+    return builder.filter(Filter.stopword("english"))
+
+
+def word_analyzer(*, for_requests: bool = False) -> TextAnalyzer:
+    """Returns an analyzer that splits text into stemmed words, and drops the stop words."""
+    builder = _plain_word_builder()
     if for_requests:
         builder = builder.filter(Filter.custom_stopword(_CONVERSATIONAL_WORDS))
     builder = builder.filter(Filter.stemmer("english"))
     return builder.build()
 
 
+_PLAIN_ANALYZER = _plain_word_builder().build()
 _DOCUMENT_ANALYZER = word_analyzer()
 _REQUEST_ANALYZER = word_analyzer(for_requests=True)
+
+
+def plain_words(spaced: str) -> list[str]:
+    """Returns the words as they are before stemming: in lower case, without accents and without the stop words."""
+    return _PLAIN_ANALYZER.analyze(spaced)
+
+
+def stem(word: str) -> str:
+    """Returns the term under which one of the `plain_words` is indexed."""
+    return "".join(_DOCUMENT_ANALYZER.analyze(word))
+
+
+def is_conversational(word: str) -> bool:
+    return word in _CONVERSATIONAL_WORDS
 
 
 def topic_words(spaced: str) -> list[str]:

@@ -36,10 +36,13 @@ class Hits(NamedTuple):
     """The documents' keys, the best first."""
     notes: list[str]
     """Why they may not be the best."""
+    corrections: dict[str, str]
+    """The word that was searched for instead, by each mistyped one."""
 
 
 class _KeywordScores(NamedTuple):
     by_key: dict[str, float]
+    corrections: dict[str, str]
     note: str | None
     """Why the scores may be incomplete."""
 
@@ -120,7 +123,7 @@ class SearchIndex:
 
         best_first = sorted(scores, key=lambda key: (-scores[key], key))
         notes = [note for note in (keywords.note, model_note) if note]
-        return Hits(keys=best_first[:limit], notes=notes)
+        return Hits(keys=best_first[:limit], notes=notes, corrections=keywords.corrections)
 
     def close(self) -> None:
         for sync in self._syncs:
@@ -135,13 +138,14 @@ class SearchIndex:
             if self._store is None:
                 break
             try:
-                return _KeywordScores(self._store.search(text, categories=categories, limit=limit), note)
+                matches = self._store.search(text, categories=categories, limit=limit)
+                return _KeywordScores(by_key=matches.scores, corrections=matches.corrections, note=note)
             except BaseException as error:
                 if not _is_library_failure(error):
                     raise
                 note = note or _index_failure(error, _Remedy.REBUILD)
                 self._keyword_sync.refresh()
-        return _KeywordScores({}, note)
+        return _KeywordScores(by_key={}, corrections={}, note=note)
 
     def _wait_for_keywords(self, seconds: float) -> str | None:
         """Waits for the keyword index, and returns a note if it is not complete even then."""

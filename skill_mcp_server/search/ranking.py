@@ -6,15 +6,29 @@ import tantivy
 from tantivy import Occur, Query
 
 from skill_mcp_server.core.text import encodable
-from skill_mcp_server.search.analysis import split_by_script, topic_words, word_analyzer, word_pairs
+from skill_mcp_server.search.analysis import (
+    SplitText,
+    plain_words,
+    split_by_script,
+    topic_words,
+    word_analyzer,
+    word_pairs,
+)
 from skill_mcp_server.search.document import Document
 
-VERSION = 3
+VERSION = 4
 """The version of everything in this module and in `analysis` that decides what an index holds."""
 
+# These fields are not scored. They hold a summary's unstemmed words, forwards and backwards, for `spelling`.
+# With the body's words too, far more right words would be taken for typing errors.
+SPELLINGS = "spellings"
+REVERSED_SPELLINGS = "reversed_spellings"
+
+SUMMARY_PHRASES = "summary_phrases"
+
 # The weight of a match in each field: of a word, of two neighbouring words, and of two neighbouring characters.
-_WORD_WEIGHTS = {"summary": 1.0, "body": 1.5}
-_PHRASE_WEIGHTS = {"summary_phrases": 0.4, "body_phrases": 0.3}
+WORD_WEIGHTS = {"summary": 1.0, "body": 1.5}
+_PHRASE_WEIGHTS = {SUMMARY_PHRASES: 0.4, "body_phrases": 0.3}
 _PAIR_WEIGHTS = {"summary_pairs": 3.0, "body_pairs": 0.25}
 # Scores are scaled by this power of the number of a request's terms. That changes no order. It lets the score of a
 # short request and a long one be weighed alike against meaning.
@@ -36,10 +50,12 @@ def _build_schema() -> tantivy.Schema:
     builder = tantivy.SchemaBuilder()
     builder.add_text_field("key", stored=True, tokenizer_name="raw", index_option="basic")
     builder.add_text_field("category", tokenizer_name="raw", index_option="basic")
-    for field in _WORD_WEIGHTS:
+    for field in WORD_WEIGHTS:
         builder.add_text_field(field, tokenizer_name="words", index_option="freq")
     for field in _PHRASE_WEIGHTS | _PAIR_WEIGHTS:
         builder.add_text_field(field, tokenizer_name="whitespace", index_option="freq")
+    for field in (SPELLINGS, REVERSED_SPELLINGS):
+        builder.add_text_field(field, tokenizer_name="whitespace", index_option="basic")
     return builder.build()
 
 
@@ -56,6 +72,10 @@ def to_indexed(key: str, document: Document) -> tantivy.Document:
     summary = _EXCLUSION.sub(" ", f"{document.summary}\n{document.keywords}")
     _add_text(indexed, field="summary", text=summary)
     _add_text(indexed, field="body", text=document.body[:_MOST_BODY_CHARS])
+    words = plain_words(split_by_script(summary).spaced)
+    spellings = " ".join(word for word in words if word.isalpha())
+    indexed.add_text(SPELLINGS, spellings)
+    indexed.add_text(REVERSED_SPELLINGS, spellings[::-1])
 
     # A document in `a/b` is also in `a`.
     folders = encodable(document.category).split("/")
@@ -64,14 +84,17 @@ def to_indexed(key: str, document: Document) -> tantivy.Document:
     return indexed
 
 
-def to_query(text: str, *, categories: list[str]) -> Query:
+def split_request(text: str) -> SplitText:
+    return split_by_script(text[:_MOST_QUERY_CHARS])
+
+
+def to_query(parts: SplitText, *, categories: list[str]) -> Query:
     """Builds the query for a request from its terms. Nothing is parsed, so no character of a request is syntax."""
-    parts = split_by_script(text[:_MOST_QUERY_CHARS])
     words = topic_words(parts.spaced)
     term_count = len({*words, *parts.character_pairs})
     scale = max(1, term_count) ** _LENGTH_EXPONENT
 
-    clauses = _clauses(words, weights=_WORD_WEIGHTS, scale=scale)
+    clauses = _clauses(words, weights=WORD_WEIGHTS, scale=scale)
     clauses += _clauses(word_pairs(parts.spaced), weights=_PHRASE_WEIGHTS, scale=scale)
     clauses += _clauses(parts.character_pairs, weights=_PAIR_WEIGHTS, scale=scale)
     query = Query.boolean_query(clauses)

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import tantivy
 from filelock import FileLock
 
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import Stamp, stamp
-from skill_mcp_server.search import ranking
+from skill_mcp_server.search import ranking, spelling
 from skill_mcp_server.search.document import Documents
 
 # A commit frees the writer's memory, and lets another server take its turn.
@@ -20,6 +21,15 @@ _WRITER_BYTES = 30_000_000
 # A process that holds the lock for longer has been suspended.
 LOCK_SECONDS = 120
 _SEGMENT_SUFFIXES = (".term", ".idx", ".pos", ".store", ".fast", ".fieldnorm", ".del")
+
+
+class Matches(NamedTuple):
+    """Holds what the index found for a request."""
+
+    scores: dict[str, float]
+    """The scores of the best documents, by key."""
+    corrections: dict[str, str]
+    """The word that was searched for instead, by each mistyped one."""
 
 
 @dataclass
@@ -62,8 +72,7 @@ class Store:
             if remaining == 0:
                 return
 
-    def search(self, text: str, *, categories: list[str], limit: int) -> dict[str, float]:
-        """Returns the scores of the best documents, by key."""
+    def search(self, text: str, *, categories: list[str], limit: int) -> Matches:
         view = self._view
         if view is None:
             raise Error("The index is not open.")
@@ -140,13 +149,17 @@ class Store:
         return index
 
 
-def _search(searcher: tantivy.Searcher, text: str, *, categories: list[str], limit: int) -> dict[str, float]:
-    result = searcher.search(ranking.to_query(text, categories=categories), limit, count=False)
+def _search(searcher: tantivy.Searcher, text: str, *, categories: list[str], limit: int) -> Matches:
+    request = ranking.split_request(text)
+    corrections = spelling.find_corrections(request.spaced, searcher)
+    if corrections:
+        request = request._replace(spaced=spelling.corrected(request.spaced, corrections))
+    result = searcher.search(ranking.to_query(request, categories=categories), limit, count=False)
     scores = {}
     for score, address in result.hits:
         (key,) = searcher.doc(address)["key"]
         scores[str(key)] = score
-    return scores
+    return Matches(scores, corrections)
 
 
 def _keys_in(index: tantivy.Index) -> set[str]:

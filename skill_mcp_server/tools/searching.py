@@ -152,6 +152,9 @@ class SearchTools:
         hits = hits[:limit]
 
         notes = list(found.notes)
+        if found.corrections:
+            readings = ", ".join(f'"{typed}" as "{meant}"' for typed, meant in found.corrections.items())
+            notes.append(f"Read {readings}.")
         if named_skill and not named_skill.meta.model_invocable:
             notes.append(f"Only the user can start {named_skill.id}, as a prompt.")
         if problem := snapshot.unserved.get(loosely(query)):

@@ -186,4 +186,4 @@ def test_an_index_that_cannot_be_built_at_all_says_so_until_the_trouble_passes(t
         (note,) = index.search("apple", categories=[], limit=1).notes
         assert "(Too many open files), and skills can only be browsed" in note
         trouble = None
-        assert index.search("apple", categories=[], limit=1) == (["a"], [])
+        assert index.search("apple", categories=[], limit=1) == (["a"], [], {})

@@ -51,6 +51,12 @@ async def test_an_exact_name_comes_first_and_syntax_is_plain_text(session):
     assert await found(session, "watermark " + "lorem ipsum " * 50_000) == ["pdf"]
 
 
+async def test_it_forgives_typing_errors_and_says_so(session):
+    text = await session.ok("search_skills", query="kuberntes docuemnts", limit=1)
+    assert text.startswith("- deploy:")
+    assert text.endswith('Read "kuberntes" as "kubernetes", "docuemnts" as "documents".')
+
+
 async def test_hits_are_short_and_say_what_is_needed(session):
     assert await session.ok("search_skills", query="verses") == "- poem: Verses. Requires: topic (string)."
     hit = await session.ok("search_skills", query="ship")
