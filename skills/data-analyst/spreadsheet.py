@@ -21,6 +21,7 @@ _ENCODINGS = (
     "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 gb18030 cp932 euc-jp cp949 "
     "cp1251 koi8-r cp866 iso8859-5 mac-cyrillic cp1253 iso8859-7 cp1255 cp1256 cp874"
 ).split()
+_ENCODING_EXAMPLES = 'such as "cp1252" (Western), "cp1250" (Central European) or "big5" (Traditional Chinese)'
 _SEPARATORS = ",;\t|"
 _DECLARED_SEPARATOR = re.compile(r'"?sep=(?P<separator>.)"?(?=\n)')
 _SAMPLE_ROWS = 200
@@ -66,9 +67,9 @@ class _Fit(NamedTuple):
     columns: int
 
 
-def read_table(path: str, *, decimal: str | None, day_first: bool | None) -> Table:
+def read_table(path: str, *, decimal: str | None, day_first: bool | None, encoding: str | None) -> Table:
     notes: list[str] = []
-    text = _decode(Path(path).expanduser().read_bytes(), notes)
+    text = _read_text(Path(path).expanduser(), encoding, notes)
     if declared := _DECLARED_SEPARATOR.match(text):
         separator = declared["separator"]
         text = text[declared.end() :]  # The line's end stays, so that the lines keep their numbers.
@@ -88,19 +89,38 @@ def read_table(path: str, *, decimal: str | None, day_first: bool | None) -> Tab
     return table
 
 
-def _decode(data: bytes, notes: list[str]) -> str:
+def _read_text(path: Path, encoding: str | None, notes: list[str]) -> str:
+    data = path.read_bytes()
     if data.startswith(_WORKBOOK_SIGNATURES):
         raise ValueError("This is a workbook, not CSV. Save the sheet as CSV.")
+    if encoding:
+        text = _decode_as(data, encoding)
+    else:
+        text = _decode_by_guess(data, notes)
+    return re.sub(r"\r\r\n|\r\n?", "\n", text).replace("\ufeff", "").rstrip("\0\x1a")
+
+
+def _decode_as(data: bytes, encoding: str) -> str:
+    try:
+        return data.decode(encoding)
+    except LookupError:
+        raise ValueError(f"There is no encoding {encoding!r}. Pass one {_ENCODING_EXAMPLES}.") from None
+    except UnicodeDecodeError as error:
+        raise ValueError(f"The file is not {encoding}: byte {error.start + 1} does not fit. Pass another.") from None
+
+
+def _decode_by_guess(data: bytes, notes: list[str]) -> str:
     # The first accent may be in the last row, so the whole file is examined.
     detected = chardet.detect(data, include_encodings=_ENCODINGS, compat_names=False, max_bytes=sys.maxsize)
     # chardet names no encoding for what looks like binary data.
     encoding = detected["encoding"] or "utf-8"
     text = data.decode(encoding, errors="replace")
+    advice = f"pass encoding, {_ENCODING_EXAMPLES}."
     if not encoding.startswith("utf") and not data.isascii():
-        notes.append(f"The file is not UTF-8, and was read as {encoding}.")
+        notes.append(f"The file is not UTF-8, and was read as {encoding}. If its text looks wrong, {advice}")
     elif "\N{REPLACEMENT CHARACTER}" in text:
-        notes.append("Some characters could not be read. Save the file as UTF-8.")
-    return re.sub(r"\r\r\n|\r\n?", "\n", text).replace("\ufeff", "").rstrip("\0\x1a")
+        notes.append(f"Some characters could not be read as {encoding}. If the file is in another, {advice}")
+    return text
 
 
 def _fit(text: str, separator: str) -> _Fit:

@@ -13,15 +13,18 @@ _FIRST_ROWS = 5
 _COMMONEST_VALUES = 10
 
 
-def inspect_csv(file_path: str, decimal: Literal[".", ","] | None = None, day_first: bool | None = None) -> dict:
+def inspect_csv(
+    file_path: str, decimal: Literal[".", ","] | None = None, day_first: bool | None = None, encoding: str | None = None
+) -> dict:
     """Show a CSV file's columns, their types, its number of rows and its first rows.
 
     Args:
         file_path: Relative to the workspace.
         decimal: The decimal mark, if the notes ask for it.
         day_first: Whether 01/02/2026 is the first of February, if the notes ask.
+        encoding: Such as cp1252, if the text looks wrong without it.
     """
-    table = read_table(file_path, decimal=decimal, day_first=day_first)
+    table = read_table(file_path, decimal=decimal, day_first=day_first, encoding=encoding)
     frame = table.frame
     columns = []
     for name in frame:
@@ -38,7 +41,11 @@ def inspect_csv(file_path: str, decimal: Literal[".", ","] | None = None, day_fi
 
 
 def get_column_stats(
-    file_path: str, column: str, decimal: Literal[".", ","] | None = None, day_first: bool | None = None
+    file_path: str,
+    column: str,
+    decimal: Literal[".", ","] | None = None,
+    day_first: bool | None = None,
+    encoding: str | None = None,
 ) -> dict:
     """Summarise one column: sum, mean, spread and quartiles for numbers, range for dates, top values for text.
 
@@ -46,7 +53,7 @@ def get_column_stats(
         file_path: Relative to the workspace.
         column: A name that inspect_csv gave.
     """
-    table = read_table(file_path, decimal=decimal, day_first=day_first)
+    table = read_table(file_path, decimal=decimal, day_first=day_first, encoding=encoding)
     values = table.column(column)
     stats = {"column": values.name, "type": _type_of(values), "count": values.count(), "missing": values.isna().sum()}
     if stats["type"] == "number":
@@ -74,6 +81,7 @@ def plot_chart(
     output_path: str = "chart.png",
     decimal: Literal[".", ","] | None = None,
     day_first: bool | None = None,
+    encoding: str | None = None,
 ) -> dict:
     """Plot a chart and save it as an image. Bars and lines add up y over the rows that share an x.
 
@@ -83,7 +91,7 @@ def plot_chart(
         y: A column of numbers. Without it, rows are counted.
         output_path: Where to save the chart.
     """
-    table = read_table(file_path, decimal=decimal, day_first=day_first)
+    table = read_table(file_path, decimal=decimal, day_first=day_first, encoding=encoding)
     x_values = table.numbers(x) if kind == "histogram" else table.column(x)
     y_values = table.numbers(y) if y else None
     notes = list(table.notes)

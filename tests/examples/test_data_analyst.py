@@ -1,6 +1,8 @@
 import base64
 import json
 
+import pytest
+
 from tests.support import EXAMPLES, write
 
 SAVED = {
@@ -31,8 +33,14 @@ ENCODED = [
 ]
 
 
-async def test_it_reads_spreadsheets_and_returns_its_chart_as_an_image(world):
-    async with world.serve(skills=[str(EXAMPLES)]) as session:
+@pytest.fixture(scope="module")
+def cache_dir(tmp_path_factory):
+    """The tests share a cache, so that pandas is installed only once."""
+    return str(tmp_path_factory.mktemp("cache"))
+
+
+async def test_it_reads_spreadsheets_and_returns_its_chart_as_an_image(world, cache_dir):
+    async with world.serve(skills=[str(EXAMPLES)], cache_dir=cache_dir) as session:
 
         async def call(function, **arguments):
             given = {"skill": "data-analyst", "function": function, "arguments": {"file_path": "a.csv", **arguments}}
@@ -61,8 +69,8 @@ async def test_it_reads_spreadsheets_and_returns_its_chart_as_an_image(world):
         ]
 
 
-async def test_it_reads_each_encoding_and_names_a_legacy_one(world):
-    async with world.serve(skills=[str(EXAMPLES)]) as session:
+async def test_it_reads_each_encoding_and_names_a_legacy_one(world, cache_dir):
+    async with world.serve(skills=[str(EXAMPLES)], cache_dir=cache_dir) as session:
 
         async def call(data, function="inspect_csv", **arguments):
             write(world.workspace / "a.csv", data)
@@ -77,7 +85,8 @@ async def test_it_reads_each_encoding_and_names_a_legacy_one(world):
             if encoding.startswith(("utf", "ascii")):
                 assert result["notes"] == []
             else:
-                assert result["notes"] == [f"The file is not UTF-8, and was read as {encoding}."]
+                (note,) = result["notes"]
+                assert f"was read as {encoding}. If its text looks wrong, pass encoding" in note
 
         late_accent = "shop,sales\n" + "Bar,12\n" * 40_000 + "Café,12\n"
         for encoding in ("utf-8", "cp1252"):
@@ -86,3 +95,30 @@ async def test_it_reads_each_encoding_and_names_a_legacy_one(world):
 
         result = await call("BMI,name\n21,Müller\n".encode("cp1252"))
         assert result["first_rows"] == [[21, "Müller"]]
+
+
+@pytest.fixture
+async def analyse(world, cache_dir):
+    """Gives a function that saves a file and calls one of the skill's functions on it."""
+    async with world.serve(skills=[str(EXAMPLES)], cache_dir=cache_dir) as session:
+
+        async def analyse(data, function="inspect_csv", **arguments):
+            write(world.workspace / "a.csv", data)
+            given = {"skill": "data-analyst", "function": function, "arguments": {"file_path": "a.csv", **arguments}}
+            result = await session.result("call_skill_function", given)
+            return result.data if result.ok else result.text
+
+        yield analyse
+
+
+async def test_the_caller_can_name_the_encoding(analyse):
+    for encoding, name in {"cp1252": "Café", "cp1250": "Łódź", "big5": "臺北"}.items():
+        data = f"shop\n{name}\n".encode(encoding)
+        result = await analyse(data, encoding=encoding)
+        assert (result["first_rows"], result["notes"]) == ([[name]], [])
+        assert (await analyse(data, "get_column_stats", column="shop", encoding=encoding))["commonest"] == {name: 1}
+
+    data = "café\n1\n".encode("cp1252")
+    assert (await analyse(data, "plot_chart", x="café", encoding="cp1252"))["notes"] == []
+    assert "no encoding 'western'" in await analyse(data, encoding="western")
+    assert "not utf-8: byte 4 does not fit" in await analyse(data, encoding="utf-8")
