@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Literal, NamedTuple
 
 import pandas as pd
 
@@ -60,6 +61,33 @@ def convert(column: pd.Series, *, decimal: str | None, day_first: bool | None, s
     return column.where(column != "")
 
 
+def kind_of(cell: str) -> Literal["missing", "date", "number", "text"]:
+    """Says what one cell looks like, without regard to its column."""
+    if cell.lower() in MISSING:
+        return "missing"
+    if _YEAR_LAST_DATE.fullmatch(cell) or _UNAMBIGUOUS_DATE.fullmatch(cell):
+        return "date"
+    if readings_of(cell):
+        return "number"
+    return "text"
+
+
+@lru_cache(maxsize=10_000)
+def readings_of(cell: str) -> dict[str, float]:
+    """Returns a cell's value by each decimal mark with which it is a number."""
+    figure = _undecorated(unicodedata.normalize("NFKC", cell))
+    readings = {}
+    for mark, pattern in _NUMBER_BY_DECIMAL_MARK.items():
+        if pattern.fullmatch(figure):
+            readings[mark] = _value(figure, mark)
+    return readings
+
+
+def _value(figure: str, decimal_mark: str) -> float:
+    thousands_mark = _THOUSANDS_MARK_BY_DECIMAL_MARK[decimal_mark]
+    return float(figure.replace(thousands_mark, "").replace(decimal_mark, "."))
+
+
 def _read_numbers(
     column: pd.Series, texts: dict[str, str], *, decimal: str | None, separator: str
 ) -> dict[str, float] | None:
@@ -99,11 +127,10 @@ def _undecorated(text: str) -> str:
 def _numbers_with_mark(figures: dict[str, str], decimal_mark: str) -> dict[str, float]:
     """Returns the value of each cell that is a number with this decimal mark."""
     pattern = _NUMBER_BY_DECIMAL_MARK[decimal_mark]
-    thousands_mark = _THOUSANDS_MARK_BY_DECIMAL_MARK[decimal_mark]
     numbers = {}
     for cell, figure in figures.items():
         if pattern.fullmatch(figure):
-            numbers[cell] = float(figure.replace(thousands_mark, "").replace(decimal_mark, "."))
+            numbers[cell] = _value(figure, decimal_mark)
     return numbers
 
 

@@ -67,7 +67,9 @@ class _Fit(NamedTuple):
     columns: int
 
 
-def read_table(path: str, *, decimal: str | None, day_first: bool | None, encoding: str | None) -> Table:
+def read_table(
+    path: str, *, decimal: str | None, day_first: bool | None, encoding: str | None, has_header: bool | None
+) -> Table:
     notes: list[str] = []
     text = _read_text(Path(path).expanduser(), encoding, notes)
     if declared := _DECLARED_SEPARATOR.match(text):
@@ -75,7 +77,7 @@ def read_table(path: str, *, decimal: str | None, day_first: bool | None, encodi
         text = text[declared.end() :]  # The line's end stays, so that the lines keep their numbers.
     else:
         separator = max(_SEPARATORS, key=lambda each: _fit(text, each))
-    cells = find_table(_split_rows(text, separator), notes)
+    cells = find_table(_split_rows(text, separator), notes, has_header=has_header)
 
     table = Table(cells.copy(), notes)
     for name in cells:

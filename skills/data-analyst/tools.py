@@ -14,7 +14,11 @@ _COMMONEST_VALUES = 10
 
 
 def inspect_csv(
-    file_path: str, decimal: Literal[".", ","] | None = None, day_first: bool | None = None, encoding: str | None = None
+    file_path: str,
+    decimal: Literal[".", ","] | None = None,
+    day_first: bool | None = None,
+    encoding: str | None = None,
+    has_header: bool | None = None,
 ) -> dict:
     """Show a CSV file's columns, their types, its number of rows and its first rows.
 
@@ -23,8 +27,9 @@ def inspect_csv(
         decimal: The decimal mark, if the notes ask for it.
         day_first: Whether 01/02/2026 is the first of February, if the notes ask.
         encoding: Such as cp1252, if the text looks wrong without it.
+        has_header: Whether the first row names the columns, if it was read wrongly.
     """
-    table = read_table(file_path, decimal=decimal, day_first=day_first, encoding=encoding)
+    table = read_table(file_path, decimal=decimal, day_first=day_first, encoding=encoding, has_header=has_header)
     frame = table.frame
     columns = []
     for name in frame:
@@ -46,6 +51,7 @@ def get_column_stats(
     decimal: Literal[".", ","] | None = None,
     day_first: bool | None = None,
     encoding: str | None = None,
+    has_header: bool | None = None,
 ) -> dict:
     """Summarise one column: sum, mean, spread and quartiles for numbers, range for dates, top values for text.
 
@@ -53,7 +59,7 @@ def get_column_stats(
         file_path: Relative to the workspace.
         column: A name that inspect_csv gave.
     """
-    table = read_table(file_path, decimal=decimal, day_first=day_first, encoding=encoding)
+    table = read_table(file_path, decimal=decimal, day_first=day_first, encoding=encoding, has_header=has_header)
     values = table.column(column)
     stats = {"column": values.name, "type": _type_of(values), "count": values.count(), "missing": values.isna().sum()}
     if stats["type"] == "number":
@@ -82,6 +88,7 @@ def plot_chart(
     decimal: Literal[".", ","] | None = None,
     day_first: bool | None = None,
     encoding: str | None = None,
+    has_header: bool | None = None,
 ) -> dict:
     """Plot a chart and save it as an image. Bars and lines add up y over the rows that share an x.
 
@@ -91,7 +98,7 @@ def plot_chart(
         y: A column of numbers. Without it, rows are counted.
         output_path: Where to save the chart.
     """
-    table = read_table(file_path, decimal=decimal, day_first=day_first, encoding=encoding)
+    table = read_table(file_path, decimal=decimal, day_first=day_first, encoding=encoding, has_header=has_header)
     x_values = table.numbers(x) if kind == "histogram" else table.column(x)
     y_values = table.numbers(y) if y else None
     notes = list(table.notes)

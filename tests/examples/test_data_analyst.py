@@ -122,3 +122,53 @@ async def test_the_caller_can_name_the_encoding(analyse):
     assert (await analyse(data, "plot_chart", x="café", encoding="cp1252"))["notes"] == []
     assert "no encoding 'western'" in await analyse(data, encoding="western")
     assert "not utf-8: byte 4 does not fit" in await analyse(data, encoding="utf-8")
+
+
+# Each file, with its columns' names, its number of rows, and part of its note.
+FIRST_ROWS = [
+    ("2026-01-01,North,5\n2026-01-02,South,7\n2026-01-03,West,9\n", ["column 1", "column 2", "column 3"], 3, "looks like data"),
+    ("Ann;1,5\nBob;2,5\nAnn;1,5\n", ["column 1", "column 2"], 3, "looks like data"),
+    ("2024,North\n2025,South\n", ["column 1", "column 2"], 2, "looks like data"),
+    ("5\n7\n", ["column 1"], 2, "looks like data"),
+    ("Ann,,5\nBob,3,7\n", ["column 1", "column 2", "column 3"], 2, "looks like data"),
+    ("shop,2024,2025\nBar,5,7\n", ["shop", "2024", "2025"], 1, "pass has_header as false"),
+    ("size,10,20,30\nsmall,5,7,2\n", ["size", "10", "20", "30"], 1, "pass has_header as false"),
+    ("shop,2026-01-01\nBar,5\n", ["shop", "2026-01-01"], 1, ""),
+    ("shop,sales,100\nBar,5,7\n", ["shop", "sales", "100"], 1, ""),
+    ("shop,town\nBar,Oslo\n", ["shop", "town"], 1, ""),
+]  # fmt: skip
+
+
+async def test_a_first_row_of_data_is_not_taken_for_the_header(analyse):
+    for text, names, rows, note in FIRST_ROWS:
+        result = await analyse(text)
+        assert ([column["name"] for column in result["columns"]], result["rows"]) == (names, rows), text
+        assert note in " ".join(result["notes"])
+        assert bool(result["notes"]) == bool(note)
+
+    assert (await analyse("Bar,Oslo\nPub,Rome\n", has_header=False))["rows"] == 2
+    assert (await analyse("size,8,12\nsmall,5,7\n", "get_column_stats", column="12", has_header=True))["sum"] == 7
+
+
+# The rows under "plan,sales", with the sum of the sales and part of the note.
+TOTALS = [
+    ("Basic,10\nPlus,20\nTotal,45", 75, "counted as data: 4."),
+    ("Basic,10\nTotal,45\nPlus,20", 75, "counted as data: 3."),
+    ("Basic,10\nPlus,20\nTotal,30\nAll prices in euros,", 30, "skipped: 4, 5."),
+    ("Total,30\nBasic,10\nPlus,20", 30, "skipped: 2."),
+    ("Basic,10\nTotal,45\nGrand total,55", 55, "skipped: 4."),
+    ("Basic,10\nPlus,20\nGrand total,45", 30, "not the sum of the rows above them. Lines: 4."),
+    ("A,1\nB,2\nSubtotal,3\nC,4\nD,5\nSubtotal,9\nTotal,12", 12, "skipped: 4, 7, 8."),
+    ("A,1\nB,2\nNorth Total,3\nC,4\nSouth Total,4\nTotal Recall,9", 16, "skipped: 4, 6."),
+    ('A,"1.000,4"\nB,"2.000,4"\nSumme,"3.000,9"', 3000.8, "skipped: 4."),
+]
+
+
+async def test_a_row_named_total_is_skipped_only_if_it_is_one(analyse):
+    for rows, expected, note in TOTALS:
+        result = await analyse(f"plan,sales\n{rows}\n", "get_column_stats", column="sales")
+        assert result["sum"] == expected, rows
+        assert note in " ".join(result["notes"]), rows
+
+    same_year = "firm,year,sales\nShell,2024,10\nTotal,2024,45\n"
+    assert (await analyse(same_year, "get_column_stats", column="sales"))["sum"] == 55
