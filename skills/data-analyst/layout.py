@@ -83,6 +83,7 @@ def _second_header_line(rows: Rows, header_line: int) -> int | None:
 def _guess_has_header(rows: Rows, first_line: int, notes: list[str]) -> bool:
     """Says whether the table starts with a header. Adds a note if its first row could be data."""
     below = [row for line, row in rows.items() if line > first_line][:_SAMPLE_ROWS]
+    headings = 0
     figures = []
     cells_below_figures = []
     for index, cell in enumerate(rows[first_line]):
@@ -91,16 +92,17 @@ def _guess_has_header(rows: Rows, first_line: int, notes: list[str]) -> bool:
         usual_kind = Counter(map(kind_of, column or [cell])).most_common(1)[0][0]
         if kind == "missing" or usual_kind == "text":
             continue
-        if kind != usual_kind:
-            return True
-        figures.append(cell)
-        cells_below_figures += column
-    if not figures:
+        if kind == usual_kind:
+            figures.append(cell)
+            cells_below_figures += column
+        else:
+            headings += 1
+    if len(figures) <= headings:
         return True
 
     are_years = all(map(_YEAR.fullmatch, figures)) and not all(map(_YEAR.fullmatch, cells_below_figures))
-    if are_years or _count_up(figures):
-        notes.append(f"Line {first_line} was read as the header. If its numbers are data, pass has_header as false.")
+    if headings or are_years or _count_up(figures):
+        notes.append(f"Line {first_line} was read as the header. If it is data, pass has_header as false.")
         return True
     notes.append(
         f"Line {first_line} looks like data, so the columns are numbered. If it is a header, pass has_header as true."

@@ -133,6 +133,7 @@ FIRST_ROWS = [
     ("Ann,,5\nBob,3,7\n", ["column 1", "column 2", "column 3"], 2, "looks like data"),
     ("shop,2024,2025\nBar,5,7\n", ["shop", "2024", "2025"], 1, "pass has_header as false"),
     ("size,10,20,30\nsmall,5,7,2\n", ["size", "10", "20", "30"], 1, "pass has_header as false"),
+    ("1,2.5,soon\n2,3.5,7\n", ["1", "2.5", "soon"], 1, "pass has_header as false"),
     ("shop,2026-01-01\nBar,5\n", ["shop", "2026-01-01"], 1, ""),
     ("shop,sales,100\nBar,5,7\n", ["shop", "sales", "100"], 1, ""),
     ("shop,town\nBar,Oslo\n", ["shop", "town"], 1, ""),
