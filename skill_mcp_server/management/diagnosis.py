@@ -1,7 +1,9 @@
 """Looks at everything that the server needs on this machine, and says how to mend what is broken."""
 
+import errno
 import os
 import sys
+import uuid
 from collections.abc import Iterator
 from contextlib import aclosing, closing
 from pathlib import Path
@@ -29,6 +31,8 @@ from skill_mcp_server.search.index import SearchIndex
 from skill_mcp_server.upstream.entries import read_entries
 from skill_mcp_server.upstream.gateway import try_upstream
 
+# A smaller file may fit in a full disk's own records.
+_PROBE_BYTES = 65_536
 _PROGRAMS = {
     "bash": "shell scripts",
     "node": "JavaScript",
@@ -44,7 +48,10 @@ async def diagnose(settings: Settings, *, open_server: OpenServer) -> list[Findi
     findings = list(_skills(settings))
     sandbox, sandbox_findings = _sandbox(settings)
     findings += sandbox_findings
-    findings += await self_test(settings, sandbox=sandbox, open_server=open_server)
+    try:
+        findings += await self_test(settings, sandbox=sandbox, open_server=open_server)
+    except OSError as error:
+        findings.append(Finding("run", "error", f"The test could not be set up. Is the disk full? {error}"))
     findings += _programs()
     findings += _folders(settings)
     findings += _hosts()
@@ -127,14 +134,25 @@ def _folders(settings: Settings) -> Iterator[Finding]:
 
 
 def _folder_finding(flag: str, folder: Path, *, owner: str = "") -> Finding:
-    if _can_write(folder):
-        return Finding(flag, "ok", f"{folder}{owner}")
-    return Finding(flag, "error", f"{folder}{owner} cannot be written. Choose another with --{flag}.")
+    try:
+        _try_to_write(folder)
+    except OSError as error:
+        advice = f"Choose another with --{flag}."
+        if error.errno == errno.ENOSPC:
+            advice = "Its disk is full. Free some space."
+        return Finding(flag, "error", f"{folder}{owner} cannot be written. {advice}")
+    return Finding(flag, "ok", f"{folder}{owner}")
 
 
-def _can_write(folder: Path) -> bool:
+def _try_to_write(folder: Path) -> None:
+    """Writes a temporary file in the folder, or in the one in which it would be made."""
     existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))
-    return existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)
+    # On Windows, tempfile keeps trying other names in a folder that it may not write to.
+    probe = existing / f".skill-mcp-server-{uuid.uuid4().hex}"
+    try:
+        probe.write_bytes(bytes(_PROBE_BYTES))
+    finally:
+        probe.unlink(missing_ok=True)
 
 
 def _hosts() -> Iterator[Finding]:
