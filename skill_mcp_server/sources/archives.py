@@ -1,43 +1,46 @@
 """Unpacks `.zip` and `.skill` archives into the cache, within the limits."""
 
+import json
 import os
 import re
-import shutil
 import stat
 import struct
-import tempfile
 import zipfile
 import zlib
 from collections import defaultdict
 from contextlib import suppress
+from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from skill_mcp_server.core import limits
+from skill_mcp_server.core.cache import beside, mark_used, new_folder
+from skill_mcp_server.core.decoding import decode
 from skill_mcp_server.core.errors import FormatError, reason
-from skill_mcp_server.core.files import is_tool_folder, open_regular, stamp_of
+from skill_mcp_server.core.files import is_tool_folder, open_regular, stamp_of, write_atomically
+from skill_mcp_server.core.full_disk import MAKE_ROOM, tells_of_full_disk
 from skill_mcp_server.core.names import digest
+from skill_mcp_server.core.skill import Problem
 from skill_mcp_server.core.text import quote
 from skill_mcp_server.formats.reader import YAML_SUFFIXES, skill_files
+from skill_mcp_server.sources.folder_writer import DEEPEST_PATH, LONGEST_LINK_TARGET, FolderWriter
+from skill_mcp_server.sources.remarks import Remark, as_problems
+from skill_mcp_server.sources.zip_names import ZipNames
 
 # A zip file ends with this record and a comment. Only the number of entries and the directory's size are read.
 _END_RECORD = struct.Struct("<4s6xHL6x")
 _END_RECORD_SIGNATURE = b"PK\x05\x06"
 _LONGEST_COMMENT = 0xFFFF
 _ENCRYPTED_FLAG = 0x1
-_UTF8_NAME_FLAG = 0x800
 _UNIX_MODE_SHIFT = 16
 
 _DIRECTORY_BYTES_FOR_EACH_ENTRY = 1024
-_DEEPEST_ENTRY = 64
-_LONGEST_LINK_TARGET = 4096
+_CITING_SUFFIXES = (".md", ".json", ".py", ".sh", ".js", *YAML_SUFFIXES)
+_MOST_CITING_BYTES = 256 * limits.KIB
+# Raising this has every archive unpacked again.
+_UNPACKER_VERSION = "2"
 _DRIVE_LETTER = re.compile(r"(^|/)[A-Za-z]:")
 _REPACK = "Pack the skill's folder again, as an ordinary zip."
-
-
-class _Entry(NamedTuple):
-    path: PurePosixPath
-    info: zipfile.ZipInfo
 
 
 def unpack(path: str, *, cache: Path) -> Path | None:
@@ -45,22 +48,31 @@ def unpack(path: str, *, cache: Path) -> Path | None:
     try:
         with open_regular(path) as file:
             version = str(stamp_of(os.fstat(file.fileno())))
-            target = cache / digest(path) / digest(version)
+            target = cache / digest(path) / digest(version, _UNPACKER_VERSION)
+            mark_used(target)
             if target.is_dir():
                 return target
             _check_directory_size(file)
             with zipfile.ZipFile(file) as archive:
-                entries = [_Entry(_path_of(info), info) for info in archive.infolist()]
-                if not _may_hold_skills(entries):
+                if not _may_hold_skills(archive.infolist()):
                     return None
-                _check_entries(entries)
-                _extract_atomically(archive, entries, target)
+                _check_entries(archive.infolist())
+                _extract(archive, target)
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, struct.error) as error:
         raise FormatError(f"The archive is damaged: {error}.", fix=_REPACK) from None
     except OSError as error:
-        raise FormatError(f"The archive cannot be unpacked: {reason(error)}.", fix=_REPACK) from None
-    _delete_other_versions(target)
+        fix = MAKE_ROOM if tells_of_full_disk(reason(error)) else "Check its permissions, and those of --cache-dir."
+        raise FormatError(f"The archive cannot be unpacked: {reason(error)}.", fix=fix) from None
     return target
+
+
+def problems_in(unpacked: Path) -> list[Problem]:
+    """Returns a warning for each entry that was passed over when the folder was made, or whose name was guessed."""
+    try:
+        remarks = [Remark(*fields) for fields in json.loads(beside(unpacked, ".json").read_bytes())]
+    except (OSError, ValueError, TypeError):
+        return []
+    return as_problems(remarks, unpacked)
 
 
 def _check_directory_size(file: BinaryIO) -> None:
@@ -82,88 +94,83 @@ def _too_many_entries() -> FormatError:
     return FormatError(f"The archive is over the limit of {limits.ARCHIVE_ENTRIES:,} entries.", fix="Split it.")
 
 
-def _path_of(info: zipfile.ZipInfo) -> PurePosixPath:
-    name = info.filename
-    if not info.flag_bits & _UTF8_NAME_FLAG:
-        with suppress(UnicodeError):  # macOS writes UTF-8 without saying so.
-            name = name.encode("cp437").decode()
-    return PurePosixPath(name.replace("\\", "/"))
-
-
-def _may_hold_skills(entries: list[_Entry]) -> bool:
+def _may_hold_skills(infos: list[zipfile.ZipInfo]) -> bool:
     names_by_folder = defaultdict(list)
-    for entry in entries:
-        if entry.path.suffix.lower() in YAML_SUFFIXES:
+    for info in infos:
+        path = PurePosixPath(info.filename.replace("\\", "/"))
+        if path.suffix.lower() in YAML_SUFFIXES:
             return True
-        names_by_folder[entry.path.parent].append(entry.path.name)
+        names_by_folder[path.parent].append(path.name)
     return any(map(skill_files, names_by_folder.values()))
 
 
-def _check_entries(entries: list[_Entry]) -> None:
-    if len(entries) > limits.ARCHIVE_ENTRIES:
+def _check_entries(infos: list[zipfile.ZipInfo]) -> None:
+    if len(infos) > limits.ARCHIVE_ENTRIES:
         raise _too_many_entries()
     # `ZipFile` stops reading an entry at its declared size, so the declared sizes can be trusted.
-    total = sum(entry.info.file_size for entry in entries)
+    total = sum(info.file_size for info in infos)
     if total > limits.ARCHIVE_BYTES:
         limit = limits.size(limits.ARCHIVE_BYTES)
         raise FormatError(f"The archive unpacks to {limits.size(total)}, over the limit of {limit}.", fix="Split it.")
-    for entry in entries:
-        _check_entry(entry)
+    for info in infos:
+        shown = quote(info.filename)
+        if info.flag_bits & _ENCRYPTED_FLAG:
+            raise FormatError(f"The entry {shown} is encrypted.", fix=_REPACK)
+        # The other methods are inflated without a bound, whatever size they declare.
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise FormatError(f"The entry {shown} is compressed with a method other than deflate.", fix=_REPACK)
 
 
-def _check_entry(entry: _Entry) -> None:
-    shown = quote(entry.info.filename)
-    if entry.path.is_absolute() or ".." in entry.path.parts or _DRIVE_LETTER.search(str(entry.path)):
-        raise FormatError(f"The entry {shown} leaves the archive.", fix=_REPACK)
-    if len(entry.path.parts) > _DEEPEST_ENTRY:
-        raise FormatError(f"The entry {shown} is more than {_DEEPEST_ENTRY} folders deep.", fix=_REPACK)
-    if entry.info.flag_bits & _ENCRYPTED_FLAG:
-        raise FormatError(f"The entry {shown} is encrypted.", fix=_REPACK)
-    # The other methods are inflated without a bound, whatever size they declare.
-    if entry.info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise FormatError(f"The entry {shown} is compressed with a method other than deflate.", fix=_REPACK)
+def _checked_path(name: str) -> PurePosixPath:
+    path = PurePosixPath(name)
+    if path.is_absolute() or ".." in path.parts or _DRIVE_LETTER.search(str(path)):
+        raise FormatError(f"The entry {quote(name)} leaves the archive.", fix=_REPACK)
+    if len(path.parts) > DEEPEST_PATH:
+        raise FormatError(f"The entry {quote(name)} is more than {DEEPEST_PATH} folders deep.", fix=_REPACK)
+    return path
 
 
-def _extract_atomically(archive: zipfile.ZipFile, entries: list[_Entry], target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
-        tree = Path(scratch, "tree")
-        tree.mkdir()
-        _extract(archive, entries, tree)
-        try:
-            tree.rename(target)
-        except OSError:
-            if not target.is_dir():  # Otherwise another server was quicker.
-                raise
+def _citing_text(archive: zipfile.ZipFile) -> str:
+    """Returns the text of the files that may cite other files, the shallowest first, up to a limit."""
+    texts = []
+    room = _MOST_CITING_BYTES
+    for info in sorted(archive.infolist(), key=lambda info: info.filename.count("/")):
+        if info.filename.lower().endswith(_CITING_SUFFIXES) and 0 < info.file_size <= room:
+            room -= info.file_size
+            with suppress(FormatError):
+                texts.append(decode(archive.read(info)).text)
+    return "\n".join(texts)
 
 
-def _extract(archive: zipfile.ZipFile, entries: list[_Entry], tree: Path) -> None:
-    link_targets: dict[Path, str] = {}
-    for entry in entries:
-        is_folder = entry.info.filename.endswith(("/", "\\"))
-        in_tool_folder = any(map(is_tool_folder, entry.path.parent.parts))
-        if is_folder or in_tool_folder:
-            continue
-        path = tree / entry.path
-        path.parent.mkdir(parents=True, exist_ok=True)
-        mode = entry.info.external_attr >> _UNIX_MODE_SHIFT
-        with archive.open(entry.info) as packed:
-            if stat.S_ISLNK(mode):
-                link_targets[path] = os.fsdecode(packed.read(_LONGEST_LINK_TARGET))
-                continue
-            with open(path, "wb") as file:
-                shutil.copyfileobj(packed, file)
-        is_executable = mode & stat.S_IXUSR
-        os.chmod(path, 0o755 if is_executable else 0o644)
-
-    # Links come last, when every folder is real, so that nothing is ever written through one.
-    for link, link_target in link_targets.items():
-        with suppress(OSError):
-            link.symlink_to(link_target)
+def _files_by_path(archive: zipfile.ZipFile, names: ZipNames) -> dict[str, zipfile.ZipInfo]:
+    """Returns the entries to unpack. Of two with one name the later counts, as it was added to replace the first."""
+    files = {}
+    for info in archive.infolist():
+        name = names.of(info)
+        path = _checked_path(name)
+        in_tool_folder = any(map(is_tool_folder, path.parent.parts))
+        if not name.endswith("/") and not in_tool_folder:
+            files[str(path)] = info
+    return files
 
 
-def _delete_other_versions(current: Path) -> None:
-    for folder in current.parent.iterdir():
-        is_being_unpacked = folder.name.startswith(".")
-        if folder != current and not is_being_unpacked:
-            shutil.rmtree(folder, ignore_errors=True)
+def _extract(archive: zipfile.ZipFile, target: Path) -> None:
+    names = ZipNames(archive.infolist(), partial(_citing_text, archive))
+    files = _files_by_path(archive, names)
+    with new_folder(target) as folder:
+        writer = FolderWriter(folder)
+        for path, info in files.items():
+            mode = info.external_attr >> _UNIX_MODE_SHIFT
+            with archive.open(info) as packed:
+                if stat.S_ISLNK(mode):
+                    writer.add_link(path, names.of_link_target(packed.read(LONGEST_LINK_TARGET)))
+                else:
+                    chunks = iter(partial(packed.read, limits.MIB), b"")
+                    writer.add_file(path, chunks, executable=bool(mode & stat.S_IXUSR))
+        writer.finish()
+
+        message = f"The archive does not say how this name is encoded, so it was read as {names.guess}."
+        fix = "If it is wrong, serve the unpacked folder instead."
+        guessed = [Remark(path, message, fix) for path, info in files.items() if names.is_guessed(info)]
+        if remarks := writer.remarks + guessed:
+            write_atomically(beside(target, ".json"), json.dumps(remarks).encode(), mode=0o644, durable=False)
