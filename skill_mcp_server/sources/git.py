@@ -1,20 +1,22 @@
 """Keeps a git source in the cache: cloned once, checked out commit by commit, and switched over in one step."""
 
-import os
 import re
-import shutil
-import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import parse_qs
 
+from skill_mcp_server.core.cache import discard, mark_used, new_folder
 from skill_mcp_server.core.errors import SettingsError, reason
 from skill_mcp_server.core.files import write_atomically
+from skill_mcp_server.core.full_disk import FullDiskError, tells_of_full_disk
 from skill_mcp_server.core.guard import confine
 from skill_mcp_server.core.names import digest
+from skill_mcp_server.core.skill import Problem
 from skill_mcp_server.core.text import printable, without_credentials
-from skill_mcp_server.sources.git_repository import GitError, GitRepository
+from skill_mcp_server.sources.git_checkout import Checkout
+from skill_mcp_server.sources.git_repository import GitError, GitRepository, GitTimeoutError
+from skill_mcp_server.sources.remarks import as_problems
 
 _URL_AND_REF = re.compile(
     r"""
@@ -27,8 +29,7 @@ _URL_AND_REF = re.compile(
     """,
     re.VERBOSE,
 )
-# Another server may still be serving an earlier commit.
-_KEEP_OLD_SECONDS = 24 * 3600
+_FULL_COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 @dataclass(frozen=True)
@@ -71,14 +72,28 @@ class GitRemote:
 
     def checkout(self) -> Path:
         """Returns the checkout in service. The remote is asked only if there is none."""
-        return self._current_checkout() or self.update()
+        checkout = self._current_checkout() or self.update()
+        mark_used(self.folder)
+        mark_used(checkout)
+        return checkout
 
     def root_in(self, checkout: Path) -> Path:
         """Returns the folder in `checkout` that holds the skills, or raises an error if it has none."""
         root = confine(checkout / self.subdirectory, [checkout])
-        if root is None or not root.path.exists():
-            raise SettingsError(f"The source {self.location} has no folder {self.subdirectory}.")
-        return root.path
+        if root is not None and root.path.exists():
+            return root.path
+        message = f"The source {self.location} has no folder {self.subdirectory}."
+        for remark in Checkout(checkout).remarks():
+            if self.subdirectory.startswith(f"{remark.path}/"):
+                message += f" {printable(remark.path)}: {remark.message} {remark.fix}"
+        raise SettingsError(message)
+
+    def problems_in(self, checkout: Path) -> list[Problem]:
+        """Returns a warning for each thing that was passed over in the folder that holds the skills."""
+        remarks = Checkout(checkout).remarks()
+        if root := "/".join(self.root_in(checkout).relative_to(checkout).parts):
+            remarks = [remark for remark in remarks if f"{remark.path}/".startswith(f"{root}/")]
+        return as_problems(remarks, checkout)
 
     def update(self) -> Path:
         """Fetches the ref, puts its commit in service, and returns the checkout."""
@@ -87,27 +102,46 @@ class GitRemote:
 
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
+            mark_used(self.folder)
             with FileLock(self.folder / "lock"):
-                return self._fetch_and_switch()
+                return self._switch_to(self._fetch())
         except GitError as error:
             raise self._fetch_failure(error.cause) from None
         except OSError as error:
             raise self._fetch_failure(reason(error)) from None
 
-    def _fetch_and_switch(self) -> Path:
-        repository = GitRepository(self.folder / "repository", url=self.url)
-        commit = repository.fetch(self.ref)
-        checkout = self._checkout_of(commit)
-        if not checkout.is_dir():
-            repository.check_out(commit, checkout)
-        self.root_in(checkout)  # A commit without the folder must not replace one that has it.
+    def _fetch(self) -> Path:
+        """Fetches into the cached repository or, if that fails, into a new one, which then replaces it."""
+        cached = self.folder / "repository"
+        was_cached = cached.exists()
+        try:
+            return self._fetch_into(cached)
+        except GitError as error:
+            # Damage shows as too many different errors to tell it from a remote's failure by its words.
+            if not was_cached or isinstance(error, GitTimeoutError) or tells_of_full_disk(error.cause):
+                raise
+        with new_folder(cached) as fresh:
+            checkout = self._fetch_into(fresh)
+            discard(cached)
+        return checkout
 
+    def _fetch_into(self, path: Path) -> Path:
+        repository = GitRepository(path, url=self.url)
+        commit = repository.fetch(self.ref)
+        checkout = Checkout(self._checkout_of(commit))
+        if not checkout.is_whole():
+            checkout.write(repository, commit)
+        checkout.add_lfs_files(repository)
+        repository.drop_old_objects(lfs_pointers=checkout.lfs_pointers())
+        return checkout.folder
+
+    def _switch_to(self, checkout: Path) -> Path:
+        self.root_in(checkout)  # A commit without the folder must not replace one that has it.
         previous = self._current_checkout()
         if previous != checkout:
-            write_atomically(self.pointer, commit.encode())
+            write_atomically(self.pointer, checkout.name.encode())
             if previous:
-                os.utime(previous)  # Its age counts from when it left service.
-            _delete_old_checkouts(current=checkout)
+                mark_used(previous)  # A run, or another server, may still be using it.
         return checkout
 
     def _checkout_of(self, commit: str) -> Path:
@@ -115,25 +149,17 @@ class GitRemote:
 
     def _current_checkout(self) -> Path | None:
         with suppress(OSError):
-            commit = self.pointer.read_text()
+            commit = self.pointer.read_text(encoding="ascii", errors="replace")
             checkout = self._checkout_of(commit)
-            if commit and checkout.is_dir():
+            if _FULL_COMMIT_ID.fullmatch(commit) and checkout.is_dir():
                 return checkout
         return None
 
     def _fetch_failure(self, cause: str) -> SettingsError:
         shown = printable(without_credentials(cause)).rstrip(".")
-        return SettingsError(f"The source {self.location} cannot be fetched: {shown}.")
+        kind = FullDiskError if tells_of_full_disk(cause) else SettingsError
+        return kind(f"The source {self.location} cannot be fetched: {shown}.")
 
 
 def _malformed(location: str) -> SettingsError:
     return SettingsError(f"The source {location} is not of the form git+URL[@REF][#subdirectory=DIR].")
-
-
-def _delete_old_checkouts(*, current: Path) -> None:
-    for checkout in current.parent.iterdir():
-        if checkout == current:
-            continue
-        age = time.time() - checkout.stat().st_mtime
-        if age > _KEEP_OLD_SECONDS:
-            shutil.rmtree(checkout, ignore_errors=True)
