@@ -11,11 +11,12 @@ from skill_mcp_server.catalog.metadata_cache import MetadataCache
 from skill_mcp_server.catalog.samples import is_sample
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, FormatError, reason
+from skill_mcp_server.core.full_disk import MAKE_ROOM, FullDiskError
 from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.skill import Level, Problem
 from skill_mcp_server.formats.reader import CODEX_FOLDER, YAML_SUFFIXES, codex_file, skill_files
 from skill_mcp_server.formats.text_links import followed
-from skill_mcp_server.sources.archives import unpack
+from skill_mcp_server.sources.archives import problems_in, unpack
 from skill_mcp_server.sources.places import ARCHIVE_SUFFIXES, Place
 
 
@@ -76,6 +77,8 @@ class Scanner:
         self._begin_scan(changed)
         try:
             self._scan_root()
+        except FullDiskError as error:
+            self._report(self._source.location, "error", str(error), fix=MAKE_ROOM)
         except Error as error:
             self._report(self._source.location, "error", str(error), fix="Its skills return when it does.")
         # Links go last, so that a folder with both a real place and a link is known by the real one.
@@ -102,6 +105,7 @@ class Scanner:
             repository, _, _subdirectory = location.partition("#")
             tree = _Tree(str(checkout), origin=f"{repository}#", sealed=True)
             root = str(self._remote.root_in(checkout))
+            self._findings.problems += self._remote.problems_in(checkout)
         else:
             self._findings.anchors.add(location)
             root = str(real(location))
@@ -303,6 +307,7 @@ class Scanner:
         if unpacked:
             self._last_unpacked[archive] = unpacked
             self._findings.anchors.add(str(unpacked))
+            self._findings.problems += problems_in(unpacked)
             return unpacked
         is_whole_source = archive == str(real(self._source.location))
         if is_whole_source and not self._findings.problems:
