@@ -11,9 +11,12 @@ from subprocess import STDOUT
 
 import anyio
 
-from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.cache import discard, mark_used
+from skill_mcp_server.core.errors import Error, reason_and_path
 from skill_mcp_server.core.files import own_folder
+from skill_mcp_server.core.full_disk import tells_of_full_disk
 from skill_mcp_server.core.text import shorten, without_credentials
+from skill_mcp_server.packages.contents import is_whole, record_contents
 
 _INSTALL_SECONDS = 1800
 _LOCK_POLL_SECONDS = 0.1
@@ -24,27 +27,35 @@ class InstallError(Error):
 
     def __init__(self, output: str) -> None:
         self.output = without_credentials(output)
-        super().__init__(
-            f"The packages could not be installed: {shorten(self.output, 800)}\n"
-            "Check the server's connection to its package index, and the names that the skill declares."
-        )
+        advice = "Check the server's connection to its package index, and the names that the skill declares."
+        if tells_of_full_disk(output):
+            advice = "The disk is full. Ask the user to free some space, and then try again."
+        super().__init__(f"The packages could not be installed: {shorten(self.output, 800)}\n{advice}")
 
 
-async def build_once(target: Path, build: Callable[[Path], Awaitable[None]]) -> None:
-    """Has `build` fill a scratch folder, and renames that to `target`. So a target that exists needs no lock."""
-    if os.path.isdir(target):
-        return
-    async with _locked(target):
-        if os.path.isdir(target):
-            return
-        scratch = await anyio.to_thread.run_sync(_fresh_scratch, target)
-        try:
-            await build(scratch)
-            os.rename(scratch, target)
-        except BaseException:
-            with anyio.CancelScope(shield=True):
-                await anyio.to_thread.run_sync(partial(shutil.rmtree, scratch, ignore_errors=True))
-            raise
+async def is_built(target: Path, *, essentials: tuple[str, ...]) -> bool:
+    """Says whether the environment `target` is there and whole, and if so keeps it from being trimmed.
+
+    `essentials` are paths that every environment of its kind holds.
+    """
+
+    def check() -> bool:
+        if not os.path.isdir(target):
+            return False
+        mark_used(target)
+        return is_whole(target, essentials=essentials)
+
+    return await anyio.to_thread.run_sync(check)
+
+
+async def build_once(target: Path, build: Callable[[Path], Awaitable[None]], *, essentials: tuple[str, ...]) -> None:
+    """Has `build` fill a scratch folder, and renames that to `target`. So a target that is whole needs no lock."""
+    try:
+        async with _locked(target):
+            if not await is_built(target, essentials=essentials):
+                await _build_and_rename(target, build)
+    except OSError as error:
+        raise InstallError(f"{reason_and_path(error)}.") from None
 
 
 async def run_tool(argv: list[str], *, cwd: Path, env: Mapping[str, str]) -> str:
@@ -56,6 +67,23 @@ async def run_tool(argv: list[str], *, cwd: Path, env: Mapping[str, str]) -> str
             raise InstallError(output)
         return output
     raise InstallError(f"it took more than {_INSTALL_SECONDS} s.")
+
+
+async def _build_and_rename(target: Path, build: Callable[[Path], Awaitable[None]]) -> None:
+    scratch = await anyio.to_thread.run_sync(_fresh_scratch, target)
+    try:
+        await build(scratch)
+        await anyio.to_thread.run_sync(_put_in_place, scratch, target)
+    except BaseException:
+        with anyio.CancelScope(shield=True):
+            await anyio.to_thread.run_sync(partial(shutil.rmtree, scratch, ignore_errors=True))
+        raise
+
+
+def _put_in_place(scratch: Path, target: Path) -> None:
+    discard(target)
+    record_contents(scratch, target=target)
+    os.rename(scratch, target)
 
 
 def _fresh_scratch(target: Path) -> Path:

@@ -12,12 +12,13 @@ from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.programs import find_program, is_batch_file
 from skill_mcp_server.core.progress import Progress
 from skill_mcp_server.packages import manifests
-from skill_mcp_server.packages.building import build_once, run_tool
+from skill_mcp_server.packages.building import build_once, is_built, run_tool
 from skill_mcp_server.packages.ecosystem import NODE_PREFIX, Clues, Environment, Requirements
 from skill_mcp_server.packages.imports import NODE_LANGUAGES
 from skill_mcp_server.packages.well_known import well_known
 
 _IMPORT_HOOK = real(Path(__file__).with_name("node_packages.mjs"))
+_ESSENTIALS = ("package.json", "node_modules")
 
 
 class Node:
@@ -50,12 +51,12 @@ class Node:
     async def provide(self, requirements: Requirements, progress: Progress) -> Environment:
         versions = dict(_split(package) for package in requirements.packages)
         target = self._folder / digest(json.dumps(list(versions.items())))
-        if os.path.isdir(target):
+        if await is_built(target, essentials=_ESSENTIALS):
             return _environment(target)
         if not self._may_install:
             return _environment(target, f"--no-install is set, so these are missing: {', '.join(versions)}.")
         progress.report_install(versions)
-        await build_once(target, partial(_install, versions))
+        await build_once(target, partial(_install, versions), essentials=_ESSENTIALS)
         return _environment(target)
 
 

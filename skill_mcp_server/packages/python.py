@@ -1,5 +1,6 @@
 """Makes Python environments with uv, from wheels only. None of a package's code runs while one is built."""
 
+import json
 import os
 import re
 import sys
@@ -11,6 +12,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from uv import find_uv_bin
 
+from skill_mcp_server.core.cache import beside, mark_used
 from skill_mcp_server.core.files import write_atomically
 from skill_mcp_server.core.machine import BASE_PYTHON, installation_of, search_path
 from skill_mcp_server.core.names import digest
@@ -18,12 +20,13 @@ from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.progress import Progress
 from skill_mcp_server.core.text import shorten
 from skill_mcp_server.packages import manifests
-from skill_mcp_server.packages.building import InstallError, build_once, run_tool
+from skill_mcp_server.packages.building import InstallError, build_once, is_built, run_tool
 from skill_mcp_server.packages.ecosystem import Clues, Environment, Requirements
 from skill_mcp_server.packages.python_requirements import python_packages
 
 _VERSION = ".".join(map(str, sys.version_info[:3]))
 _PROGRAMS = "Scripts" if sys.platform == "win32" else "bin"
+_ESSENTIALS = ("pyvenv.cfg", "Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 _MOST_RETRIES = 8
 _PACKAGE_TESTS = r"site-packages.*[/\\]tests?[/\\]"
 _NAME_AND_EXTRAS = re.compile(r"([\w.-]+(\[.*\])?).*")
@@ -50,21 +53,33 @@ class Python:
 
     async def provide(self, requirements: Requirements, progress: Progress) -> Environment:
         ready = self._ready.get(requirements)
-        if ready and os.path.isdir(ready.folder):
+        if ready and await is_built(ready.folder, essentials=_ESSENTIALS):
             return ready
         python, packages = await _interpreter(requirements.runtime_version), requirements.packages
-        if packages and not self._may_install and not os.path.isdir(self._target(python, packages)):
+        if packages and not self._may_install and not await self._has(python, packages):
+            if substitute := await self._recall_substitute(python, packages, progress):
+                return substitute
             note = f"--no-install is set, so these are missing: {', '.join(packages)}. `prepare` installs them."
             return await self._build(python, (), progress=progress, notes=[note])
-        self._ready[requirements] = await self._build_closest(python, packages, progress)
-        return self._ready[requirements]
+        try:
+            environment = await self._build_closest(python, packages, progress)
+        except InstallError:
+            # The index may be out of reach, and then what was settled for earlier still serves.
+            substitute = await self._recall_substitute(python, packages, progress)
+            if substitute is None:
+                raise
+            environment = substitute
+        self._ready[requirements] = environment
+        return environment
 
-    async def _build_closest(self, python: str, packages: tuple[str, ...], progress: Progress) -> Environment:
+    async def _build_closest(self, python: str, wanted: tuple[str, ...], progress: Progress) -> Environment:
         """A skill's list often holds something that has no wheel here, and that the script never uses."""
+        packages = wanted
         notes: list[str] = []
         while True:
             try:
-                return await self._build(python, packages, progress=progress, notes=notes)
+                environment = await self._build(python, packages, progress=progress, notes=notes)
+                break
             except InstallError as error:
                 culprit = _culprit(error.output, packages)
                 if culprit is None or len(notes) == _MOST_RETRIES:
@@ -77,14 +92,32 @@ class Python:
                 packages = tuple(sorted(remaining))
                 cause = shorten(error.output, 300)
                 notes.append(f"{culprit} cannot be installed from a wheel here, so {outcome}. {cause}")
+        if notes:
+            record = json.dumps({"packages": packages, "notes": notes}).encode()
+            with suppress(OSError):
+                write_atomically(self._substitute_file(python, wanted), record, mode=0o644, durable=False)
+        return environment
+
+    async def _recall_substitute(self, python: str, wanted: tuple[str, ...], progress: Progress) -> Environment | None:
+        """Returns the environment that was built when `wanted` could not be, if it is still there."""
+        try:
+            record = json.loads(self._substitute_file(python, wanted).read_bytes())
+        except (OSError, ValueError):
+            return None
+        packages = tuple(record["packages"])
+        if not await self._has(python, packages):
+            return None
+        mark_used(self._substitute_file(python, wanted))
+        return await self._build(python, packages, progress=progress, notes=record["notes"])
 
     async def _build(
         self, python: str, packages: tuple[str, ...], *, progress: Progress, notes: list[str]
     ) -> Environment:
         target = self._target(python, packages)
-        if packages and not os.path.isdir(target):
-            progress.report_install(packages)
-        await build_once(target, partial(_install, python, packages))
+        if not await is_built(target, essentials=_ESSENTIALS):
+            if packages:
+                progress.report_install(packages)
+            await build_once(target, partial(_install, python, packages), essentials=_ESSENTIALS)
         if sys.platform == "win32":
             _add_python3(target / _PROGRAMS)
         return Environment(
@@ -94,6 +127,12 @@ class Python:
             also_readable=tuple(installation_of(Path(python).parent)),
             notes=tuple(notes),
         )
+
+    async def _has(self, python: str, packages: tuple[str, ...]) -> bool:
+        return await is_built(self._target(python, packages), essentials=_ESSENTIALS)
+
+    def _substitute_file(self, python: str, wanted: tuple[str, ...]) -> Path:
+        return beside(self._target(python, wanted), ".closest")
 
     def _target(self, python: str, packages: tuple[str, ...]) -> Path:
         return self._folder / digest(python, _VERSION, *packages)

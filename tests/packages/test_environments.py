@@ -1,4 +1,5 @@
 import json
+import shutil
 import tarfile
 
 import anyio
@@ -130,6 +131,39 @@ async def test_prepare_builds_what_no_install_then_uses(world, index):
     async with world.serve(no_install=True) as session:
         assert "--no-install is set" in await session.fails("run_skill_script", skill="a", script="a.py")
         assert "1 environment ready" in world.run("prepare", world.skills).stdout
+        assert await session.ok("run_skill_script", skill="a", script="a.py") == "exit code: 0\n2.0"
+
+
+@pytest.mark.parametrize(("requirements", "outcome"), [("alpha==9", "another version"), ("alpha\nabsent", "left out")])
+async def test_what_prepare_settled_for_serves_without_an_index(world, index, monkeypatch, requirements, outcome):
+    world.skill("a", {"a.py": USE, "requirements.txt": requirements})
+    world.run("prepare", world.skills)
+    with http_server(lambda request: (400, b"")) as url:
+        monkeypatch.setenv("UV_DEFAULT_INDEX", url)
+        for no_install in (True, False):
+            async with world.serve(no_install=no_install) as session:
+                text = await session.ok("run_skill_script", skill="a", script="a.py")
+            assert text.startswith("exit code: 0\n2.0")
+            assert outcome in text
+
+
+async def test_an_environment_that_is_deleted_wholly_or_in_part_is_built_again(world, index):
+    world.skill("a", {"a.py": USE, "requirements.txt": "alpha"})
+    cache = world.settings().cache_dir
+    async with world.serve() as session:
+        await session.ok("run_skill_script", skill="a", script="a.py")
+        for pattern in ("alpha.py", "site-packages", "bin", "environments"):
+            [path] = cache.rglob(pattern)
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            assert await session.ok("run_skill_script", skill="a", script="a.py") == "exit code: 0\n2.0"
+
+
+async def test_an_environment_from_the_first_release_is_used_as_it_is(world, index):
+    world.skill("a", {"a.py": USE, "requirements.txt": "alpha"})
+    world.run("prepare", world.skills)
+    [record] = world.settings().cache_dir.glob("environments/python/*.json")
+    record.unlink()
+    async with world.serve(no_install=True) as session:
         assert await session.ok("run_skill_script", skill="a", script="a.py") == "exit code: 0\n2.0"
 
 
