@@ -3,20 +3,24 @@
 import codecs
 import os
 import stat
+import sys
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from skill_mcp_server.config.hosts import BACKUP_SUFFIX
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.decoding import sniff
-from skill_mcp_server.core.errors import Error, FormatError
+from skill_mcp_server.core.errors import Error, FormatError, reason
 from skill_mcp_server.core.files import read_limited, write_atomically
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.formats.lenient_json import as_plain_json, read_object
 from skill_mcp_server.hosts import json_edit, toml_edit
+from skill_mcp_server.hosts.backups import Backups
 from skill_mcp_server.hosts.entries import ENTRY_NAME
+
+_WRITABLE_BY_ANYONE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
 class _Change(NamedTuple):
@@ -89,13 +93,34 @@ class HostFile:
         data = self._encode()
         if self._read() != self._data:
             raise Error(f"{self.path} was changed meanwhile, perhaps by the host. Run this again.")
-        if not self.path.exists():
+        try:
+            if self.path.exists():
+                return self._replace_with(data, private=private)
             write_atomically(self.path, data)
-            return None
-        backup = self._unused_backup_path()
-        write_atomically(backup, self._data)
-        mode = None if private else stat.S_IMODE(self.path.stat().st_mode)
-        write_atomically(self.path, data, mode=mode)
+        except OSError as error:
+            raise Error(f"{self.path} cannot be written: {reason(error)}. It was left alone.") from None
+        return None
+
+    def _replace_with(self, data: bytes, *, private: bool) -> Path:
+        status = self.path.stat()
+        # Replacing a file takes only the right to its folder, and root has the right to every file.
+        if not os.access(self.path, os.W_OK) or not status.st_mode & _WRITABLE_BY_ANYONE:
+            raise Error(f"{self.path} is read-only, and was left alone. Make it writable, or use --print and paste.")
+        mode = stat.S_IMODE(status.st_mode)
+        if private:
+            mode &= stat.S_IRWXU
+
+        backups = Backups(self.path)
+        backup = backups.add(self._data)
+        try:
+            write_atomically(self.path, data, mode=mode)
+        except OSError:
+            backup.unlink()
+            raise
+        if sys.platform != "win32":
+            with suppress(OSError):  # Under sudo, the file would otherwise become root's.
+                os.chown(self.path, status.st_uid, status.st_gid)
+        backups.delete_old_ones()
         return backup
 
     def _read(self) -> bytes:
@@ -121,14 +146,6 @@ class HostFile:
         if self._data.startswith(codecs.BOM_UTF16_BE):  # Python would write its own byte order.
             return codecs.BOM_UTF16_BE + text.encode("utf-16-be")
         return text.encode(self._encoding, errors="surrogateescape")
-
-    def _unused_backup_path(self) -> Path:
-        backup = f"{self.path}{BACKUP_SUFFIX}"
-        number = 1
-        while os.path.lexists(backup):
-            number += 1
-            backup = f"{self.path}{BACKUP_SUFFIX}-{number}"
-        return Path(backup)
 
 
 def _line_end_of(text: str) -> str:

@@ -101,7 +101,7 @@ class HostSetup:
             await self._try(server, advice=f" If it takes a token, set {TOKEN_VARIABLE} and run this again.")
         self._say_next_steps(entry)
         if holds_token:
-            self._dialogue.say("The token is in that file.")
+            self._dialogue.say("The token is in that file, which only you can read now.")
         elif host_asks_for_token:
             self._dialogue.say("VS Code asks for the token once, and keeps it.")
         elif token:

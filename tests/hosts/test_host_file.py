@@ -119,3 +119,22 @@ def test_a_link_and_the_permissions_are_kept_and_no_backup_is_overwritten(tmp_pa
     backups = [put(tmp_path / "mcp.json", entry).name for entry in (ENTRY, None)]
     assert backups == ["mcp.json.backup", "mcp.json.backup-2"]
     assert ((tmp_path / "mcp.json").is_symlink(), target.stat().st_mode & 0o777) == (True, 0o640)
+
+
+def test_the_original_and_the_latest_backups_are_kept_and_so_is_every_file_of_the_users(tmp_path):
+    path = write(tmp_path / "mcp.json", "{} // original")
+    own = [write(tmp_path / name, "mine") for name in ("mcp.json.backup", "mcp.json.backup-4", "mcp.json.backup-old")]
+    backups = [put(path, {"command": f"v{number}"}) for number in range(3)]
+    edited = write(backups[1], "edited")
+    backups += [put(path, {"command": f"v{number}"}) for number in range(3, 12)]
+    assert set(tmp_path.glob("mcp.json.*")) == {*own, backups[0], edited, *backups[-4:]}
+    assert backups[0].read_text() == "{} // original"
+    assert '"v10"' in backups[-1].read_text()
+
+
+def test_a_read_only_file_is_left_alone(tmp_path):
+    path = write(tmp_path / "mcp.json", "{}")
+    path.chmod(0o444)
+    with pytest.raises(Error, match="read-only"):
+        put(path, ENTRY)
+    assert (path.read_text(), list(tmp_path.iterdir())) == ("{}", [path])
