@@ -1,5 +1,6 @@
 """Chooses the sandbox in the background while the server starts."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from anyio.to_thread import run_sync
@@ -14,20 +15,42 @@ class ChosenSandbox:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._later_choice: Choice | None = None
+        self._probing = threading.Lock()
         executor = ThreadPoolExecutor(max_workers=1)
-        self._choice = executor.submit(self._choose)
+        self._first_choice = executor.submit(self._choose)
         executor.shutdown(wait=False)
+
+    @property
+    def is_missing(self) -> bool:
+        """Whether the probe has ended, and found none that works."""
+        return self._first_choice.done() and self.latest_choice().sandbox is None
 
     async def require(self) -> Sandbox:
         """Returns the sandbox, or raises an error that says why none works."""
-        choice = self._choice.result() if self._choice.done() else await run_sync(self._choice.result)
+        if self._first_choice.done() and not self.is_missing:
+            return self.latest_choice().require()
+        choice = await run_sync(self.probe_if_missing)
         return choice.require()
+
+    def probe_if_missing(self) -> Choice:
+        """Probes again if none has worked so far, because the cause, such as a full disk, may have passed."""
+        before = self.latest_choice()
+        with self._probing:
+            # Calls that waited for one probe share its outcome.
+            if before.sandbox is None and self.latest_choice() is before:
+                self._later_choice = self._choose()
+        return self.latest_choice()
 
     def runs_model_code(self) -> bool:
         """Says whether `run_skill_code` is offered. It blocks until the probe has ended."""
         if self._settings.http and not self._settings.allow_code:
             return False
-        return self._choice.result().sandbox is not None
+        return self.latest_choice().sandbox is not None
+
+    def latest_choice(self) -> Choice:
+        """Returns what the last probe found. It blocks until the first has ended."""
+        return self._later_choice or self._first_choice.result()
 
     def _choose(self) -> Choice:
         if self._settings.read_only:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skill_mcp_server.core.errors import Error, reason
+from skill_mcp_server.core.full_disk import tells_of_full_disk
 from skill_mcp_server.core.machine import BASE_PYTHON
 from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.text import shorten
@@ -60,6 +61,8 @@ class Choice(NamedTuple):
         causes = "this system has none"
         if self.failures:
             causes = "; ".join(f"{name}: {cause}" for name, cause in self.failures.items())
+        if tells_of_full_disk(causes):
+            return f"the disk is full, so no sandbox can be set up ({causes}). Free some space, and then try again."
         return (
             f"no sandbox works here ({causes}). If the user trusts these skills, they can start the server with "
             "--sandbox none, which runs code with all of their own rights. On Windows, the extension for Claude "
