@@ -37,6 +37,7 @@ class ToolListInputs(NamedTuple):
     upstream: dict[str, UpstreamTool]
     code_reaches_out: bool
     """Some skill can reach the network, a model or an upstream."""
+    sandbox_is_missing: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,12 +68,17 @@ class Toolbox:
 
     def inputs(self, snapshot: Snapshot) -> ToolListInputs:
         reaches_out = self.settings.sandbox == "none" or bool(self.settings.model) or self.grants.any_reaches_out()
-        return ToolListInputs(snapshot=snapshot, upstream=self.gateway.tools, code_reaches_out=reaches_out)
+        return ToolListInputs(
+            snapshot=snapshot,
+            upstream=self.gateway.tools,
+            code_reaches_out=reaches_out,
+            sandbox_is_missing=self.sandbox.is_missing,
+        )
 
     def definitions(self, inputs: ToolListInputs) -> list[Json]:
         """Returns the tools as MCP lists them. The first time, this blocks until the sandbox has been probed."""
         fixed = dict(self.fixed)
-        if not self.sandbox.runs_model_code():
+        if inputs.sandbox_is_missing or not self.sandbox.runs_model_code():
             fixed.pop("run_skill_code", None)
         skills = list(inputs.snapshot.for_models.values())
         upstream = list(inputs.upstream.values())
