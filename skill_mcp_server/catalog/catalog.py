@@ -13,6 +13,7 @@ from skill_mcp_server.catalog.scanner import Scanner, keeps_its_name
 from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import Error, SettingsError
+from skill_mcp_server.core.full_disk import FullDiskError
 from skill_mcp_server.core.names import digest
 from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.skill import Content, Skill
@@ -38,7 +39,8 @@ class Catalog:
         self._lock = threading.Lock()
         self._exclude = settings.exclude
         self._contents = ContentStore(settings.cache_dir)
-        self._metadata = MetadataCache(settings.cache_dir / "metadata" / f"{self.key}.jsonl", self._contents)
+        self.metadata_file = settings.cache_dir / "metadata" / f"{self.key}.jsonl"
+        self._metadata = MetadataCache(self.metadata_file, self._contents)
         # Scripts write to these, so nothing in them may become a skill.
         off_limits = {str(settings.workspace), str(settings.state_dir), str(settings.cache_dir)}
         archives = settings.cache_dir / "archives"
@@ -46,7 +48,8 @@ class Catalog:
 
         # A git source that cannot be used raises here, where a scan would only report it.
         for remote in self.remotes:
-            remote.root_in(remote.checkout())
+            with suppress(FullDiskError):  # That passes, and a later scan then finds its skills.
+                remote.root_in(remote.checkout())
         self.reload()
 
     def reload(self, changed: set[str] | None = None) -> bool:

@@ -78,6 +78,10 @@ class SearchIndex:
         if model:
             self._syncs.append(self._vector_sync)
 
+    @property
+    def folder(self) -> Path:
+        return self._folder
+
     def refresh(self) -> None:
         """Notes that the documents may have changed."""
         for sync in self._syncs:
