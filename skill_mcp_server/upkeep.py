@@ -1,4 +1,7 @@
-"""Keeps a serving app in step with its sources, its upstreams and its grants. A one-off command needs none of this."""
+"""Keeps a serving app in step with its sources, its upstreams and its grants, and its cache within bounds.
+
+A one-off command needs none of this.
+"""
 
 import asyncio
 import logging
@@ -11,8 +14,10 @@ from anyio.to_thread import run_sync
 from skill_mcp_server.app import App
 from skill_mcp_server.catalog.watcher import Watcher
 from skill_mcp_server.core.errors import SettingsError
+from skill_mcp_server.core.full_disk import MAKE_ROOM
 from skill_mcp_server.core.skill import Problem
 from skill_mcp_server.core.tasks import background_tasks
+from skill_mcp_server.management.trimming import CacheTrimmer
 
 logger = logging.getLogger(__name__)
 
@@ -22,6 +27,10 @@ _REPLY_SECONDS = 0.02
 _GRANTS_POLL_SECONDS = 1
 _RETRY_SECONDS = 5
 _MOST_PROBLEMS_LOGGED = 50
+_FIRST_RETRY_SECONDS = 1.0
+_LONGEST_RETRY_SECONDS = 60.0
+_FIRST_TRIM_SECONDS = 5.0
+_TRIM_EVERY_SECONDS = 3600
 
 
 @asynccontextmanager
@@ -41,6 +50,9 @@ async def keeping_up(app: App, *, tools_listed: anyio.Event) -> AsyncIterator[No
             tasks.start_soon(_warm_up, app, watcher, tools_listed)
             tasks.start_soon(_follow_grants, app)
             tasks.start_soon(_retry_catalog_writes, app)
+            tasks.start_soon(_retry_sandbox, app)
+            tasks.start_soon(_retry_sources, app, upkeep)
+            tasks.start_soon(_trim_cache, app)
             yield
     finally:
         with anyio.CancelScope(shield=True):
@@ -122,3 +134,43 @@ async def _follow_grants(app: App) -> None:
         if reaches_out != reached_out:
             app.on_change.notify()
         reached_out = reaches_out
+
+
+async def _retry_sandbox(app: App) -> None:
+    """Probes until a sandbox works, and then tells hosts, because `run_skill_code` is listed only with one."""
+    sandbox = app.toolbox.sandbox
+    choice = await run_sync(sandbox.latest_choice, abandon_on_cancel=True)
+    if choice.sandbox or app.settings.read_only:
+        return
+    app.on_change.notify()  # The list of tools may last have been looked at before the probe had ended.
+    pause = _FIRST_RETRY_SECONDS
+    while choice.sandbox is None:
+        await anyio.sleep(pause)
+        choice = await run_sync(sandbox.probe_if_missing, abandon_on_cancel=True)
+        pause = min(2 * pause, _LONGEST_RETRY_SECONDS)
+    app.on_change.notify()
+
+
+async def _retry_sources(app: App, upkeep: _Upkeep) -> None:
+    """Scans again while a full disk keeps an archive or a checkout out of the cache. No event says that it has room."""
+
+    def rescan() -> None:
+        if app.catalog.reload(changed=set()):
+            upkeep.reloaded()
+
+    pause = _FIRST_RETRY_SECONDS
+    while True:
+        await anyio.sleep(pause)
+        if any(problem.fix == MAKE_ROOM for problem in app.catalog.snapshot.problems):
+            await run_sync(rescan, abandon_on_cancel=True)
+            pause = min(2 * pause, _LONGEST_RETRY_SECONDS)
+        else:
+            pause = _FIRST_RETRY_SECONDS
+
+
+async def _trim_cache(app: App) -> None:
+    await anyio.sleep(_FIRST_TRIM_SECONDS)
+    trimmer = CacheTrimmer(app.settings, catalog=app.catalog, index=app.index)
+    while True:
+        await run_sync(trimmer.trim, anyio.from_thread.check_cancelled)
+        await anyio.sleep(_TRIM_EVERY_SECONDS)

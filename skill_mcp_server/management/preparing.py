@@ -15,6 +15,7 @@ from skill_mcp_server.core.progress import Progress
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import count
 from skill_mcp_server.management.dialogue import Dialogue
+from skill_mcp_server.management.trimming import CacheTrimmer
 from skill_mcp_server.packages.installer import Installer, Order
 from skill_mcp_server.packages.skill_code import SkillCode
 from skill_mcp_server.permissions.grants import Grants
@@ -47,6 +48,7 @@ class Preparation:
 
         if not self.settings.no_install and not self.settings.read_only:
             await self._install(progress)
+        await run_sync(CacheTrimmer(self.settings, catalog=self.catalog, index=self.index).trim)
 
     async def _install(self, progress: Progress) -> None:
         installer = Installer(self.settings)
