@@ -61,9 +61,12 @@ async def build_once(target: Path, build: Callable[[Path], Awaitable[None]], *, 
 async def run_tool(argv: list[str], *, cwd: Path, env: Mapping[str, str]) -> str:
     """Runs an installer outside the sandbox, and returns what it printed."""
     with anyio.move_on_after(_INSTALL_SECONDS):
-        done = await anyio.run_process(argv, input=b"\n", stderr=STDOUT, check=False, cwd=cwd, env=env)
-        output = done.stdout.decode(errors="replace")
-        if done.returncode:
+        async with await anyio.open_process(argv, stderr=STDOUT, cwd=cwd, env=env) as process:
+            assert process.stdin
+            assert process.stdout
+            await process.stdin.aclose()  # It must not wait for an answer.
+            output = b"".join([chunk async for chunk in process.stdout]).decode(errors="replace")
+        if process.returncode:
             raise InstallError(output)
         return output
     raise InstallError(f"it took more than {_INSTALL_SECONDS} s.")
