@@ -52,7 +52,7 @@ class WorkflowRun:
                 self._steps[step.id] = _SKIPPED_STEP
                 self._outcomes[step.id] = "skipped"
                 return None
-            self._refuse_descriptions_as_content(step)
+            self._refuse_to_write_inexact_text(step)
             arguments = await self._filled(step.arguments)
             self._passed_on.update(self._steps_named_in(step.arguments))
             self._count_step()
@@ -76,12 +76,16 @@ class WorkflowRun:
         }
         return result
 
-    def _refuse_descriptions_as_content(self, step: Step) -> None:
-        """Writing the text of a step that read an image would replace a file with a sentence."""
+    def _refuse_to_write_inexact_text(self, step: Step) -> None:
+        """Writing the text of a step that read an image, say, would replace a file with a sentence about it."""
         content = "\n".join(templates_in(step.arguments.get("content")))
         for name, result in self._results.items():
-            if result.describes_a_file and f"steps.{name}.text" in content:
-                raise Error(f"The step {name} read a file that is not text, so it cannot be written. Use a script.")
+            uses_its_text = re.search(rf"\b{re.escape(name)}\W{{1,4}}(text|json)\b", content)
+            if result.differs_from_file and uses_its_text:
+                raise Error(
+                    f"The file that the step {name} read {result.differs_from_file}, so a copy would be damaged. "
+                    "Use a script."
+                )
 
     def _count_step(self) -> None:
         self._call.spent.steps += 1

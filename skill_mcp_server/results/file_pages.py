@@ -4,6 +4,7 @@ import io
 import os
 import stat
 from collections.abc import Callable
+from dataclasses import replace
 from typing import BinaryIO
 
 from skill_mcp_server.core import limits
@@ -53,7 +54,7 @@ def read_path(
         byte_count = os.fstat(file.fileno()).st_size
         size = limits.size(byte_count)
         if image := image_in(file):
-            return Result(f"{target.path} ({size})", images=(image,), describes_a_file=True)
+            return Result(f"{target.path} ({size})", images=(image,), differs_from_file="is not text")
 
         file.seek(0)
         sample = file.read(_SAMPLE_BYTES)
@@ -63,7 +64,7 @@ def read_path(
         if encoding is None:
             return Result(
                 f"{target.path} is a binary file of {size}. Pass this path to a script, or give it to the user.",
-                describes_a_file=True,
+                differs_from_file="is not text",
             )
 
         file.seek(0)
@@ -71,8 +72,7 @@ def read_path(
             if byte_count > limits.WHOLE_FILE_BYTES:
                 limit = limits.size(limits.WHOLE_FILE_BYTES)
                 raise Error(f"{target.path} has {size}, and a step reads at most {limit}. Use a script for it.")
-            data = file.read(byte_count)
-            return page_of(mask(data.decode(sniff(data) or encoding, errors="replace")), page)
+            return _whole_text(file.read(byte_count), encoding=encoding, page=page, mask=mask)
         with io.TextIOWrapper(file, encoding, errors="replace", newline="") as text:
             return _text_from_offset(text, page, mask)
 
@@ -94,6 +94,19 @@ def _image_type(signature: bytes) -> str | None:
         if signature.startswith(start):
             return mime_type
     return None
+
+
+def _whole_text(data: bytes, *, encoding: str, page: Page, mask: Callable[[str], str]) -> Result:
+    difference = ""
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        text = data.decode(encoding, errors="replace")
+        difference = f"has bytes that are not {encoding}"
+    masked = mask(text)
+    if masked != text:
+        difference = "holds a granted secret, which was masked"
+    return replace(page_of(masked, page), differs_from_file=difference)
 
 
 def _text_from_offset(file: io.TextIOBase, page: Page, mask: Callable[[str], str]) -> Result:

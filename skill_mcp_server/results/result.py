@@ -51,8 +51,8 @@ class Result:
     denials: tuple[Denial, ...] = ()
     """The rights that the call lacked."""
     page: Page | None = None
-    describes_a_file: bool = False
-    """The text only says what a file is, because its content is no text."""
+    differs_from_file: str = ""
+    """Why the text is not the content of the file that was read, in words that complete "The file"."""
     instructions: bool = False
     """The text is something for its reader to carry out."""
     blocks: tuple[Json, ...] = ()

@@ -144,13 +144,19 @@ async def test_a_step_gets_the_whole_of_a_file(world, text):
 
 @pytest.mark.parametrize(
     ("data", "cause"),
-    [(b"text " * 2_000_000, "reads at most 8 MiB"), (bytes(100), "is not text")],
-    ids=["large", "binary"],
+    [
+        (b"text " * 2_000_000, "reads at most 8 MiB"),
+        (bytes(100), "is not text"),
+        ("héllo\n".encode() * 20_000 + b"\xff", "has bytes that are not utf-8"),
+        (b"image: postgres", "holds a granted secret"),
+    ],
+    ids=["large", "binary", "damaged", "masked"],
 )
-async def test_a_file_that_cannot_be_passed_on_whole_stops_the_workflow(world, data, cause):
+async def test_a_file_that_cannot_be_passed_on_exactly_stops_the_workflow(world, monkeypatch, data, cause):
+    monkeypatch.setenv("DB_USER", "postgres")
     write(world.workspace / "original", data)
-    workflow(world, COPY)
-    async with world.serve() as session:
+    workflow(world, COPY.replace("steps.read.text", "steps['read'].text"))
+    async with world.serve(allow_env=["DB_USER"]) as session:
         assert cause in await session.fails("skill_w")
     assert not (world.workspace / "copy").exists()
 
@@ -163,3 +169,11 @@ async def test_long_instructions_in_the_notes_can_be_read_to_their_end(world):
     [saved] = (world.workspace / "run-output").iterdir()
     assert f"The whole output is in {saved}" in text
     assert saved.read_text().endswith("The last step.")
+
+
+async def test_a_step_gets_the_whole_of_a_skills_file_too(world):
+    world.skill("a", {"original": "A line.\n" * 200_000})
+    workflow(world, COPY.replace("read_workspace_file, with: {", "read_skill_file, with: {skill: a, "))
+    async with world.serve() as session:
+        await session.ok("skill_w")
+    assert (world.workspace / "copy").stat().st_size == 1_600_000
