@@ -171,7 +171,7 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
     runner = Runner(settings, protected_paths=protected_paths, sandbox=sandbox, workers=workers, indexes=indexes)
 
     # These are the tool families. The fixed tools are listed in the order in which they are added here.
-    searching = SearchTools(index=index, gateway=gateway, mask=grants.mask, page_size=page_size)
+    searching = SearchTools(index=index, gateway=gateway, page_size=page_size)
     loading = LoadTools(
         settings=settings,
         catalog=catalog,

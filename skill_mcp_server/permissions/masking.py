@@ -12,10 +12,10 @@ from urllib.parse import quote, quote_plus, unquote
 
 # Masking a value such as "1" or "true" would wreck every result and protect nothing.
 _SHORTEST_SECRET = 6
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|PWD|CRED|AUTH(?!OR)|HOOK|DSN|PRIVATE|SIGN", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"HOOK|(^|_)(KEY|TOKEN|SECRET|PASSWORD|DSN|PRIVATE)(_|$)", re.IGNORECASE)
 _SETTING_NAME = re.compile(r"(.*_)?(HOST|HOSTNAME|DOMAIN|REGION|MODEL|DIR|FOLDER|VERSION)", re.IGNORECASE)
-# It has no login and no query, and its path has only short words such as `api` and `v2`.
-_PLAIN_URL = re.compile(r"https?://[\w.-]+(:\d+)?(/[a-z_-]{0,20}(\d{1,2}[a-z]{0,5}\d?)?)*")
+# It has no login and no query, and its path has only short words and versions, such as `api` and `v1.0`.
+_PLAIN_URL = re.compile(r"https?://[\w.-]+(:\d+)?(/([A-Za-z]{0,10}|v?\d(\.\d|[a-z]{0,5}\d?)))*")
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 _BITS_OF_A_BYTE, _BITS_OF_A_BASE64_DIGIT = 8, 6
 
@@ -28,6 +28,7 @@ class Mask:
 
     def __init__(self) -> None:
         self._spellings: set[str] = set()
+        self._base64_spellings: set[str] = set()
         self._pattern: re.Pattern[str] | None = None
 
     def __call__(self, text: str) -> str:
@@ -57,9 +58,15 @@ class Mask:
             for secret in (value, *passwords):
                 if len(secret) >= _SHORTEST_SECRET:
                     self._spellings |= _spellings_of(secret)
+                    self._base64_spellings |= _in_base64(os.fsencode(secret))
         if self._spellings:
             longest_first = sorted(self._spellings, key=len, reverse=True)
-            self._pattern = re.compile("|".join(re.escape(spelling) for spelling in longest_first))
+            self._pattern = re.compile("|".join(map(self._pattern_for, longest_first)))
+
+    def _pattern_for(self, spelling: str) -> str:
+        if spelling in self._base64_spellings:  # The `base64` command breaks its output into lines.
+            return r"(?:\r?\n)?".join(map(re.escape, spelling))
+        return re.escape(spelling)
 
 
 def _is_only_a_setting(name: str, value: str) -> bool:
@@ -74,7 +81,8 @@ def _is_only_a_setting(name: str, value: str) -> bool:
 def _spellings_of(secret: str) -> set[str]:
     """Returns the secret as programs print it: plain, in a URL, in HTML, in a string literal and in base64."""
     data = os.fsencode(secret)
-    spellings = {secret, quote(data, safe=""), quote(data), quote_plus(data), html.escape(secret), repr(secret)[1:-1]}
+    spellings = {secret, quote(data, safe=""), quote(data), quote_plus(data), html.escape(secret)}
+    spellings |= {repr(secret)[1:-1], ascii(secret)[1:-1], repr(data)[2:-1]}
     spellings |= _in_base64(data)
     for _ in range(2):  # JSON often holds JSON as text.
         for text in list(spellings):

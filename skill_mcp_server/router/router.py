@@ -138,6 +138,7 @@ class Router:
             log=mask(result.log),
             notes=tuple(map(mask, result.notes)),
             denials=tuple(replace(denial, evidence=mask(denial.evidence)) for denial in result.denials),
+            files=tuple(file._replace(path=mask(file.path)) for file in result.files),
             data=mask.in_data(result.data),
             structured=mask.in_data(result.structured),
             blocks=tuple(_masked_block(block, mask) for block in result.blocks),

@@ -21,7 +21,6 @@ from skill_mcp_server.core.names import digest, loosely, suggestion
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import count, fit, quote, shorten
 from skill_mcp_server.execution.hints import missing_programs
-from skill_mcp_server.permissions.masking import Mask
 from skill_mcp_server.results.page_size import PageSize
 from skill_mcp_server.results.result import Result
 from skill_mcp_server.router.arguments import describe
@@ -65,7 +64,6 @@ class SearchTools:
 
     index: SearchIndex
     gateway: Gateway
-    mask: Mask
     page_size: PageSize
     # A query can wait long for the index, so it takes no thread from the pool that all other calls share.
     # Browsing needs no index, and does not queue behind the queries.
@@ -161,9 +159,8 @@ class SearchTools:
             notes.append(f"A skill of that name is not served. {problem}")
         if not hits:
             return Result(_nothing_found(snapshot, query, categories), data=[], notes=tuple(notes))
-        # These are masked here, because the router drops the data of a result that it has to mask.
-        data = [{"id": self.mask(hit.name), "description": self.mask(hit.description)} for hit in hits]
-        return Result(self.mask("\n".join(hit.line for hit in hits)), data=data, notes=tuple(notes))
+        data = [{"id": hit.name, "description": hit.description} for hit in hits]
+        return Result("\n".join(hit.line for hit in hits), data=data, notes=tuple(notes))
 
 
 def describe_search(skills: Collection[Skill], upstream: Collection[UpstreamTool]) -> str:

@@ -23,6 +23,8 @@ def mask_of(name, value):
     [
         str,
         repr,
+        ascii,
+        lambda text: repr(text.encode())[1:],
         quote,
         html.escape,
         json.dumps,
@@ -49,6 +51,8 @@ def test_a_secret_in_basic_auth_is_masked_at_any_alignment(encode, user, after):
     [
         ("JIRA_BASE_URL", "https://example.com", False),
         ("API", "http://localhost:8080/rest/api/v1beta/", False),
+        ("KEYCLOAK_URL", "https://example.com/MyOrg/v1.0", False),
+        ("NTFY_URL", "https://example.com/my-private-topic", True),
         ("AWS_REGION", "us-east-1", False),
         ("DB_HOST", "db.example.com", False),
         ("SLACK_URL", "https://example.com/services/T0A1B2/Zk3jd8Qp", True),
@@ -69,3 +73,8 @@ def test_a_password_in_a_url_is_masked_by_itself():
 def test_data_is_masked_throughout_and_keeps_its_shape():
     data = {"12345678": [12345678, {"a": "is 12345678"}, 7, None, True]}
     assert mask_of("PIN", "12345678").in_data(data) == {"********": ["********", {"a": "is ********"}, 7, None, True]}
+
+
+def test_base64_that_is_broken_into_lines_is_masked():
+    secret = "0123456789abcdef" * 8
+    assert len(mask_of("KEY", secret)(base64.encodebytes(f"user:{secret}".encode()).decode()).replace("*", "")) < 12

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from skill_mcp_server.permissions.masking import Mask
-from skill_mcp_server.results.result import Result
+from skill_mcp_server.results.result import File, Result
 from skill_mcp_server.router import router
 from skill_mcp_server.tools.running import RunTools
 from tests.support import write
@@ -50,11 +50,17 @@ async def test_a_bug_anywhere_in_a_call_costs_only_that_call(world, monkeypatch,
 async def test_a_secret_is_masked_in_structured_content_and_attachments(world, monkeypatch):
     async def answer(self, call):
         resource = {"type": "resource", "resource": {"uri": "file:///a", "text": "key: s3cr3t-value"}}
-        return Result("Done.", structured={"rows": [{"key": "s3cr3t-value"}]}, blocks=(resource,))
+        return Result(
+            "Done.",
+            structured={"rows": [{"key": "s3cr3t-value"}]},
+            blocks=(resource,),
+            files=(File("/s3cr3t-value", 1),),
+        )
 
     monkeypatch.setattr(RunTools, "_run_script", answer)
     monkeypatch.setenv("KEY", "s3cr3t-value")
     async with world.serve(allow_env=["KEY"]) as session:
         result = await session.call("run_skill_script", skill="a", script="a")
+    assert "- /************" in result.content[0].text
     assert result.structured_content == {"rows": [{"key": "************"}]}
     assert result.content[1].resource.text == "key: ************"

@@ -110,8 +110,8 @@ async def test_it_says_which_language_to_try_and_which_category_it_took(session)
 
 def test_hits_that_hold_a_secret_are_masked_and_not_lost(world, monkeypatch):
     world.skill("a", description="Ships a container.")
-    monkeypatch.setenv("REGION", "container")
-    printed = world.run("search", "ships", "--skills", "library", "--allow-env", "REGION", "--json").stdout
+    monkeypatch.setenv("SHIP_KEY", "container")
+    printed = world.run("search", "ships", "--skills", "library", "--allow-env", "SHIP_KEY", "--json").stdout
     assert json.loads(printed) == {"hits": [{"id": "a", "description": "Ships a *********."}]}
 
 
