@@ -70,9 +70,11 @@ def editing(path: Path, subject: Skill | str) -> Iterator[GrantEdit]:
 
         name = subject if isinstance(subject, str) else table_of(subject, saved) or name_for_new_table(subject, saved)
         if name not in saved:
-            tables[name] = {"path": subject.origin} if isinstance(subject, Skill) else {}
+            tables[name] = {}
             secrets.pop(name, None)  # A table that was deleted by hand leaves its secrets behind.
         table = tables[name]
+        if isinstance(subject, Skill):
+            table["path"] = subject.origin  # From now on, no namesake shares it.
 
         yield GrantEdit(table=table, secrets=secrets.setdefault(name, {}), saved=saved.get(name, SkillTable()))
 

@@ -18,6 +18,7 @@ from typing import NamedTuple
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.names import digest
 from skill_mcp_server.core.skill import Skill
+from skill_mcp_server.permissions.origins import without_ref
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +39,8 @@ _INSERT_CALL = "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _INSERT_REPORT = "INSERT INTO reports VALUES (:at, :skill, :version, :origin, :caller, :outcome, :note)"
 # Notes that differ only in case or in their final punctuation count as one.
 _SELECT_LESSONS = """
-    SELECT note, max(at) AS latest FROM reports WHERE caller = :caller AND origin = :origin AND note != ''
+    SELECT note, max(at) AS latest FROM reports
+    WHERE caller = :caller AND origin IN (:origin, :with_ref) AND note != ''
     GROUP BY rtrim(lower(note), '.! ') ORDER BY latest DESC LIMIT :most
 """
 _MOST_WAITING_ROWS = 100_000
@@ -133,7 +135,7 @@ class Usage:
             "at": time.time(),
             "skill": skill.id,
             "version": skill.meta.version,
-            "origin": digest(skill.origin),
+            "origin": digest(without_ref(skill.origin)),
             "caller": caller,
             "outcome": outcome,
             "note": note,
@@ -143,7 +145,12 @@ class Usage:
 
     def lessons(self, skill: Skill, caller: str) -> list[str]:
         """Returns the caller's own latest notes on the skill, each once."""
-        parameters = {"caller": caller, "origin": digest(skill.origin), "most": _MOST_LESSONS}
+        parameters = {
+            "caller": caller,
+            "origin": digest(without_ref(skill.origin)),
+            "with_ref": digest(skill.origin),  # Version 0.1 kept them apart for each git ref.
+            "most": _MOST_LESSONS,
+        }
         try:
             with connected(self._path) as connection:
                 rows = connection.execute(_SELECT_LESSONS, parameters).fetchall()

@@ -64,3 +64,11 @@ def test_grant_keeps_the_config_files_mode_and_leaves_a_read_only_one_alone(worl
     config.chmod(0o444)
     assert "is read-only" in world.run("grant", "a", "--code", "--skills", world.skills, status=1).stderr
     assert "code" not in config.read_text().split()
+
+
+def test_a_secret_does_not_go_into_a_table_that_namesakes_share(world):
+    write(default_config(), "[skill.a]\nnet = true\n")
+    first, second = (world.skill(f"{name}/a") for name in ("first", "second"))
+    world.run("grant", "a", "--env", "KEY", "--skills", first, stdin="the key")
+    assert grant_of(world, first) == Grant(net=True, env=(("KEY", "the key"),))
+    assert grant_of(world, second) == Grant()

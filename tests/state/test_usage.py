@@ -17,7 +17,7 @@ from skill_mcp_server.permissions.caller import Caller
 from skill_mcp_server.state import usage
 from skill_mcp_server.state.statistics import figures_in
 from skill_mcp_server.state.usage import Usage, Use, connected, database_in
-from tests.support import PATIENCE, commit, write
+from tests.support import PATIENCE, commit, git, write
 
 DAY = 24 * 3600
 ANY_USE = Use(tool="t", route="fixed", outcome="ok", seconds=0, only_reads=False, skill=None)
@@ -198,3 +198,13 @@ def test_stats_sum_up_by_version_and_name_the_failing_unused_and_stale(world, da
     ]
     _heading, first_row, *_ = world.run("stats", "library").stdout.splitlines()
     assert " ".join(first_row.split()) == "mended 2 20 95% 2 50% 1.0 s 1.9 s +18"
+
+
+async def test_lessons_outlast_a_change_of_git_ref(world):
+    world.skill("a")
+    commit(world.skills)
+    git(world.skills, "tag", "v1")
+    async with world.serve(skills=[f"git+{world.skills.as_uri()}@v1"], feedback=True) as session:
+        await session.ok("report_skill_outcome", skill="a", outcome="failed", note="Ask for the year first.")
+    async with world.serve(skills=[f"git+{world.skills.as_uri()}@main"], feedback=True) as session:
+        assert "Ask for the year first." in await session.ok("skill_a")
