@@ -38,6 +38,13 @@ def bytes_in(root: Path) -> int:
     return total
 
 
+def note_growth(root: Path, added: int) -> None:
+    """Adds to the last measurement, which is no longer trusted once the folder may be half full."""
+    known = _measurements.pop(root, None)
+    if known and known.total + added < limits.WORKSPACE_BYTES / 2:
+        _measurements[root] = known._replace(total=known.total + added)
+
+
 def _measure(root: Path) -> tuple[int, int]:
     """Returns the bytes and the entries. `os.walk` would not do, because deep folders overflow its stack."""
     total = entries = 0

@@ -20,7 +20,7 @@ from skill_mcp_server.core.paths import folded_names, inside
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.permissions.caller import Caller
 from skill_mcp_server.permissions.origins import without_ref
-from skill_mcp_server.state.disk_use import bytes_in
+from skill_mcp_server.state.disk_use import bytes_in, note_growth
 
 LAYOUT = "v1"
 """The version of the folders' layout, which is part of their path."""
@@ -67,6 +67,10 @@ class Workspace:
     def used(self) -> int:
         """Returns the bytes that count against the limit."""
         return bytes_in(self.root) if self.owner.remote else 0
+
+    def note_growth(self, added: int) -> None:
+        """Keeps `used` true after something was written."""
+        note_growth(self.root, added)
 
     def check_room(self, total: int) -> None:
         """Raises `LimitError` if the workspace may not hold `total` bytes."""

@@ -110,7 +110,7 @@ class RunTools:
             cwd=cwd,
             progress=call.progress,
         )
-        return await self._completed(result, context)
+        return await self._completed(call, result, context)
 
     async def _run_code(self, call: Call) -> Result:
         def locate() -> tuple[RunContext, Path]:
@@ -124,7 +124,7 @@ class RunTools:
         result = await self.runner.run_model_code(
             context, language=call.arguments["language"], code=call.arguments["code"], cwd=cwd, progress=call.progress
         )
-        return await self._completed(result, context)
+        return await self._completed(call, result, context)
 
     async def _call_function(self, call: Call) -> Result:
         def locate() -> tuple[RunContext, Program, Function]:
@@ -140,7 +140,7 @@ class RunTools:
         result = await self.runner.call_function(
             context, program, name=function.name, arguments=arguments, progress=call.progress
         )
-        return await self._completed(result, context)
+        return await self._completed(call, result, context)
 
     def _files_of(self, call: Call, skill: Skill) -> SkillFiles | None:
         if skill.folder is None:
@@ -204,8 +204,9 @@ class RunTools:
         skills = (*context.calling_skills, context.skill)
         return DeniedError(Denial(skills=skills, missing=(WriteFolder(str(folder)),), evidence=evidence))
 
-    async def _completed(self, result: Result, context: RunContext) -> Result:
+    async def _completed(self, call: Call, result: Result, context: RunContext) -> Result:
         """Adds the images that the run made and, if it failed, any fault that kept the saved grants from holding."""
+        call.workspace.note_growth(sum(file.size for file in result.files))
         if not result.ok and self.grants.fault:
             result = replace(result, notes=(self.grants.fault, *result.notes))
         paths = [file.path for file in result.files if file.path.lower().endswith(_IMAGE_SUFFIXES)]

@@ -94,6 +94,7 @@ class WorkspaceTools:
             if data:  # Emptying a file is how room is made.
                 workspace.check_room(workspace.used() + len(data))
             target.write(data)
+            workspace.note_growth(len(data))
 
         text = f"Wrote {target.path} ({limits.size(len(data))})."
         if link := workspace.link_to(target.path):

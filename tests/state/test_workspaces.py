@@ -66,3 +66,14 @@ def test_a_skills_home_outlasts_a_change_of_ref_and_an_upgrade(world):
     workspace = Workspace.of(LOCAL_USER, world.settings())
     for skill in (first, second):
         assert (workspace.private_folder(skill) / "home/login").read_text() == "saved"
+
+
+async def test_a_large_workspace_that_a_run_has_filled_refuses_the_next(world, monkeypatch):
+    monkeypatch.setattr(limits, "WORKSPACE_BYTES", 1000)
+    world.skill("a", {"fill.sh": "head -c 2000 /dev/zero > full"})
+    for number in range(300):
+        write(Workspace.of(REMOTE, world.settings()).root / str(number), "")
+    async with world.serve() as session:
+        results = [await session.result("run_skill_script", {"skill": "a", "script": "fill.sh"}, REMOTE) for _ in "12"]
+    assert results[0].ok
+    assert "over its limit" in results[1].text

@@ -85,6 +85,7 @@ async def _receive(request: Request, workspace: Workspace, target: Confined) -> 
             check(size)
             await run_sync(file.write, chunk)
         await run_sync(file.flush)
+        workspace.note_growth(size)
         if size:  # Other uploads may have arrived meanwhile.
             workspace.check_room(await run_sync(workspace.used))
         await run_sync(stack.close)
