@@ -205,7 +205,7 @@ class _Diagnosis:
         elif git := next((each for each in closed_git_folders if inside(path, each)), None):
             yield (
                 "Beside so many repositories, code can commit only in those that its call names. "
-                f"Run a script or code with cwd set to {git.parent}."
+                f"Give {git.parent} as the cwd, or in an argument."
             )
         elif any(inside(path, writable) for writable in context.writable_folders):
             yield f"{path} steers other programs, so code may not change it under any grant."

@@ -71,8 +71,10 @@ class Planner:
         cwd: Path,
         environments: Sequence[Environment],
         projects: Sequence[Path],
+        mentions: str,
         sandbox: Sandbox,
     ) -> RunPlan:
+        """Returns the plan. `mentions` is the text of the call, in which it may name some of the `projects`."""
         if str(context.workspace) in context.sources:
             raise Error("The workspace is also a source, and code may not change a source. Choose another --workspace.")
         prepare_folders(context)
@@ -81,7 +83,6 @@ class Planner:
         placed_program = program._replace(path=context.placed(program.path))
         argv = command_line(placed_program, skill_folder=context.skill_folder, path=variables["PATH"])
         argv += [encodable(argument) for argument in arguments]
-        mentions = " ".join([*arguments, program.text if context.written_by_model else ""])
         protection = protection_for(context, self._protected_paths, projects=projects, cwd=cwd, mentions=mentions)
         policy = self._policy(context, program, environments=environments, protection=protection)
 

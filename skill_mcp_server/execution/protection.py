@@ -13,8 +13,6 @@ from skill_mcp_server.execution.own_repositories import OwnRepositories
 from skill_mcp_server.permissions.obeyed_files import HOST_FILES, obeyed_in
 from skill_mcp_server.permissions.protected_paths import ProtectedPaths
 
-_WORD = re.compile(r"[\w.-]+")
-
 
 @dataclass
 class Protection:
@@ -37,34 +35,31 @@ def protection_for(
     is about get exact rules.
     """
     own = OwnRepositories(context)
-    projects = _without_own(projects, own, roots=context.writable_folders)
-    words = set(_WORD.findall(mentions))
+    projects = [each for each in projects if each not in context.writable_folders and not own.has_all_of(each)]
+    named = names_in(mentions, {project.name for project in projects})
     concerned = [project for project in projects if inside(cwd, project)]
-    concerned += [project for project in projects if project.name in words]
+    concerned += [project for project in projects if project.name in named]
     concerned = concerned[: limits.PROJECTS_IN_DETAIL]
-    in_detail = projects if len(projects) <= limits.PROJECTS_IN_DETAIL else concerned
+
+    def obeyed(project: Path) -> list[Path]:
+        return [project / name for name in HOST_FILES] if own.has_git_of(project) else obeyed_in(project)
 
     protection = Protection()
     for root in context.writable_folders:
-        names = [root / name for name in HOST_FILES] if own.has(root) else obeyed_in(root)
-        _sort_in(protection, [*protected_paths.read_only_below(root, context.sources), *names])
+        _sort_in(protection, [*protected_paths.read_only_below(root, context.sources), *obeyed(root)])
     for project in projects:
         if project in concerned:
-            _sort_in(protection, obeyed_in(project))
-        elif project in in_detail:
-            protection.in_place += filter(os.path.lexists, obeyed_in(project))
+            _sort_in(protection, obeyed(project))
+        elif len(projects) <= limits.PROJECTS_IN_DETAIL:
+            protection.in_place += filter(os.path.lexists, obeyed(project))
         elif len(protection.in_other_projects) < limits.PATHS_IN_OTHER_PROJECTS:
             protection.in_other_projects += _coarse_paths(project)
     return protection
 
 
-def _without_own(projects: Sequence[Path], own: OwnRepositories, *, roots: list[Path]) -> list[Path]:
-    made_by_code = {project for project in projects if own.has(project)}
-    kept = []
-    for project in projects:
-        if project not in roots and made_by_code.isdisjoint((project, *project.parents)):
-            kept.append(project)
-    return kept
+def names_in(text: str, names: set[str]) -> set[str]:
+    """Returns those of the names that stand in `text` as whole words."""
+    return {name for name in names if name in text and re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text)}
 
 
 def _sort_in(protection: Protection, paths: Iterable[Path]) -> None:

@@ -1,20 +1,20 @@
 """Runs a script, a model's code or a function: installs what it needs, confines it, and reports what happened."""
 
+import json
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Hashable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Self
 
 import anyio
 from anyio.to_thread import run_sync
 
 from skill_mcp_server.config.settings import Settings
+from skill_mcp_server.core.cache import mark_used
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.files import Stamp, inode_of, stamp
 from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.progress import Progress
 from skill_mcp_server.core.skill import Json
@@ -28,37 +28,15 @@ from skill_mcp_server.execution.interpreters import save_model_code
 from skill_mcp_server.execution.plan import Planner
 from skill_mcp_server.execution.private_folders import private_files_note
 from skill_mcp_server.execution.slots import Slots
+from skill_mcp_server.execution.worker_version import WorkerVersion
 from skill_mcp_server.execution.workers import WORKER_PROGRAM, Worker, Workers
 from skill_mcp_server.packages.ecosystem import Environment
 from skill_mcp_server.packages.installer import Installer
-from skill_mcp_server.packages.skill_code import Program, SkillCode
-from skill_mcp_server.permissions.grants import Grant
+from skill_mcp_server.packages.skill_code import Program
 from skill_mcp_server.permissions.obeyed_files import obeyed_in
 from skill_mcp_server.permissions.protected_paths import ProtectedPaths
 from skill_mcp_server.results.result import Result
 from skill_mcp_server.sandbox import process
-
-
-class _WorkerVersion(NamedTuple):
-    """Holds what a worker keeps from its start. If any of it changes, the next call needs a new worker."""
-
-    skill_digest: str
-    code: SkillCode
-    grant: Grant
-    folder_inodes: tuple[int | None, ...]
-    environment_stamps: tuple[Stamp | None, ...]
-    protection: Hashable
-
-    @classmethod
-    def of(cls, context: RunContext, *, environments: list[Environment], record: RunChanges) -> Self:
-        return cls(
-            skill_digest=context.skill.digest,
-            code=context.code,
-            grant=context.grant,
-            folder_inodes=tuple(map(inode_of, context.writable_folders)),
-            environment_stamps=tuple(stamp(environment.programs) for environment in environments),
-            protection=record.protection_version,
-        )
 
 
 class Runner:
@@ -107,6 +85,7 @@ class Runner:
                     cwd=cwd,
                     environments=environments,
                     projects=record.projects(),
+                    mentions=" ".join([*arguments, program.text if context.written_by_model else ""]),
                     sandbox=sandbox,
                 )
             )
@@ -138,12 +117,12 @@ class Runner:
     ) -> Result:
         """Calls the function `name` of `program`, in a worker that stays warm for the next call."""
         sandbox = await self._sandbox.require()
-        # Even for a warm worker, this brings back an environment that was deleted from the cache.
-        environments = await self._install(context, program, progress)
+        environments = self._warm_environments(context) or await self._install(context, program, progress)
+        mentions = json.dumps(arguments, ensure_ascii=False)
 
         async with self._slots.hold(context.caller.id), self._recording(context) as record:
             progress.report(f"Calling {name}")
-            version = _WorkerVersion.of(context, environments=environments, record=record)
+            version = WorkerVersion.of(context, environments=environments, record=record, mentions=mentions)
             worker = await self._workers.take(context.private_folder, version)
             if worker is None:
                 plan = await run_sync(
@@ -154,6 +133,7 @@ class Runner:
                         cwd=context.workspace,
                         environments=environments,
                         projects=record.projects(),
+                        mentions=mentions,
                         sandbox=sandbox,
                     )
                 )
@@ -168,6 +148,15 @@ class Runner:
             return result
         failed = replace(result, notes=(*result.notes, *worker.plan.notes))
         return await run_sync(partial(diagnosed, failed, plan=worker.plan, program=program))
+
+    def _warm_environments(self, context: RunContext) -> list[Environment]:
+        """Returns those of an idle worker, if they still serve. That saves checking every file in them."""
+        version = self._workers.version_of(context.private_folder)
+        if version is None or not version.has_environments_for(context):
+            return []
+        for environment in version.environments:
+            mark_used(environment.folder)
+        return version.environments
 
     async def _install(self, context: RunContext, program: Program, progress: Progress) -> list[Environment]:
         from_header, granted = context.skill.meta.packages, context.grant.packages

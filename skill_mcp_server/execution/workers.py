@@ -12,6 +12,7 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.json_pipe import JsonPipe, PipeClosedError
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.execution.plan import RunPlan
+from skill_mcp_server.execution.worker_version import WorkerVersion
 from skill_mcp_server.packages.skill_code import Program
 from skill_mcp_server.results.result import Result
 from skill_mcp_server.sandbox.process import Child, timeout_message
@@ -96,7 +97,7 @@ class Worker:
 class _IdleWorker(NamedTuple):
     worker: Worker
     owner: Hashable
-    version: Hashable
+    version: WorkerVersion
     since: float
 
 
@@ -107,7 +108,11 @@ class Workers:
         self._idle: list[_IdleWorker] = []
         """The one that has waited longest comes first."""
 
-    async def take(self, owner: Hashable, version: Hashable) -> Worker | None:
+    def version_of(self, owner: Hashable) -> WorkerVersion | None:
+        """Returns the version of the owner's newest idle worker."""
+        return next((idle.version for idle in reversed(self._idle) if idle.owner == owner), None)
+
+    async def take(self, owner: Hashable, version: WorkerVersion) -> Worker | None:
         while owned := [idle for idle in self._idle if idle.owner == owner]:
             newest = owned[-1]
             self._idle.remove(newest)
@@ -116,7 +121,7 @@ class Workers:
             await newest.worker.stop()
         return None
 
-    async def put_back(self, worker: Worker, *, owner: Hashable, version: Hashable) -> None:
+    async def put_back(self, worker: Worker, *, owner: Hashable, version: WorkerVersion) -> None:
         if not worker.is_reusable:
             await worker.stop()
             return

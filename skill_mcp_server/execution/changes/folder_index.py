@@ -53,7 +53,7 @@ class FolderIndex:
         self._folders: dict[str, Entries] = {}
         self._unlisted: set[str] = set()
         """The folders that were too many, or too deep, to look into."""
-        self._marks: set[str] = set()
+        self._marks: dict[str, int] = {}
         self._records: dict[object, set[str]] = {}
         self._events: Events | None = None
         self._events_failed = False
@@ -63,10 +63,10 @@ class FolderIndex:
     def is_complete(self) -> bool:
         return not self._unlisted
 
-    def marks(self) -> frozenset[str]:
-        """Returns the paths, such as `app/.git`, that show a folder to be a project."""
+    def marks(self) -> dict[str, int]:
+        """Returns the paths, such as `app/.git`, that show a folder to be a project, each with its inode."""
         with self._lock:
-            return frozenset(self._marks)
+            return dict(self._marks)
 
     def start_record(self, owner: object) -> None:
         with self._lock:
@@ -101,10 +101,11 @@ class FolderIndex:
 
     def _catch_up(self) -> None:
         if self._events is None:
-            is_large = self._scan(self._top) > SMALL_FOLDER_ENTRIES
-            if is_large and not self._events_failed:
+            if not self._events_failed:
+                if self._scan_if_small():
+                    return
                 self._events = open_events(self._top)
-                self._scan(self._top)  # This starts to follow each folder, and finds what changed in between.
+            self._scan(self._top)  # This also starts to follow each folder.
             return
 
         paths = self._events.take()
@@ -128,8 +129,18 @@ class FolderIndex:
         if self._note(folder, name, status):
             self._scan(path, scanned)
 
-    def _scan(self, top: str, scanned: set[str] | None = None) -> int:
-        """Compares all that is below `top`, shallowest first. Returns the number of entries, and adds to `scanned`."""
+    def _scan_if_small(self) -> bool:
+        """Compares everything and returns True, or gives up as soon as the folder turns out to be large."""
+        waiting = [self._top]
+        seen = 0
+        while waiting and seen <= SMALL_FOLDER_ENTRIES:
+            folder = waiting.pop()
+            waiting += self._compare(folder)
+            seen += len(self._folders.get(folder, ()))
+        return seen <= SMALL_FOLDER_ENTRIES
+
+    def _scan(self, top: str, scanned: set[str] | None = None) -> None:
+        """Compares all that is below `top`, shallowest first, and adds the folders to `scanned`."""
         waiting = deque([top])
         seen = 0
         while waiting:
@@ -142,7 +153,6 @@ class FolderIndex:
                 continue
             waiting += self._compare(folder)
             seen += len(self._folders.get(folder, ()))
-        return seen
 
     def _compare(self, folder: str) -> list[str]:
         """Brings the entries of one folder up to date, and returns the folders in it."""
@@ -175,16 +185,17 @@ class FolderIndex:
         is_folder = stat.S_ISDIR(status.st_mode) and not is_link_status(status)
         state = None if is_folder else hash(stamp_of(status))
         entries = self._folders[folder]
-        if name in entries and entries[name] == state:
+        path = os.path.join(folder, name)
+        is_same_mark = self._marks.get(path, status.st_ino) == status.st_ino
+        if name in entries and entries[name] == state and is_same_mark:
             return is_folder
 
-        path = os.path.join(folder, name)
         self._remove(folder, name)
         if path in self._ignored or not _matters(folder, name, is_folder=is_folder):
             return False
         entries[name] = state
         if marks_a_project(name):
-            self._marks.add(path)
+            self._marks[path] = status.st_ino
         if marks_a_project(name) or marks_a_project(os.path.basename(folder)):
             self.projects_version = object()
         if not is_folder and not quietly:
@@ -195,7 +206,7 @@ class FolderIndex:
     def _remove(self, folder: str, name: str) -> None:
         if name in self._folders[folder]:
             del self._folders[folder][name]
-            self._marks.discard(os.path.join(folder, name))
+            self._marks.pop(os.path.join(folder, name), None)
             self._forget(os.path.join(folder, name))
 
     def _forget(self, top: str) -> None:
@@ -206,7 +217,7 @@ class FolderIndex:
             self._unlisted.discard(folder)
             for name, state in self._folders.pop(folder, {}).items():
                 path = os.path.join(folder, name)
-                self._marks.discard(path)
+                self._marks.pop(path, None)
                 if state is None:
                     waiting.append(path)
 

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skill_mcp_server.core import limits
-from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.text import count
 from skill_mcp_server.execution.changes.folder_index import FolderIndex
 from skill_mcp_server.execution.changes.indexes import Indexes
@@ -49,6 +48,7 @@ class RunChanges:
         self._context = context
         self._occupants = {path: _occupant(path) for path in guarded}
         self._indexes: list[FolderIndex] = []
+        self._marks: dict[str, int] = {}
         self._changed: dict[Path, set[str]] = {}
         with ExitStack() as stack:
             for folder in dict.fromkeys(context.writable_folders):
@@ -56,6 +56,7 @@ class RunChanges:
                 index.start_record(self)
                 stack.callback(self._end_record, index)
                 self._indexes.append(index)
+                self._marks |= index.marks()
             self._recording = stack.pop_all()
 
     @property
@@ -72,6 +73,10 @@ class RunChanges:
                 if 0 < len(names) <= PROJECT_DEPTH and not any(name.startswith(".") for name in names):
                     projects.add(index.root.joinpath(*names))
         return sorted(projects)
+
+    def project_names(self) -> set[str]:
+        """Returns the names of the projects' folders, much more quickly than `projects` would."""
+        return {mark.rsplit(os.sep, 2)[-2] for mark in self._marks}
 
     def finish(self) -> None:
         self._recording.close()
@@ -102,8 +107,8 @@ class RunChanges:
         repositories = OwnRepositories(self._context)
         for path in obeyed:
             git = path.parent if path.name == "config" else path
-            if git.name == ".git" and inside(git, self._context.workspace):
-                repositories.add_if_newer(git.parent, than=self.started_at)
+            if git.name == ".git":
+                repositories.add_if_new(git.parent, marks_before=self._marks)
 
     def _warning(self, paths: list[Path]) -> str:
         names = ", ".join(map(str, paths[:_MOST_NAMED]))

@@ -68,7 +68,7 @@ def test_what_is_only_opened_or_is_kept_by_tools_does_not_count(index):
             write(index.root / name, "")
 
     assert changes_by(work, index) == {".git/hooks/a", "made"}
-    assert index.marks() == {str(index.root / ".git")}
+    assert index.marks().keys() == {str(index.root / ".git")}
 
 
 def test_a_folder_that_is_deleted_and_made_again_is_followed_afresh(index):
