@@ -20,6 +20,7 @@ LIMITS = {
     "Any YAML": f"{limits.YAML_DEPTH} levels; {limits.YAML_NODES:,} nodes with aliases expanded",
     "Depth of a source; skills in a server": f"{limits.SOURCE_DEPTH} folders; {limits.SKILLS:,}",
     "An archive": f"{limits.ARCHIVE_ENTRIES:,} entries; {size(limits.ARCHIVE_BYTES)} unpacked",
+    "A git source's files that belong to no skill": f"{limits.UNRELATED_FILES:,}; {size(limits.UNRELATED_BYTES)}",
     "A tool's name": f"{limits.TOOL_NAME_CHARS} characters; a longer one is cut and ends in a hash",
     "One result": f"{limits.PAGE_CHARS:,} characters, counted as UTF-8 bytes, and {limits.PAGE_LINES:,} lines "
     f"(`--page-size` raises both); {size(limits.RESULT_BYTES)} with its images",
@@ -33,7 +34,7 @@ LIMITS = {
     "Runs at once; waiting, for each caller": "Twice the cores, and for callers' first runs "
     f"{limits.RUNS_OF_ALL_CALLERS // limits.RUNS_AT_ONCE} times that; {limits.RUNS_WAITING}",
     "Entries of a folder in which a run's files are found": f"{limits.FOLLOWED_ENTRIES:,}",
-    "The cache; `run-output/`": f"{size(limits.CACHE_BYTES)}, least recently used first; "
+    "[The cache](sources.md#the-cache); `run-output/`": f"{size(limits.CACHE_BYTES)}, least recently used first; "
     f"{size(limits.SAVED_OUTPUT_BYTES)}, oldest first",
     "A delegation": f"{limits.DELEGATION_TURNS} turns; {limits.DELEGATION_TOKENS:,} tokens, with all that it nests",
     "A transcript for `new --from`": f"{limits.TRANSCRIPT_CHARS:,} characters",

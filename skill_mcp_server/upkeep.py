@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 _LONGEST_WAIT_FOR_CLIENT_SECONDS = 1
 _REPLY_SECONDS = 0.02
 _GRANTS_POLL_SECONDS = 1
-_RETRY_SECONDS = 5
+_CATALOG_RETRY_SECONDS = 5
 _MOST_PROBLEMS_LOGGED = 50
 _FIRST_RETRY_SECONDS = 1.0
 _LONGEST_RETRY_SECONDS = 60.0
@@ -121,7 +121,7 @@ async def _warm_up(app: App, watcher: Watcher, tools_listed: anyio.Event) -> Non
 
 async def _retry_catalog_writes(app: App) -> None:
     while True:
-        await anyio.sleep(_RETRY_SECONDS)
+        await anyio.sleep(_CATALOG_RETRY_SECONDS)
         await run_sync(app.catalog.retry_writes, anyio.from_thread.check_cancelled)
 
 

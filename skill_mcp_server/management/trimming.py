@@ -62,6 +62,7 @@ _KINDS = (
     _Kind("index", _DIGEST, holds="v[0-9]*/.managed.json"),
     _Kind("metadata", rf"{_DIGEST}\.jsonl", scratch=rf"\.{_DIGEST}\.jsonl\.{_RANDOM}"),
     _Kind("upstreams", _DIGEST, scratch=rf"\.{_DIGEST}\.{_RANDOM}"),
+    _Kind("upstreams/v2", _DIGEST, scratch=rf"\.{_DIGEST}\.{_RANDOM}"),
 )
 """What counts towards the limit. A git source includes its checkouts."""
 

@@ -60,7 +60,7 @@ def test_text_that_did_not_fit_in_memory_is_kept_once_there_is_room(world, monke
 
 
 async def test_a_server_saves_its_metadata_once_it_can(world, monkeypatch, caplog):
-    monkeypatch.setattr(upkeep, "_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(upkeep, "_CATALOG_RETRY_SECONDS", 0.01)
     caplog.set_level(logging.INFO)
     world.skill("a")
     folder = world.settings().cache_dir / "metadata"
