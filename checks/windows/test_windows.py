@@ -197,3 +197,24 @@ def test_a_skill_that_is_linked_by_a_junction_can_read_its_files(home):
     write("elsewhere/b/notes.md", "Hello.")
     subprocess.run(["cmd", "/c", "mklink", "/J", home / "skills/b", home / "elsewhere/b"], check=True)
     assert "Hello." in command("call", "read_skill_file", "skill=b", "path=notes.md")
+
+
+def test_the_files_made_in_a_large_workspace_are_found_by_events(home):
+    for number in range(300):
+        write(f"skill-workspace/old/{number}.txt", "")
+    code = (
+        "import os; os.makedirs('new/deep'); open('new/deep/made.txt', 'w').close(); open('old/7.txt', 'a').write('x')"
+    )
+    printed = run("make.py", code)
+    assert "no file events" not in printed
+    listed = [line.split()[1] for line in printed.splitlines() if line.startswith("- ")]
+    assert listed == [str(home / "skill-workspace" / name) for name in ("old/7.txt", "new/deep/made.txt")]
+    assert sorted(os.listdir("skill-workspace")) == ["new", "old"]
+
+
+def test_a_read_only_file_is_not_overwritten():
+    write("skill-workspace/a.txt", "old")
+    command("call", "write_workspace_file", "path=a.txt", "content=new", "replace=old")
+    os.chmod("skill-workspace/a.txt", 0o444)
+    assert "is read-only" in command("call", "write_workspace_file", "path=a.txt", "content=newer", status=1)
+    assert Path("skill-workspace/a.txt").read_text() == "new"
