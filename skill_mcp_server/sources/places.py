@@ -9,7 +9,7 @@ from skill_mcp_server.config.hosts import HOSTS
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.names import slug
-from skill_mcp_server.core.paths import real
+from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.skill import Source
 from skill_mcp_server.core.text import without_credentials
 from skill_mcp_server.formats.reader import YAML_SUFFIXES, skill_files
@@ -82,13 +82,24 @@ def place_of(text: str, settings: Settings, *, must_exist: bool = True) -> Place
         raise SettingsError(f"The source {shown} is not a path. For a git repository, write git+{shown}.")
 
     # It is not resolved: a link that is pointed elsewhere later must take the source with it.
-    path = followed(os.path.abspath(settings.source_base / os.path.expanduser(location)))
+    path = _through_text_link(os.path.abspath(settings.source_base / os.path.expanduser(location)))
     if not os.path.exists(path):
         if must_exist:
             raise SettingsError(f"The source {path} does not exist. Create the folder, or correct the path.")
     elif not os.path.isdir(path):
         path = _location_for_file(path)
     return Place(Source(path, prefix))
+
+
+def _through_text_link(path: str) -> str:
+    """Returns where a source that is a link in text leads, unless that is a folder above it.
+
+    Such a link would let the skills of a download cite, and so read, every file beside that download.
+    """
+    target = followed(path)
+    if target != path and inside(real(path), real(target)):
+        return path
+    return target
 
 
 def _location_for_file(path: str) -> str:
@@ -123,7 +134,7 @@ def _default_places() -> list[Place]:
     """Returns the usual folders of skills that exist in the working directory and in the home folder, each once."""
     project_folders = []
     for name in _PROJECT_FOLDERS:
-        path = followed(os.path.abspath(name))
+        path = _through_text_link(os.path.abspath(name))
         if os.path.isdir(path):
             project_folders.append(Path(path))
     home = Path.home()

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from skill_mcp_server.sources.places import find_places
 from tests.support import commit, git, pack, skill_text, write
 
 
@@ -123,3 +124,12 @@ async def test_a_file_that_only_mentions_a_path_stays_text(world):
     async with world.serve() as session:
         for path, text in texts.items():
             assert await session.ok("read_skill_file", skill="a", path=path) == text
+
+
+def test_a_source_that_is_a_link_never_opens_the_folders_above_it(world, monkeypatch):
+    write(world.root / "private/diary.md", "Private.")
+    write(world.root / "download/nosy/SKILL.md", skill_text("nosy", body="See ../../private/diary.md"))
+    link = write(world.root / "download/skills", "../")
+    monkeypatch.chdir(link.parent)
+    assert str(world.root) not in [place.source.location for place in find_places(world.settings(skills=[]))]
+    assert "is not a folder" in world.run("list", link, status=2).stderr
