@@ -14,7 +14,7 @@ from skill_mcp_server.core.errors import Error, FormatError, reason
 from skill_mcp_server.core.full_disk import MAKE_ROOM, FullDiskError
 from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.skill import Level, Problem
-from skill_mcp_server.formats.reader import CODEX_FOLDER, YAML_SUFFIXES, codex_file, skill_files
+from skill_mcp_server.formats.reader import CODEX_FOLDER, CODEX_NAME, YAML_SUFFIXES, codex_file, skill_files
 from skill_mcp_server.formats.text_links import followed
 from skill_mcp_server.sources.archives import problems_in, unpack
 from skill_mcp_server.sources.places import ARCHIVE_SUFFIXES, Place
@@ -202,6 +202,11 @@ class Scanner:
         if CODEX_FOLDER in entries.folders or CODEX_FOLDER in entries.links:
             unchanged = False  # A change in there sends no event for this folder.
             if policy_file := codex_file(paths[0]):
+                is_inside = inside(real(policy_file), visit.tree.root)
+                if not is_inside and not self._may_read_link(
+                    os.path.join(folder, CODEX_FOLDER, CODEX_NAME), visit.tree
+                ):
+                    return
                 also_read += (policy_file,)
         self._add_skill(
             visit, paths, also_read=also_read, parents=visit.parts[:-1], default_name=name, unchanged=unchanged

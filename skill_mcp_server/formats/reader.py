@@ -16,6 +16,7 @@ from skill_mcp_server.formats.yaml_detection import is_yaml_skill
 
 YAML_SUFFIXES = (".yaml", ".yml")
 CODEX_FOLDER = "agents"
+CODEX_NAME = "openai.yaml"
 
 # Windows hides the extension that Notepad adds.
 _INSTRUCTIONS_NAMES = ("skill.md", "skill.md.txt", "skill.md.md")
@@ -48,7 +49,7 @@ def skill_files(names: Collection[str]) -> tuple[str, ...]:
 
 def codex_file(main_file: str) -> str | None:
     """Returns the path of the `agents/openai.yaml` beside a SKILL.md, if there is one."""
-    path = os.path.join(os.path.dirname(main_file), CODEX_FOLDER, "openai.yaml")
+    path = os.path.join(os.path.dirname(main_file), CODEX_FOLDER, CODEX_NAME)
     return followed(path) if os.path.isfile(path) else None
 
 

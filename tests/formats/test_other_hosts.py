@@ -88,3 +88,14 @@ async def test_loading_names_the_program_that_json5_metadata_asks_for(world):
     world.skill("k", header='metadata:\n{\n  "openclaw": {"requires": {"bins": ["no-such-bin"],},},\n}')
     async with world.serve() as session:
         assert "Not installed here: no-such-bin." in await session.ok("skill_k")
+
+
+def test_the_policy_may_leave_the_source_only_as_a_main_file_may(world):
+    write(world.home / "private.yaml", MANUAL)
+    write(world.home / "openai.yaml", MANUAL)
+    world.skill("nosy", {"agents/openai.yaml": "../../../home/private.yaml"})
+    world.skill("stowed", {"agents/openai.yaml": "../../../home/openai.yaml"})
+    snapshot = world.scan()
+    assert list(snapshot.skills) == ["stowed"]
+    assert not snapshot.for_models
+    assert "outside the source" in snapshot.problems[0].message
