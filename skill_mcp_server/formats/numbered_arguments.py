@@ -7,7 +7,10 @@ import re
 
 from skill_mcp_server.core.skill import Metadata
 
-_NUMBER = re.compile(r"\$(?<!\$\$)(?P<index>\d)(?![^\W_]|[%+]|[-–.,]\d|/(?:mo|month|yr|year|day|hr|hour|user|seat)\b)")
+_NUMBER = re.compile(
+    r"\$(?<!\$\$)(?<![Cc]osts \$)(?P<index>\d)"
+    r"(?![^\W_]|[%+]|[-–.,]\d|(?:/| per )(?:mo|month|yr|year|day|hr|hour|user|seat)\b)"
+)
 _INDEXED = re.compile(r"\$ARGUMENTS\[(?P<index>\d)\]")
 _ESCAPED = re.compile(r"(?<!\\)\\\$")
 _AMOUNT = re.compile(r"\$(?:\d|\[?[XYN]+\b)")
@@ -17,19 +20,28 @@ _CODE = re.compile(r"^[ \t]*+(?P<fence>```|~~~).*?(?:^[ \t]*+(?P=fence)|\Z)|`[^`
 _HAS_OWN_NUMBERS = re.compile(r"#!|\(\) ?\{|\$[@#]|\b(?:g?awk|perl|sed|function|dirname|replace|WHERE|VALUES)\b")
 _MENTION = re.compile(r"`\$\d`")
 _HINTED_ARGUMENT = re.compile(r"\[[^\]]*\]|<[^>]*>|\S+")
+_MOST_BARE_WORDS = 3
 
 
 def numbered_arguments(body: str, meta: Metadata) -> set[int]:
     """Returns the position in `body` of each `$N` that stands for an argument."""
     if "$" not in body:
         return set()
-    count = len(meta.argument_names) or len(_HINTED_ARGUMENT.findall(meta.argument_hint)) or _implied_count(body)
+    count = len(meta.argument_names) or _hinted_count(meta.argument_hint) or _implied_count(body)
     if not count:
         return set()
     text = _CODE.sub(_blank_if_it_has_own_numbers, body)
     if text != body:  # Then a number that stands alone in backticks is most likely a remark about that code.
         text = _MENTION.sub("    ", text)
     return {match.start() for match in _NUMBER.finditer(text) if int(match["index"]) < count}
+
+
+def _hinted_count(hint: str) -> int:
+    """Returns how many arguments the hint lists. A sentence, such as "describe what you want", lists none."""
+    arguments = _HINTED_ARGUMENT.findall(hint)
+    if len(arguments) > _MOST_BARE_WORDS and all(word.isalpha() for word in arguments[:_MOST_BARE_WORDS]):
+        return 0
+    return len(arguments)
 
 
 def _implied_count(body: str) -> int:

@@ -28,6 +28,13 @@ HINTED = "argument-hint: '[issue] [branch]'"
         ("", "Port $0 from $1 to $2.", "Bar React Vue", "Port Bar from React to Vue."),
         ("", "$ARGUMENTS[0], then $1", "a b", "a, then b"),
         (HINTED, "```sh\ngh issue view $0\n```\nUse `$1`.", "7 dev", "```sh\ngh issue view 7\n```\nUse `dev`."),
+        (
+            "argument-hint: describe the product you want",
+            "$0 free, $3 basic. $ARGUMENTS",
+            "a b",
+            "$0 free, $3 basic. a b",
+        ),
+        ("argument-hint: source target", "`cp $0 $1`", "a b", "`cp a b`"),
         (HINTED, "Fix $0 for $1.50, $1/month or $5.", "7", "Fix 7 for $1.50, $1/month or $5."),
         (
             HINTED,
@@ -51,6 +58,8 @@ async def test_arguments_fill_their_placeholders(world, header, body, task, expe
         "From $0 to $1,000.",
         "The jump from $1 to $0 matters more than that from $20 to $19.",
         "Price: $0/month",
+        "The plan costs $0.",
+        "It is $0 per seat.",
         "Saved: $0 of $X",
         '```sh\necho "$0 $1" \\$2\n```',
         "Run `echo $0`.",
