@@ -11,6 +11,7 @@ import posixpath
 import re
 import stat
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,8 +19,11 @@ from typing import NamedTuple
 
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.cache import beside, discard, new_folder
-from skill_mcp_server.core.files import write_atomically
+from skill_mcp_server.core.decoding import decode
+from skill_mcp_server.core.errors import FormatError
+from skill_mcp_server.core.files import read_limited, write_atomically
 from skill_mcp_server.core.guard import Confined
+from skill_mcp_server.formats.citations import outward_paths
 from skill_mcp_server.formats.reader import YAML_SUFFIXES, skill_files
 from skill_mcp_server.sources.folder_writer import LONGEST_LINK_TARGET, FolderWriter
 from skill_mcp_server.sources.git_repository import Contents, GitError, GitRepository, TreeEntry
@@ -35,6 +39,7 @@ _IS_SUBMODULE = "This is a submodule, which is not fetched."
 _IS_UNRELATED_LFS_FILE = "This file is kept in Git LFS and belongs to no skill, so it is not downloaded."
 _IS_MISSING_LFS_FILE = "This file is kept in Git LFS, and could not be downloaded."
 _GET_LFS = "Install git-lfs, and check that `git lfs pull` works in a clone. The next fetch tries again."
+_CITE_IT = "If a skill needs it, cite it in that skill's text, or move it into its folder."
 _MOVE_INTO_SKILL = "If a skill needs it, move it into that skill's folder."
 
 
@@ -125,6 +130,9 @@ class _CommitWriter:
         self._skill_folders = _skill_folders(entries)
         self._remarks: list[Remark] = []
         self._lfs_files: list[_LfsFile] = []
+        self._lfs_files_elsewhere: list[_LfsFile] = []
+        self._link_targets: set[str] = set()
+        """Where the links in skills lead."""
 
     def write(self, repository: GitRepository) -> _Record:
         files = []
@@ -139,6 +147,7 @@ class _CommitWriter:
         with repository.contents(files) as contents:
             for entry in files:
                 self._write_entry(entry, contents)
+        self._keep_shared_lfs_files()
         self._writer.finish()
         return _Record(_count_files(self._folder), self._remarks + self._writer.remarks, self._lfs_files)
 
@@ -173,30 +182,69 @@ class _CommitWriter:
 
         data = b"".join(chunks)
         if stat.S_ISLNK(entry.mode):
-            self._writer.add_link(entry.path, data.decode(errors="surrogateescape"))
+            target = data.decode(errors="surrogateescape")
+            self._writer.add_link(entry.path, target)
+            if self._belongs_to_skill(entry.path):
+                self._link_targets.add(_joined(posixpath.dirname(entry.path), target))
         elif not _LFS_POINTER.fullmatch(data):
             self._writer.add_file(entry.path, [data], executable=executable)
         elif not self._belongs_to_skill(entry.path):
-            self._remarks.append(Remark(entry.path, _IS_UNRELATED_LFS_FILE, _MOVE_INTO_SKILL))
+            self._lfs_files_elsewhere.append(_LfsFile(entry.path, data.decode(), executable))
         elif self._writer.make_parents(entry.path):
             self._lfs_files.append(_LfsFile(entry.path, data.decode(), executable))
+
+    def _keep_shared_lfs_files(self) -> None:
+        """Of the files in Git LFS that lie outside the skills, keeps those that a skill cites or links to."""
+        if not self._lfs_files_elsewhere:
+            return
+        shared = self._link_targets.union(self._cited_paths())
+        for file in self._lfs_files_elsewhere:
+            if shared.isdisjoint((file.path, *_folders_above(file.path))):
+                self._remarks.append(Remark(file.path, _IS_UNRELATED_LFS_FILE, _CITE_IT))
+            elif self._writer.make_parents(file.path):
+                self._lfs_files.append(file)
+
+    def _cited_paths(self) -> Iterator[str]:
+        """Yields what the skills' instructions cite. No link has been made yet, so this reads nothing outside."""
+        for folder, main_file in self._skill_folders.items():
+            if ".." in folder.split("/"):
+                continue
+            try:
+                text = decode(read_limited(self._folder / folder / main_file)).text
+            except (OSError, ValueError, FormatError):
+                continue
+            for path, from_plugin_root in outward_paths(text):
+                # Any folder above the skill may be its plugin's.
+                bases = ("", *_folders_above(folder)) if from_plugin_root else (folder,)
+                for base in bases:
+                    yield _joined(base, path)
 
     def _belongs_to_skill(self, path: str) -> bool:
         if path.lower().endswith(_STANDALONE_SUFFIXES):
             return True
-        while path:
-            path, _, _name = path.rpartition("/")
-            if path in self._skill_folders:
-                return True
-        return False
+        return any(folder in self._skill_folders for folder in ("", *_folders_above(path)))
 
 
-def _skill_folders(entries: list[TreeEntry]) -> set[str]:
+def _joined(folder: str, path: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, path))
+
+
+def _folders_above(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def _skill_folders(entries: list[TreeEntry]) -> dict[str, str]:
+    """Returns the name of each skill's main file, by its folder."""
     names_by_folder = defaultdict(list)
     for entry in entries:
         folder, name = posixpath.split(entry.path)
         names_by_folder[folder].append(name)
-    return {folder for folder, names in names_by_folder.items() if skill_files(names)}
+    main_files = {}
+    for folder, names in names_by_folder.items():
+        if files := skill_files(names):
+            main_files[folder] = files[0]
+    return main_files
 
 
 def _count_files(folder: Path) -> int:

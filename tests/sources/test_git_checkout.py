@@ -153,6 +153,21 @@ def test_a_skills_lfs_file_arrives_with_the_first_fetch_that_can_get_it(world, l
     assert passed_over(world, snapshot).keys() == {"demo.png"}
 
 
+def test_an_lfs_file_that_a_skill_cites_or_links_to_is_downloaded_too(world):
+    need("git-lfs")
+    folder = world.skill("skills/one", body="Use ../../shared/cited.png and ${CLAUDE_PLUGIN_ROOT}/fonts/")
+    (folder / "logo.png").symlink_to("../../shared/linked.png")
+    wanted = ["shared/cited.png", "shared/linked.png", "fonts/serif/a.ttf"]
+    for path in (*wanted, "demo.png"):
+        write(world.skills / path, lfs_pointer(b"data"))
+    commit(world.skills)
+    digest = hashlib.sha256(b"data").hexdigest()
+    write(world.skills / ".git/lfs/objects" / digest[:2] / digest[2:4] / digest, b"data")
+    assert passed_over(world, world.scan(url_of(world))).keys() == {"demo.png"}
+    for path in wanted:
+        assert (remote_of(world).checkout() / path).read_bytes() == b"data"
+
+
 def test_a_repository_with_sha256_ids_is_served(world):
     git(world.skills, "init", "--quiet", "--object-format=sha256")
     world.skill("one")
