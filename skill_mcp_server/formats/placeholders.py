@@ -64,6 +64,7 @@ class _Filler:
     def _pattern(self) -> re.Pattern[str]:
         # The longest name goes first, so that `$a` does not match in `$a-b`.
         names = sorted(self._meta.argument_names, key=len, reverse=True)
+        names = [name for name in names if not _is_a_loop_variable(name, self._body)]
         any_name = "|".join(map(re.escape, names)) or "(?!)"
         named = rf"\$(?P<name>{any_name})(?![A-Za-z0-9_])"
         return re.compile(rf"{_START}(?:{_VARIABLE}|{_ESCAPE}(?:{_ARGUMENT}|{named}))")
@@ -131,6 +132,15 @@ class _Filler:
             else:
                 words.append(match["single_quoted"])
         return words
+
+
+def _is_a_loop_variable(name: str, body: str) -> bool:
+    """Says whether the skill's shell code sets `name` itself, so that `$name` is not the argument."""
+    name = re.escape(name)
+    return (
+        re.search(rf"\bfor {name} in\b.{{0,200}}(;|\n)\s*do\b|\bwhile .{{0,200}}\bread (-r )?{name}\b", body)
+        is not None
+    )
 
 
 def _as_text(value: object) -> str:

@@ -21,6 +21,7 @@ HINTED = "argument-hint: '[issue] [branch]'"
         (NAMED, "$base|$repo", "$repo $ARGUMENTS", "$repo|$ARGUMENTS"),
         (NAMED, "$base|$repo", '"" --to="a b"', "|--to=a b"),
         (NAMED, r"\$base|\$ARGUMENTS|\$1.00|\$HOME|\\$base", "a", r"$base|$ARGUMENTS|$1.00|\$HOME|\\a"),
+        (NAMED, "$base: for repo in *; do ls $repo; done", "a", "a: for repo in *; do ls $repo; done"),
         # No word of the task is lost.
         (NAMED, "$base|$repo", "a b and be brief", "a|b\n\nTask: a b and be brief"),
         ("", "$ARGUMENTS[0]|$ARGUMENTS", "a b", "a|a b"),
