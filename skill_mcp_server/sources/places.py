@@ -1,5 +1,6 @@
 """Turns the sources that the operator named, or the default ones, into places that can be scanned."""
 
+import logging
 import os
 import re
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from skill_mcp_server.core.text import without_credentials
 from skill_mcp_server.formats.reader import YAML_SUFFIXES, skill_files
 from skill_mcp_server.formats.text_links import followed
 from skill_mcp_server.sources.git import GitRemote
+
+logger = logging.getLogger(__name__)
 
 ARCHIVE_SUFFIXES = (".zip", ".skill")
 
@@ -135,7 +138,10 @@ def _default_places() -> list[Place]:
     project_folders = []
     for name in _PROJECT_FOLDERS:
         path = _through_text_link(os.path.abspath(name))
-        if os.path.isdir(path):
+        if real(path) in real(".").parents:
+            # A cloned project could bring such a link, to have its skills read every file beside it.
+            logger.warning("%s is not served, because it leads to a folder above this one.", os.path.abspath(name))
+        elif os.path.isdir(path):
             project_folders.append(Path(path))
     home = Path.home()
     candidates = [home / ".agents/skills", *HOSTS["claude-code"].user_skill_folders, home / ".claude/skills"]

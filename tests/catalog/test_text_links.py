@@ -133,3 +133,13 @@ def test_a_source_that_is_a_link_never_opens_the_folders_above_it(world, monkeyp
     monkeypatch.chdir(link.parent)
     assert str(world.root) not in [place.source.location for place in find_places(world.settings(skills=[]))]
     assert "is not a folder" in world.run("list", link, status=2).stderr
+
+
+def test_a_projects_real_link_to_the_folder_above_is_no_default_source(world, monkeypatch):
+    world.skill("beside")
+    (world.root / "download").mkdir()
+    (world.root / "download/skills").symlink_to("..")
+    monkeypatch.chdir(world.root / "download")
+    done = world.run("list")
+    assert "beside" not in done.stdout.split()
+    assert "leads to a folder above" in done.stderr
