@@ -78,3 +78,22 @@ def test_a_token_that_two_names_share_is_reported(tmp_path, caplog):
 
 def test_quotes_that_were_left_in_the_variable_are_no_part_of_the_token():
     assert Tokens(None, f'"{SECRET}"').caller_of(SECRET)
+
+
+@pytest.mark.parametrize("guessed", ["ann={}", 'ann: "{}"', '"{}"'])
+@pytest.mark.parametrize("literal", ["{}", "bob: {}"])
+def test_a_line_that_says_a_token_plainly_keeps_its_caller(tmp_path, guessed, literal):
+    expected = tokens_in(tmp_path, literal.format(SECRET)).caller_of(SECRET)
+    assert tokens_in(tmp_path, f"{guessed}\n{literal}".format(SECRET, SECRET)).caller_of(SECRET) == expected
+
+
+@pytest.mark.parametrize("token", ["mysupersecrettoken123=", "MFRGGZDFMZTWQLKNNWXAYZB=", "!@$%^&*()_+!@$%^&*"])
+def test_a_token_in_one_case_or_of_signs_alone_holds(tmp_path, token):
+    assert tokens_in(tmp_path, token).caller_of(token)
+
+
+def test_a_token_that_looks_like_a_name_is_reported_and_holds_in_quotes(tmp_path, caplog):
+    token = "my-long-secret-for-ann="
+    assert tokens_in(tmp_path, OTHER + token).caller_of(token) is None
+    assert "tokens:2 is read as a name without a token" in caplog.text
+    assert tokens_in(tmp_path, f'"{token}"').caller_of(token)

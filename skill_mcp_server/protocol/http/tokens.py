@@ -13,7 +13,13 @@ from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.files import stamp
 from skill_mcp_server.core.names import digest
 from skill_mcp_server.permissions.caller import Caller
-from skill_mcp_server.protocol.http.token_lines import SHORTEST_SAFE_TOKEN, Reading, read_line, read_variable
+from skill_mcp_server.protocol.http.token_lines import (
+    SHORTEST_SAFE_TOKEN,
+    Reading,
+    is_name_without_token,
+    read_line,
+    read_variable,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +30,8 @@ _BEARER_TOKEN = re.compile(r"[A-Za-z0-9._~+/-]+=*")
 class _Holder(NamedTuple):
     token_hash: bytes
     caller: Caller
+    is_literal: bool
+    place: str
 
 
 class _TokenFile(NamedTuple):
@@ -52,7 +60,7 @@ class Tokens:
         if self._file:
             self._refresh(self._file)
         offered = _hashed(token)
-        holders = self._from_environment + self._from_file
+        holders = _literal_first(self._from_environment + self._from_file)
         # Hashes have one length, and all are compared, so the time taken reveals nothing.
         matching = [holder for holder in holders if hmac.compare_digest(holder.token_hash, offered)]
         return matching[0].caller if matching else None
@@ -72,19 +80,27 @@ class Tokens:
 
 def _read(file: Path) -> _TokenFile:
     found = _TokenFile(holders=[], faults=[])
-    first_callers: dict[bytes, Caller] = {}
     for number, line in enumerate(config_file.read_text(file).split("\n"), start=1):
         place = f"{file}:{number}"
         readings = read_line(line)
         if readings is None:
             found.faults.append(f"{place} is neither TOKEN nor NAME: TOKEN. Neither part may hold a space.")
             continue
-        for holder in _holders(readings, place=place):
-            first = first_callers.setdefault(holder.token_hash, holder.caller)
-            if first != holder.caller:
-                logger.warning("%s repeats the token of %s, who is the one that it lets in.", place, first.name)
-            found.holders.append(holder)
+        if is_name_without_token(line):
+            logger.warning("%s is read as a name without a token. If it is a token, put it in quotes.", place)
+        found.holders.extend(_holders(readings, place=place))
+
+    first_callers: dict[bytes, Caller] = {}
+    for holder in _literal_first(found.holders):
+        first = first_callers.setdefault(holder.token_hash, holder.caller)
+        if first != holder.caller:
+            logger.warning("%s repeats the token of %s, who is the one that it lets in.", holder.place, first.name)
     return found
+
+
+def _literal_first(holders: list[_Holder]) -> list[_Holder]:
+    """Orders holders by who gets a token that several have. A guess never takes it from a line that says it plainly."""
+    return sorted(holders, key=lambda holder: not holder.is_literal)
 
 
 def _holders(readings: list[Reading], *, place: str) -> list[_Holder]:
@@ -100,10 +116,11 @@ def _holders(readings: list[Reading], *, place: str) -> list[_Holder]:
         logger.warning("%s: The token is taken as it is written, with signs that tokens do not usually hold.", place)
 
     holders = []
-    for name, token in readings:
+    for name, token, is_literal in readings:
         # A caller who has a name keeps their id, and so their workspace, when their token is replaced.
         caller_id = digest("name", name) if name else digest("token", token)
-        holders.append(_Holder(token_hash=_hashed(token), caller=Caller(id=caller_id, name=name or caller_id)))
+        caller = Caller(id=caller_id, name=name or caller_id)
+        holders.append(_Holder(token_hash=_hashed(token), caller=caller, is_literal=is_literal, place=place))
     return holders
 
 
