@@ -15,6 +15,7 @@ from skill_mcp_server.app import App
 from skill_mcp_server.core.tasks import background_tasks
 from skill_mcp_server.protocol.server import serving
 from skill_mcp_server.protocol.signals import stop_signals
+from skill_mcp_server.upstream.deep_json import without_deepest_parts
 
 _CHUNK_BYTES = 256 * 1024
 
@@ -55,9 +56,9 @@ class _Pipes:
                 *lines, pending = pending.split(b"\n")
                 for line in lines:
                     if line.strip():
-                        yield line.decode(errors="replace")
+                        yield _as_message(line)
         if pending.strip():
-            yield pending.decode(errors="replace")
+            yield _as_message(pending)
 
     async def write(self, text: str) -> None:
         data = memoryview(text.encode())
@@ -83,6 +84,11 @@ class _Pipes:
             if not _client_has_gone(error):
                 raise
             return b""
+
+
+def _as_message(line: bytearray) -> str:
+    """Returns text that the SDK can parse. It finds no id in a very deep request, whose client would wait in vain."""
+    return without_deepest_parts(line.decode(errors="replace"))
 
 
 def _client_has_gone(error: OSError) -> bool:

@@ -3,7 +3,6 @@
 import base64
 import json
 import logging
-import re
 from typing import Any
 
 import mcp_types as types
@@ -16,14 +15,12 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import encodable, quote, shorten
+from skill_mcp_server.upstream.deep_json import without_deepest_parts
 from skill_mcp_server.upstream.schema_repair import repaired
 
 logger = logging.getLogger(__name__)
 
 _BLOCK: TypeAdapter[types.ContentBlock] = TypeAdapter(types.ContentBlock)
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
-# This is below the 200 levels that the SDK can parse, and so far above the limit that what was cut is still refused.
-_DEEPEST_PARSED = limits.UPSTREAM_DEPTH + 50
 _TOO_DEEP = f"it nests deeper than the limit of {limits.UPSTREAM_DEPTH} levels"
 
 
@@ -102,29 +99,11 @@ def _document_in(error: ValidationError) -> Any:
             return detail["input"]
         if detail["type"] == "json_invalid" and isinstance(detail["input"], str):
             try:
-                document = json.loads(_without_deepest_parts(detail["input"]), strict=False)
+                document = json.loads(without_deepest_parts(detail["input"]), strict=False)
             except ValueError:
                 return None
             return json.loads(encodable(json.dumps(document, ensure_ascii=False)))
     return None
-
-
-def _without_deepest_parts(text: str) -> str:
-    """Returns JSON text with null for each list or object that lies too deep for a parser."""
-    kept = []
-    kept_from = 0
-    depth = 0
-    for token in _STRING_OR_BRACKET.finditer(text):
-        if token[0] in ("[", "{"):
-            depth += 1
-            if depth == _DEEPEST_PARSED:
-                kept += [text[kept_from : token.start()], "null"]
-                kept_from = len(text)
-        elif token[0] in ("]", "}"):
-            if depth == _DEEPEST_PARSED:
-                kept_from = token.end()
-            depth -= 1
-    return "".join(kept) + text[kept_from:]
 
 
 def _checked_result(result: Json) -> Json:

@@ -121,6 +121,24 @@ async def test_the_servers_end_is_the_end_of_its_runs(world, sandbox, ending):
         assert b"Traceback" not in await server.stderr.receive()
 
 
+def test_a_request_is_answered_however_deeply_it_nests(world):
+    world.skill("greet")
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    with subprocess.Popen([COMMAND, "serve", "library"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+
+        def ask(method, params):
+            server.stdin.write(f'{{"jsonrpc": "2.0", "method": "{method}", "params": {params}, "id": 1}}\n'.encode())
+            server.stdin.flush()
+            return json.loads(server.stdout.readline())
+
+        ask("initialize", json.dumps(hello))
+        for depth in (100, 600, 5000):
+            nested = "[" * depth + "]" * depth
+            reply = ask("tools/call", f'{{"name": "search_skills", "arguments": {{"query": {nested}}}}}')
+            assert reply["id"] == 1
+            assert "nest deeper than the limit" in reply["result"]["content"][0]["text"]
+
+
 def test_a_terminal_that_closes_ends_the_server_cleanly(world):
     world.skill("greet")
     ours, theirs = pty.openpty()
