@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from weakref import WeakValueDictionary
 
+import mcp_types as types
 from anyio.to_thread import run_sync
 from mcp.server.subscriptions import (
     InMemorySubscriptionBus,
@@ -16,18 +18,18 @@ from mcp.server.subscriptions import (
 from skill_mcp_server.app import App
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.protocol import prompts, resources
-from skill_mcp_server.protocol.requests import Context
+from skill_mcp_server.protocol.requests import Context, QuotaKeyOf
 from skill_mcp_server.toolbox import ToolListInputs
 
 
 class Announcer:
     """Compares the lists after each change. A notification names no skill, so every caller gets the same."""
 
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: App, *, quota_key_of: QuotaKeyOf) -> None:
         self._app = app
         self._bus = InMemorySubscriptionBus()
-        self.listen = ListenHandler(self._bus)
-        """Serves the clients of protocol 2026-07-28, which subscribe."""
+        self._quota_key_of = quota_key_of
+        self._listeners: WeakValueDictionary[str | None, ListenHandler] = WeakValueDictionary()
         self._announced = app.toolbox.inputs(app.catalog.snapshot)
         self._changed = asyncio.Event()
         app.on_change.add(self._changed.set)
@@ -40,6 +42,14 @@ class Announcer:
             self._announced = self._app.toolbox.inputs(self._app.catalog.snapshot)
             for event in await run_sync(self._events, before, self._announced):
                 await self._bus.publish(event)
+
+    async def listen(
+        self, context: Context, params: types.SubscriptionsListenRequestParams
+    ) -> types.SubscriptionsListenResult:
+        """Serves a client of protocol 2026-07-28, which subscribes."""
+        # A handler limits the number of its streams, so each caller has their own for as long as they listen.
+        handler = self._listeners.setdefault(self._quota_key_of(context), ListenHandler(self._bus))
+        return await handler(context, params)
 
     async def attend(self, context: Context, params: object) -> None:
         """Serves an older client, from its `initialized` notification until it disconnects."""

@@ -11,3 +11,6 @@ Context = ServerRequestContext[Any]
 
 CallerOf = Callable[[Context], Caller]
 """Says who made a request. Each transport has its own way to know."""
+
+QuotaKeyOf = Callable[[Context], str | None]
+"""Says whose limits a request counts against."""

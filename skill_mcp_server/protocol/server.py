@@ -24,7 +24,7 @@ from skill_mcp_server.protocol.instructions import instructions
 from skill_mcp_server.protocol.notifications import Announcer
 from skill_mcp_server.protocol.progress import reporting
 from skill_mcp_server.protocol.prompts import Prompts
-from skill_mcp_server.protocol.requests import CallerOf, Context
+from skill_mcp_server.protocol.requests import CallerOf, Context, QuotaKeyOf
 from skill_mcp_server.protocol.resources import Resources
 from skill_mcp_server.router.presentation import to_wire
 from skill_mcp_server.upkeep import keeping_up
@@ -99,12 +99,14 @@ class SkillServer(Server[Any]):
 
 
 @asynccontextmanager
-async def serving(app: App, *, caller_of: CallerOf = lambda context: LOCAL_USER) -> AsyncIterator[SkillServer]:
+async def serving(
+    app: App, *, caller_of: CallerOf = lambda context: LOCAL_USER, quota_key_of: QuotaKeyOf = lambda context: None
+) -> AsyncIterator[SkillServer]:
     """Yields the server, and keeps the app up to date meanwhile.
 
     The SDK's lifespan would not do for this, because some transports enter it for every connection.
     """
-    announcer = Announcer(app)
+    announcer = Announcer(app, quota_key_of=quota_key_of)
     server = SkillServer(app, announcer=announcer, caller_of=caller_of)
     async with keeping_up(app, tools_listed=server.tools_listed), background_tasks() as tasks:
         tasks.start_soon(announcer.run)

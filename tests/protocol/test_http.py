@@ -420,6 +420,23 @@ async def test_a_stream_of_notifications_counts_as_a_session(start):
         assert "Follow" in await session.ok("skill_a")
 
 
+async def test_one_callers_subscriptions_leave_room_for_anothers(start):
+    url = start("--rate-limit", "10000").url
+    meta = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
+    params = {"notifications": {"toolsListChanged": True}, "_meta": meta}
+    with httpx2.Client(base_url=url, headers=bearer(), timeout=PATIENCE) as http, http.stream("GET", "/sse") as stream:
+        events = (line.removeprefix("data: ") for line in stream.iter_lines() if line.startswith("data:"))
+        endpoint = next(events)
+        for number in range(1025):  # The SDK allows 1,024.
+            http.post(
+                endpoint, json={"jsonrpc": "2.0", "id": number, "method": "subscriptions/listen", "params": params}
+            )
+            answer = next(events)
+        assert "Subscription limit reached" in answer
+        async with connect(url, token="second-token") as other, other.client.listen(tools_list_changed=True):
+            assert "Follow" in await other.ok("skill_a")
+
+
 @pytest.mark.parametrize(("way", "finishes"), [("modern", True), ("sse", True), ("legacy", False)])
 async def test_on_sigterm_a_call_in_flight_finishes_or_fails_cleanly(world, start, way, finishes):
     server = start(limits={} if finishes else {"protocol.http.serve.DRAIN_SECONDS": 0.1})

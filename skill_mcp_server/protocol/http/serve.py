@@ -28,7 +28,7 @@ from skill_mcp_server.core.tasks import background_tasks
 from skill_mcp_server.permissions.caller import Caller
 from skill_mcp_server.protocol.http.connections import Connection, Connections
 from skill_mcp_server.protocol.http.files import transfer
-from skill_mcp_server.protocol.http.gate import Gate, caller_in
+from skill_mcp_server.protocol.http.gate import Gate, caller_in, quota_key_in
 from skill_mcp_server.protocol.http.sessions import Sessions
 from skill_mcp_server.protocol.requests import Context
 from skill_mcp_server.protocol.server import SkillServer, serving
@@ -49,7 +49,7 @@ async def serve_http(app: App, address: Address) -> None:
         _, port, *_ = listener.getsockname()  # The system chooses one if 0 was asked for.
         address = address._replace(port=port)
         gate = Gate(app.settings, address)
-        async with serving(app, caller_of=_caller_of) as server:
+        async with serving(app, caller_of=_caller_of, quota_key_of=_quota_key_of) as server:
             # The gate checks Host and Origin for all routes, so the SDK's own checks stay off.
             streamable = StreamableHTTPSessionManager(server, max_request_body_size=limits.REQUEST_BYTES)
             connections = Connections()
@@ -94,6 +94,11 @@ def _web_server(routes: ASGIApp, address: Address, connections: Connections) -> 
 def _caller_of(context: Context) -> Caller:
     assert context.request is not None
     return caller_in(context.request.scope)
+
+
+def _quota_key_of(context: Context) -> str | None:
+    assert context.request is not None
+    return quota_key_in(context.request.scope)
 
 
 def _routes(settings: Settings, server: SkillServer, streamable: StreamableHTTPSessionManager) -> ASGIApp:

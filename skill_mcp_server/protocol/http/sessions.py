@@ -49,7 +49,7 @@ class Sessions:
 
     async def serve_streamable(self, scope: Scope, receive: Receive, send: Send) -> None:
         if Headers(scope=scope).get("mcp-method") == "subscriptions/listen":
-            # The 2026-07-28 protocol has no sessions, but these streams last as long, and are limited in all too.
+            # The 2026-07-28 protocol has no sessions, but these streams last as long.
             await self._serve_stream(self._serve_request, scope, receive, send)
         else:
             await self._serve_request(scope, receive, send)
