@@ -15,14 +15,14 @@ from skill_mcp_server.core.names import digest
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import quote, without_credentials
 from skill_mcp_server.formats.lenient_json import read_object
-from skill_mcp_server.upstream.entry_keys import EntryKeys, plain
-from skill_mcp_server.upstream.env_file import read_env_file
+from skill_mcp_server.upstream.entry_keys import EntryKeys, is_list_of_names, plain
+from skill_mcp_server.upstream.env_file import EnvFile, read_env_file
 from skill_mcp_server.upstream.tool_filter import ToolFilter
 
 # ${NAME}, ${env:NAME} or ${NAME:-default}
 _VARIABLE = re.compile(r"\$\{(?:env:)?(?P<name>[\w:-]+?)(?::-(?P<default>[^}]*))?\}")
-# Gemini CLI also takes $NAME. A password can look like that, so it is filled in only if there is such a variable.
-_VARIABLE_OR_BARE_NAME = re.compile(rf"{_VARIABLE.pattern}|\$(?P<bare_name>[A-Z][A-Z0-9_]+)\b")
+# Gemini CLI also takes $NAME. A password can hold that, so it counts only at a word's start, and if it is set.
+_VARIABLE_OR_BARE_NAME = re.compile(rf"{_VARIABLE.pattern}|(?<![^\s:;=,/])\$(?P<bare_name>[A-Z][A-Z0-9_]+)\b")
 _TYPES = ("", "stdio", "local", "http", "streamablehttp", "sse", "remote")
 _ALLOW_LIST_KEYS = ("includeTools", "enabledTools", "allowedTools")
 _DENY_LIST_KEYS = ("excludeTools", "disabledTools", "disallowedTools", "blockedTools", "deniedTools")
@@ -85,7 +85,9 @@ def read_entries(path: Path, environ: Mapping[str, str]) -> list[Entry]:
 def read_entry(name: str, written: Any, variables: Mapping[str, str], *, folder: Path = Path()) -> Entry:
     """Returns the entry for one server as it is written in a file in `folder`, with `variables` filled in."""
     keys = EntryKeys(written)
-    declared_type = plain(str(keys.value("type", "transport", "transportType") or ""))
+    declared_type = plain(str(keys.value("type", "transport") or ""))
+    if not declared_type and plain(str(keys.peek("transportType"))) in _TYPES:
+        declared_type = plain(keys.value("transportType") or "")
     if declared_type not in _TYPES:
         raise Error(f"Its type {quote(declared_type)} is not stdio, http or sse.")
     if command := keys.value("command"):
@@ -155,7 +157,8 @@ def _is_allowed_by(document: Json, server: str) -> bool:
 
 def _tool_filter(keys: EntryKeys) -> ToolFilter:
     allow_lists = keys.lists_of_names(*_ALLOW_LIST_KEYS)
-    if not keys.holds_object("tools"):  # Copilot's is a list, while Codex's object says when to ask the user.
+    # Copilot's `tools` is a list of names. Codex's says when to ask the user, and others' describe the tools.
+    if is_list_of_names(keys.peek("tools")):
         allow_lists += keys.lists_of_names("tools")
     denied: list[str] = []
     for names in keys.lists_of_names(*_DENY_LIST_KEYS):
@@ -177,14 +180,18 @@ def _local_entry(name: str, command: Any, keys: EntryKeys, *, variables: Mapping
 
     # Each source of variables overrides those before it.
     env: dict[str, str] = {}
-    for forwarded in keys.lists_of_names("envVars"):
-        env |= {variable: variables[variable] for variable in forwarded if variable in variables}
+    if is_list_of_names(keys.peek("envVars")):
+        for forwarded in keys.lists_of_names("envVars"):
+            env |= {variable: variables[variable] for variable in forwarded if variable in variables}
     if path := keys.value("envFile"):
-        env_file = read_env_file(_expand(path, variables), beside=folder)
+        env_file = _optional_env_file(path, variables, folder=folder)
         env |= env_file.variables
         warnings += env_file.warnings
+    written_env = keys.object("env")
+    if isinstance(keys.peek("environment"), dict):  # It may also be a label, such as "production".
+        written_env |= keys.object("environment")
     unset = []
-    for variable, value in keys.object("env", "environment").items():
+    for variable, value in written_env.items():
         if value is None:
             env.pop(variable, None)
             unset.append(variable)
@@ -197,6 +204,14 @@ def _local_entry(name: str, command: Any, keys: EntryKeys, *, variables: Mapping
     return Entry(
         name, transport="stdio", command=tuple(words), env=env, unset=tuple(unset), cwd=cwd, warnings=tuple(warnings)
     )
+
+
+def _optional_env_file(path: Any, variables: Mapping[str, str], *, folder: Path) -> EnvFile:
+    """A file that cannot be read is only a warning, since the server may do without it."""
+    try:
+        return read_env_file(_expand(path, variables), beside=folder)
+    except Error as error:
+        return EnvFile(variables={}, warnings=[str(error)])
 
 
 def _remote_entry(name: str, keys: EntryKeys, *, variables: Mapping[str, str], declared_type: str) -> Entry:

@@ -45,19 +45,28 @@ class EntryKeys:
         lists = []
         for key in self._find(spellings):
             names = self._untaken.pop(key)
-            if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+            if names is False or names == "":
+                continue
+            if not is_list_of_names(names):
                 raise Error(f'Its {quote(key)} must be a list of names, such as ["a", "b"].')
             lists.append(tuple(name.strip() for name in names))
         return lists
 
-    def holds_object(self, spelling: str) -> bool:
-        return any(isinstance(self._untaken[key], dict) for key in self._find((spelling,)))
+    def peek(self, spelling: str) -> Any:
+        """Returns the value under this key, or None, and leaves it untaken."""
+        for key in self._find((spelling,)):
+            return self._untaken[key]
+        return None
 
     def _find(self, spellings: tuple[str, ...]) -> list[str]:
         found = []
         for spelling in spellings:
             found += [key for key in self._untaken if plain(key) == plain(spelling)]
         return found
+
+
+def is_list_of_names(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(name, str) for name in value)
 
 
 def plain(word: str) -> str:

@@ -62,7 +62,30 @@ def test_a_file_of_variables_is_read_and_the_entry_overrides_it(world, encoding,
 
 
 def test_a_missing_file_of_variables_is_named(world):
-    assert f'"envFile" is not at {world.root}/host/.env or {world.root}/.env' in entry_of(world, envFile=".env").fault
+    entry = entry_of(world, envFile=".env")
+    assert entry.fault is None
+    assert entry.warnings == (f'Its "envFile" is not at {world.root}/host/.env or {world.root}/.env.',)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("tools", [{"name": "read", "description": "Reads."}]),
+        ("tools", "*"),
+        ("environment", "production"),
+        ("env_vars", [{"name": "KEY", "source": "local"}]),
+        ("transportType", "streamable"),
+    ],
+)
+def test_a_key_that_means_something_else_to_its_host_is_only_named(world, key, value):
+    entry = entry_of(world, **{key: value})
+    assert (entry.fault, entry.warnings) == (None, (f'These keys have no effect here: "{key}".',))
+    assert entry.tool_filter.allows("delete")
+
+
+def test_a_dollar_inside_a_password_stays(world):
+    written = {"A": "pa$HOME-x", "B": "a$$HOME", "C": "/bin:$HOME/bin"}
+    assert entry_of(world, {"HOME": "/h"}, env=written).env == written | {"C": "/bin:/h/bin"}
 
 
 def test_a_null_never_becomes_the_word_none(world):
