@@ -5,7 +5,7 @@ import click
 
 from skill_mcp_server.cli.local_server import call_once
 from skill_mcp_server.cli.options import SettingsCommand, json_option, with_settings
-from skill_mcp_server.cli.terminal import print_json
+from skill_mcp_server.cli.terminal import Terminal, print_json
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.text import printable
@@ -25,6 +25,9 @@ def command(settings: Settings, words: tuple[str, ...], category: str | None, li
         raise Error(result.text)
     if as_json:
         print_json({"hits": result.data or []})
+        _hits, *notes = result.text.split("\n\n")
+        for note in notes:
+            Terminal().remark(note)
         return
     for line in result.text.split("\n"):
         click.echo(printable(line))

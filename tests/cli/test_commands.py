@@ -124,6 +124,13 @@ def test_search_prints_what_the_tool_finds(world):
     assert "No category" in world.run("search", "x", "--category", "none", status=1).stderr
 
 
+def test_search_as_json_names_a_corrected_word_on_stderr(world):
+    world.skill("pdf", description="Merges documents.")
+    done = world.run("search", "documnets", "--skills", world.skills, "--json")
+    assert [hit["id"] for hit in json.loads(done.stdout)["hits"]] == ["pdf"]
+    assert 'Read "documnets" as "documents".' in done.stderr
+
+
 def test_doctor_tries_the_model_and_the_upstreams(world, api, monkeypatch):
     api.script = [says("Yes.")]
     servers = {
