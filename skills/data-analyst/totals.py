@@ -13,6 +13,7 @@ _GROUP_LABEL = re.compile(r"(sub-?)?total .+|.+ (sub-?)?total", re.IGNORECASE)
 _ALSO_A_NAME = ("total", "sum")
 # A total is often the sum of figures that had not been rounded yet.
 _TOLERANCE = 0.01
+_FLOAT_ERROR = 1e-9
 
 
 class Totals(NamedTuple):
@@ -54,15 +55,18 @@ def find_totals(data: dict[int, list[str]]) -> Totals:
         figures = _figures(row)
         if line in labelled:
             so_far = _Sums(rows, dict(running))
-            if any(_adds_up(figures, start, so_far) for start in starts):
+            is_footer = last_plain_line is not None and line > last_plain_line
+            share = max(_share_that_adds_up(figures, start, so_far) for start in starts)
+            # One column is enough, since others may hold averages. But a firm's figure may be a sum by chance.
+            needed_share = 0.5 if _may_be_a_name(_label(row), is_footer=is_footer) else 0
+            if share > needed_share:
                 totals.confirmed.append(line)
                 starts.append(so_far)
                 continue
-            is_footer = last_plain_line is not None and line > last_plain_line
             if is_footer and _LABEL.fullmatch(_label(row)) and not _looks_like(row, data[last_plain_line]):
                 totals.unconfirmed.append(line)
                 continue
-            if _LABEL.fullmatch(_label(row)):
+            if share > 0 or _LABEL.fullmatch(_label(row)):
                 totals.lookalikes.append(line)
         running.update(figures)
         rows += 1
@@ -71,7 +75,7 @@ def find_totals(data: dict[int, list[str]]) -> Totals:
     first_line = next(iter(data))
     if first_line in totals.lookalikes:
         figures = _figures(data[first_line])
-        if _adds_up(figures, _Sums(1, figures), _Sums(rows, running)):
+        if _share_that_adds_up(figures, _Sums(1, figures), _Sums(rows, running)) > 0:
             totals.lookalikes.remove(first_line)
             totals.confirmed.append(first_line)
     return totals
@@ -90,17 +94,31 @@ def _figures(row: list[str]) -> dict[tuple[int, str], float]:
     return figures
 
 
-def _adds_up(figures: dict[tuple[int, str], float], start: _Sums, end: _Sums) -> bool:
-    """Says whether the figures are the sums of the rows between `start` and `end`."""
-    matching_columns = set()
+def _may_be_a_name(label: str, *, is_footer: bool) -> bool:
+    if label.lower() in _ALSO_A_NAME:
+        return not is_footer
+    return not _LABEL.fullmatch(label)
+
+
+def _share_that_adds_up(figures: dict[tuple[int, str], float], start: _Sums, end: _Sums) -> float:
+    """Returns the share of a row's columns whose figure is the sum of the rows between `start` and `end`."""
+    columns = {index for index, _mark in figures}
+    matching = set()
+    zeros = set()
     for (index, mark), figure in figures.items():
         expected = end.figures.get((index, mark), 0) - start.figures.get((index, mark), 0)
-        if figure != 0 and math.isclose(figure, expected, rel_tol=_TOLERANCE):
-            matching_columns.add(index)
-    # One column is enough, since others may hold averages. But any row may repeat a cell of a single row above it.
-    if end.rows - start.rows == 1 and any(index not in matching_columns for index, _mark in figures):
-        return False
-    return bool(matching_columns)
+        if math.isclose(figure, expected, rel_tol=_TOLERANCE, abs_tol=_FLOAT_ERROR):
+            matching.add(index)
+            if figure == 0:
+                zeros.add(index)
+    if not matching:
+        return 0
+    if matching == columns:
+        return 1
+    # Any row may repeat a cell of a single row above it, or the zero of an unused column.
+    if end.rows - start.rows == 1:
+        return 0
+    return len(matching - zeros) / len(columns - zeros)
 
 
 def _looks_like(row: list[str], data_row: list[str]) -> bool:

@@ -156,6 +156,7 @@ TOTALS = [
     ("Basic,10\nPlus,20\nTotal,45", 75, "counted as data: 4."),
     ("Basic,10\nTotal,45\nPlus,20", 75, "counted as data: 3."),
     ("Basic,10\nPlus,20\nTotal,30\nAll prices in euros,", 30, "skipped: 4, 5."),
+    ("In,10\nOut,-10\nTotal,0", 0, "skipped: 4."),
     ("Total,30\nBasic,10\nPlus,20", 30, "skipped: 2."),
     ("Basic,10\nTotal,45\nGrand total,55", 55, "skipped: 4."),
     ("Basic,10\nPlus,20\nGrand total,45", 30, "not the sum of the rows above them. Lines: 4."),
@@ -173,3 +174,9 @@ async def test_a_row_named_total_is_skipped_only_if_it_is_one(analyse):
 
     same_year = "firm,year,sales\nShell,2024,10\nTotal,2024,45\n"
     assert (await analyse(same_year, "get_column_stats", column="sales"))["sum"] == 55
+
+    for name in ("Total", "Total Wine"):
+        by_chance = f"firm,shops,sales\nA,1,10\nB,1,20\n{name},2,77\nC,1,5\n"
+        result = await analyse(by_chance, "get_column_stats", column="sales")
+        assert result["sum"] == 112
+        assert "counted as data: 4." in result["notes"][0]
