@@ -12,10 +12,10 @@ import anyio
 from mcp.server.stdio import stdio_server
 
 from skill_mcp_server.app import App
+from skill_mcp_server.core.deep_json import without_deepest_parts
 from skill_mcp_server.core.tasks import background_tasks
 from skill_mcp_server.protocol.server import serving
 from skill_mcp_server.protocol.signals import stop_signals
-from skill_mcp_server.upstream.deep_json import without_deepest_parts
 
 _CHUNK_BYTES = 256 * 1024
 

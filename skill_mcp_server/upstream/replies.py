@@ -12,10 +12,10 @@ from mcp.shared.message import SessionMessage
 from pydantic import TypeAdapter, ValidationError
 
 from skill_mcp_server.core import limits
+from skill_mcp_server.core.deep_json import without_deepest_parts
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import encodable, quote, shorten
-from skill_mcp_server.upstream.deep_json import without_deepest_parts
 from skill_mcp_server.upstream.schema_repair import repaired
 
 logger = logging.getLogger(__name__)
