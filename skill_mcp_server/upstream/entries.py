@@ -163,6 +163,9 @@ def _tool_filter(keys: EntryKeys) -> ToolFilter:
     denied: list[str] = []
     for names in keys.lists_of_names(*_DENY_LIST_KEYS):
         denied += names
+    switches = keys.peek("tools")
+    if isinstance(switches, dict) and all(isinstance(on, bool) for on in switches.values()):
+        denied += [name for name, on in keys.object("tools").items() if not on]
     return ToolFilter(allow_lists=tuple(allow_lists), denied=tuple(denied))
 
 

@@ -27,6 +27,7 @@ def entry_of(world, environ=None, **keys):
         ({"allowedTools": ["read"]}, ["read"]),
         ({"tools": ["read"]}, ["read"]),
         ({"tools": ["*"]}, TOOLS),
+        ({"tools": {"delete*": False, "read": True}}, ["read"]),
         ({"includeTools": []}, []),
         ({"includeTools": None, "disabledTools": []}, TOOLS),
     ],
