@@ -6,11 +6,11 @@ import logging
 import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 import anyio
 import click
 
-from skill_mcp_server.app import App, open_app
 from skill_mcp_server.cli.exporters import export_telemetry
 from skill_mcp_server.cli.logs import log_as_json, mask_in_logs
 from skill_mcp_server.cli.options import SettingsCommand, sources_argument, with_settings
@@ -19,6 +19,9 @@ from skill_mcp_server.config.hosts import HOSTS
 from skill_mcp_server.config.settings import Settings, stored_settings
 from skill_mcp_server.core.names import UPSTREAM_PREFIX
 from skill_mcp_server.core.text import count
+
+if TYPE_CHECKING:
+    from skill_mcp_server.app import App
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +42,9 @@ def command(settings: Settings) -> None:
 
 
 async def _serve(settings: Settings) -> None:
+    # Imported while garbage collection is paused, this takes 18 ms less.
+    from skill_mcp_server.app import open_app  # noqa: PLC0415
+
     async with open_app(settings, wait_for_vectors=False) as app:
         mask_in_logs(app.grants.mask)
         _introduce(app)
@@ -48,7 +54,7 @@ async def _serve(settings: Settings) -> None:
         await serve(app)
 
 
-def _transport(settings: Settings) -> Callable[[App], Awaitable[None]]:
+def _transport(settings: Settings) -> Callable[["App"], Awaitable[None]]:
     # The MCP SDK takes 0.6 s to import. Done here, that overlaps with the sandbox's probe, and `--help` is spared it.
     if settings.http:
         from skill_mcp_server.protocol.http.serve import serve_http  # noqa: PLC0415
@@ -59,7 +65,7 @@ def _transport(settings: Settings) -> Callable[[App], Awaitable[None]]:
     return serve_stdio
 
 
-def _introduce(app: App) -> None:
+def _introduce(app: "App") -> None:
     snapshot = app.catalog.snapshot
     for name in app.settings.pin:
         if snapshot.lookup(name) is None and not name.startswith(UPSTREAM_PREFIX):
@@ -71,7 +77,7 @@ def _introduce(app: App) -> None:
         logger.info("%s", summary)
 
 
-def _advice_for_a_person(app: App) -> str:
+def _advice_for_a_person(app: "App") -> str:
     ids = list(app.catalog.snapshot.skills)
     if len(ids) > _MOST_IDS_SHOWN:
         ids = [*ids[:_MOST_IDS_SHOWN], "…"]
