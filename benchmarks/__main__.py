@@ -3,9 +3,9 @@ import json
 import tempfile
 from pathlib import Path
 
-from benchmarks import crowd, endurance, library, routing, running, serving, workspace
+from benchmarks import crowd, endurance, library, network, routing, running, serving, workspace
 
-PARTS = ("serving", "running", "workspace", "routing", "endurance", "crowd")
+PARTS = ("serving", "running", "workspace", "network", "routing", "endurance", "crowd")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Measures the server, as ratios in one run.")
 parser.add_argument("--only", action="append", choices=PARTS)
@@ -33,6 +33,8 @@ with tempfile.TemporaryDirectory() as name:
         running.measure(scratch)
     if "workspace" in parts:
         workspace.measure(scratch)
+    if "network" in parts:
+        network.measure(scratch)
     if "routing" in parts:
         routing.measure(scratch)
     if "endurance" in parts:

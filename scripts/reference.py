@@ -30,6 +30,7 @@ LIMITS = {
     ),
     "A template": f"{limits.TEMPLATE_TOKENS:,} tokens; {size(limits.TEMPLATE_BYTES)} and {limits.TEMPLATE_SECONDS} s",
     "A run's memory; its processes and threads": f"{size(limits.PROCESS_BYTES)} a process; {limits.PROCESSES}",
+    "A run's connections at once": f"{limits.RUN_CONNECTIONS}",
     "A run's output; each file": f"{size(limits.OUTPUT_BYTES)}; {size(limits.FILE_BYTES)}",
     "Runs at once; waiting, for each caller": "Twice the cores, and for callers' first runs "
     f"{limits.RUNS_OF_ALL_CALLERS // limits.RUNS_AT_ONCE} times that; {limits.RUNS_WAITING}",

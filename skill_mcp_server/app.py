@@ -36,6 +36,7 @@ from skill_mcp_server.results.page_size import PageSize
 from skill_mcp_server.results.result import Result
 from skill_mcp_server.router.call import Call
 from skill_mcp_server.router.router import Router
+from skill_mcp_server.sandbox.network.proxy import Proxies
 from skill_mcp_server.search.index import SearchIndex
 from skill_mcp_server.state.jobs import Jobs
 from skill_mcp_server.state.transcripts import Transcripts
@@ -70,6 +71,8 @@ class App:
     router: Router
     on_change: Listeners
     """These are called on the event loop when the skills, the upstreams' tools or the grants have changed."""
+    own_ports: set[int]
+    """A face adds each port that it listens on, so that the proxy keeps code from it."""
     _calls_in_flight: set[anyio.CancelScope] = field(default_factory=set)
 
     def skills_for(self, caller: Caller) -> Snapshot:
@@ -164,11 +167,19 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
     page_size = PageSize.of(settings.page_size)
 
     protected_paths = ProtectedPaths(settings, also_hidden=[callers_folder(settings)] if settings.http else [])
+    own_ports: set[int] = set()
     workers = Workers()
     tasks.start_soon(workers.stop_idle_ones)
     indexes = Indexes(ignored=protected_paths.hidden)
     tasks.start_soon(indexes.drop_idle_ones)
-    runner = Runner(settings, protected_paths=protected_paths, sandbox=sandbox, workers=workers, indexes=indexes)
+    runner = Runner(
+        settings,
+        protected_paths=protected_paths,
+        sandbox=sandbox,
+        workers=workers,
+        indexes=indexes,
+        proxies=Proxies(tasks, own_ports),
+    )
 
     # These are the tool families. The fixed tools are listed in the order in which they are added here.
     searching = SearchTools(index=index, gateway=gateway, page_size=page_size)
@@ -249,4 +260,5 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
         toolbox=toolbox,
         router=router,
         on_change=on_change,
+        own_ports=own_ports,
     )

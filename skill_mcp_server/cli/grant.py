@@ -2,7 +2,6 @@
 
 import os
 import sys
-from dataclasses import asdict
 
 import click
 
@@ -18,7 +17,8 @@ from skill_mcp_server.permissions.rights import RIGHTS, Right
 # Each right's option passes its value under the right's key.
 @click.command("grant", cls=SettingsCommand)
 @click.argument("name", metavar="SKILL", help="The skill's id, as `list` shows it.")
-@click.option("--net", is_flag=True, help="Let its code use the network.")
+@click.option("--net", is_flag=True, help="Let its code use the whole network, the local one included.")
+@click.option("--host", "hosts", multiple=True, metavar="HOST", help="Let its code reach name, *.name or name:port.")
 @click.option("--env", multiple=True, metavar="NAME", help="Give its code a variable; asks for the value.")
 @click.option("--read", multiple=True, metavar="DIR", help="Let its code read a folder.")
 @click.option("--write", multiple=True, metavar="DIR", help="Let its code change a folder.")
@@ -26,7 +26,7 @@ from skill_mcp_server.permissions.rights import RIGHTS, Right
 @click.option(
     "--package", "packages", multiple=True, metavar="NAME", help="Install a package for it; npm:NAME for Node."
 )
-@click.option("--code", is_flag=True, help="Extend its network and variables to run_skill_code.")
+@click.option("--code", is_flag=True, help="Extend its network, hosts and variables to run_skill_code.")
 @click.option("--writable", is_flag=True, help="Run it from a private copy that it may change.")
 @click.option("--revoke", is_flag=True, help="Take back the rights named, or all of them.")
 @with_settings(new_config_ok=True, sees_hosts=True)
@@ -55,7 +55,7 @@ def _rights(given: dict[str, bool | tuple[str, ...]]) -> list[Right]:
 
 def _in_words(table: SkillTable) -> str:
     parts = []
-    for key, value in asdict(table).items():
+    for key, value in vars(table).items():
         if value is True:
             parts.append(key)
         elif value and key != "path":

@@ -9,6 +9,7 @@ from typing import Any
 
 from skill_mcp_server.config.options import locate_path
 from skill_mcp_server.core.decoding import decode
+from skill_mcp_server.core.destinations import HostRule
 from skill_mcp_server.core.errors import FormatError, SettingsError, reason
 from skill_mcp_server.core.files import read_limited, write_atomically
 from skill_mcp_server.core.names import suggestion
@@ -31,6 +32,7 @@ class SkillTable:
     net: bool = False
     code: bool = False
     writable: bool = False
+    hosts: tuple[HostRule, ...] = ()
     env: tuple[str, ...] = ()
     read: tuple[Path, ...] = ()
     write: tuple[Path, ...] = ()
@@ -92,6 +94,8 @@ def _skill_table(path: Path, name: str, table: dict[str, Any]) -> SkillTable:
             values[key] = value
         elif key in _FOLDER_LISTS:
             values[key] = tuple(locate_path(text, path.parent) for text in _texts(value, where=f"{where} {key}"))
+        elif key == "hosts":
+            values[key] = _host_rules(value, where=f"{where} {key}")
         elif key in _TEXT_LISTS:
             values[key] = _texts(value, where=f"{where} {key}")
         elif key == "path" and str(value).startswith("git+"):
@@ -99,7 +103,7 @@ def _skill_table(path: Path, name: str, table: dict[str, Any]) -> SkillTable:
         elif key == "path":
             values[key] = str(locate_path(str(value), path.parent))
         else:
-            nearest = suggestion(key, _SWITCHES + _FOLDER_LISTS + _TEXT_LISTS)
+            nearest = suggestion(key, [each.name for each in fields(SkillTable)])
             raise SettingsError(f"{where} has the unknown key {quote(key)}.{nearest}")
     return SkillTable(**values)
 
@@ -109,6 +113,13 @@ def _texts(value: object, *, where: str) -> tuple[str, ...]:
     if not all(isinstance(item, str) and item and "\0" not in item for item in items):
         raise SettingsError(f"{where} must be a list of text.")
     return tuple(items)
+
+
+def _host_rules(value: object, *, where: str) -> tuple[HostRule, ...]:
+    try:
+        return tuple(map(HostRule.parse, _texts(value, where=where)))
+    except ValueError as error:
+        raise SettingsError(f"{where}: {error}.") from None
 
 
 def secrets_path(config_path: Path) -> Path:

@@ -4,11 +4,13 @@ import math
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from skill_mcp_server.core import limits
+from skill_mcp_server.core.destinations import HostRule
 from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.text import quote
@@ -26,6 +28,16 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
+
+
+class AllowedHost(NamedTuple):
+    """Is a host for the skills that match a glob, or for all of them if that is empty."""
+
+    skills: str
+    rule: HostRule
+
+    def __str__(self) -> str:
+        return f"{self.skills}:{self.rule}" if self.skills else str(self.rule)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +107,16 @@ def choice(choices: list[str], meaning: str) -> Option:
 
 def locate_path(text: str, base: Path) -> Path:
     return real(base / os.path.expanduser(text))
+
+
+def parse_allowed_host(text: str) -> AllowedHost:
+    """Takes `example.com:8080` for a host and its port, and `pdf:example.com` for a skill and its host."""
+    skills, _, host = text.partition(":")
+    for glob, rule in (("", text), (skills, host)):
+        with suppress(ValueError):
+            if not rule.isdecimal():
+                return AllowedHost(glob, HostRule.parse(rule))
+    raise ValueError("a host such as example.com, *.example.com or localhost:8080, with or without SKILL: in front")
 
 
 def parse_whole_number(text: str) -> int:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_type_hints
 import platformdirs
 
 from skill_mcp_server.config import config_file, options
-from skill_mcp_server.config.options import Address, Option, choice, folder_or_name, path, switch, value
+from skill_mcp_server.config.options import Address, AllowedHost, Option, choice, folder_or_name, path, switch, value
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.names import suggestion
@@ -91,6 +91,15 @@ class Settings:
     allow_write: Annotated[tuple[Path, ...], path("DIR", "A folder that code may change.", many=True)] = ()
     allow_net: Annotated[
         tuple[str, ...], value("SKILL", "Skills whose code may use the network; a glob.", many=True)
+    ] = ()
+    allow_host: Annotated[
+        tuple[AllowedHost, ...],
+        value(
+            "[SKILL:]HOST",
+            "A host that code may reach: name, *.name or name:port.",
+            many=True,
+            parse=options.parse_allowed_host,
+        ),
     ] = ()
     allow_env: Annotated[
         tuple[str, ...], value("[SKILL:]NAME", "A variable of the server's that code may read.", many=True)

@@ -1,4 +1,4 @@
-"""Reads a failed run's output for what the sandbox withheld, and says what would mend it."""
+"""Finds what a run lacked, by the proxy's record and from its output, and says what would mend it."""
 
 import os
 import re
@@ -14,6 +14,7 @@ from skill_mcp_server.packages.imports import imports_of
 from skill_mcp_server.packages.skill_code import Program
 from skill_mcp_server.permissions.denial import Denial
 from skill_mcp_server.permissions.rights import (
+    Host,
     ModelCode,
     Network,
     Package,
@@ -24,6 +25,7 @@ from skill_mcp_server.permissions.rights import (
     WriteFolder,
 )
 from skill_mcp_server.results.result import Result
+from skill_mcp_server.sandbox.network.proxy import Traffic
 from skill_mcp_server.sandbox.policy import access_in
 
 _NO_NETWORK = re.compile(
@@ -54,30 +56,37 @@ Finding = Denial | str
 """A right that the run lacked, or a note on something else."""
 
 
-def diagnosed(failed: Result, *, plan: RunPlan, program: Program) -> Result:
+def diagnosed(result: Result, *, plan: RunPlan, program: Program, traffic: Traffic) -> Result:
     """Returns the result with the rights that the run lacked, and with notes on whatever else it lacked."""
-    findings = list(_Diagnosis(failed, plan=plan, program=program).findings())
-    notes, denials = list(failed.notes), []
+    findings = list(_Diagnosis(result, plan=plan, program=program, traffic=traffic).findings())
+    notes, denials = list(result.notes), []
     distinct = [finding for position, finding in enumerate(findings) if finding not in findings[:position]]
     for finding in distinct[:_MOST_FINDINGS]:
         if isinstance(finding, Denial):
             denials.append(finding)
         else:
             notes.append(finding)
-    return replace(failed, notes=tuple(notes), denials=tuple(denials))
+    return replace(result, notes=tuple(notes), denials=tuple(denials))
 
 
 class _Diagnosis:
-    def __init__(self, failed: Result, *, plan: RunPlan, program: Program) -> None:
+    def __init__(self, result: Result, *, plan: RunPlan, program: Program, traffic: Traffic) -> None:
+        self._failed = not result.ok
+        self._traffic = traffic
         self._context = plan.context
         self._command = plan.command
         self._confined = plan.sandbox.name != "none"
-        self._exit_code = failed.exit_code
-        self._output = f"{failed.text[-_STDOUT_CHARS:]}\n{failed.log}"[-_OUTPUT_CHARS:]
+        self._exit_code = result.exit_code
+        self._output = f"{result.text[-_STDOUT_CHARS:]}\n{result.log}"[-_OUTPUT_CHARS:]
         self._hints = hints_in(imports_of(plan.context.code, program).texts.values())
 
     def findings(self) -> Iterator[Finding]:
         yield from self._network_and_variables()
+        for refusal in self._traffic.refusals:
+            if refusal.rule_that_would_help() is None:
+                yield str(refusal)
+        if not self._failed:
+            return
         yield from self._modules()
         yield from self._programs()
         if self._confined:
@@ -90,7 +99,7 @@ class _Diagnosis:
     def _network_and_variables(self) -> Iterator[Denial]:
         """Names both at once, so that one grant is enough."""
         context, hints = self._context, self._hints
-        was_cut_off = _NO_NETWORK.search(self._output) is not None
+        was_cut_off = bool(self._traffic.refusals) or _NO_NETWORK.search(self._output) is not None
         if hints.network and self._exit_code in _CURL_CANNOT_CONNECT:
             was_cut_off = True
 
@@ -101,7 +110,15 @@ class _Diagnosis:
 
         missing: list[Right] = []
         lacks = []
-        needs_network = was_cut_off or (bool(variables) and hints.network)
+        for refusal in self._traffic.refusals:
+            rule = refusal.rule_that_would_help()
+            if rule and Host(str(rule)) not in missing:
+                missing.append(Host(str(rule)))
+                private = f" (a private address, to which {refusal.destination.host} leads)" if refusal.address else ""
+                lacks.append(f"access to {rule}{private}")
+        # Only code that went past the proxy, or never got that far, leaves it unknown which host it wants.
+        expects_network = bool(variables) and hints.network and not context.grant.hosts
+        needs_network = (was_cut_off or expects_network) and not self._traffic.was_used
         if needs_network and self._confined and not context.grant.net:
             missing.append(Network())
             lacks.append("network access")

@@ -52,6 +52,9 @@ class RunGuide:
         if folders := dict.fromkeys(str(folder) for folder in grant.folders):
             lines.append(f"It can also use {', '.join(folders)}.")
 
+        if grant.hosts and not grant.net:
+            lines.append(f"On the network it can reach {', '.join(map(str, grant.hosts))}.")
+
         code = SkillCode.of(files.folder)
         hints = hints_of_skill(code, content.body)
         if programs := missing_programs((*hints.programs, *skill.meta.programs)):
@@ -78,7 +81,7 @@ class RunGuide:
     def _foreseen_denial(self, skill: Skill, *, hints: Hints, grant: Grant, has_own_scripts: bool) -> Denial | None:
         missing: list[Right] = []
         lacks = []
-        if hints.network and not grant.net and self._settings.sandbox != "none":
+        if hints.network and not (grant.net or grant.hosts) and self._settings.sandbox != "none":
             missing.append(Network())
             lacks.append("network")
         absent = {*hints.secrets, *skill.meta.variables} - grant.variables.keys()

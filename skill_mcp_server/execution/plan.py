@@ -18,7 +18,8 @@ from skill_mcp_server.packages.ecosystem import Environment
 from skill_mcp_server.packages.skill_code import Program
 from skill_mcp_server.permissions.protected_paths import ProtectedPaths
 from skill_mcp_server.sandbox.launch import Command
-from skill_mcp_server.sandbox.policy import Policy, Sandbox
+from skill_mcp_server.sandbox.network.client_settings import certificate_settings, with_proxy
+from skill_mcp_server.sandbox.policy import Policy, ProxyEndpoint, Sandbox
 from skill_mcp_server.sandbox.system import program_paths, system_paths
 
 _THREADS = str(min(os.cpu_count() or 1, 8))
@@ -73,18 +74,19 @@ class Planner:
         projects: Sequence[Path],
         mentions: str,
         sandbox: Sandbox,
+        proxy: ProxyEndpoint | None,
     ) -> RunPlan:
         """Returns the plan. `mentions` is the text of the call, in which it may name some of the `projects`."""
         if str(context.workspace) in context.sources:
             raise Error("The workspace is also a source, and code may not change a source. Choose another --workspace.")
         prepare_folders(context)
 
-        variables = _variables(context, environments, sandbox)
+        variables = _variables(context, environments, sandbox=sandbox, proxy=proxy)
         placed_program = program._replace(path=context.placed(program.path))
         argv = command_line(placed_program, skill_folder=context.skill_folder, path=variables["PATH"])
         argv += [encodable(argument) for argument in arguments]
         protection = protection_for(context, self._protected_paths, projects=projects, cwd=cwd, mentions=mentions)
-        policy = self._policy(context, program, environments=environments, protection=protection)
+        policy = self._policy(context, program, environments=environments, protection=protection, proxy=proxy)
 
         notes: list[str] = []
         for environment in environments:
@@ -99,6 +101,7 @@ class Planner:
         *,
         environments: Sequence[Environment],
         protection: Protection,
+        proxy: ProxyEndpoint | None,
     ) -> Policy:
         write = [*context.writable_folders, context.home]
         if context.grant.writable:
@@ -109,7 +112,7 @@ class Planner:
             read += [environment.folder, *environment.also_readable]
         if context.written_by_model or not _inside_any(program.path, [context.code.folder, *context.code.shared]):
             read.append(program.path.parent)  # It is code that a model wrote, or the server's worker.
-        for path in (*program_paths(), *context.grant.folders):
+        for path in (*program_paths(), *certificate_settings().values(), *context.grant.folders):
             # Listing a path as readable inside a writable folder would make it read-only.
             if not _inside_any(path, write):
                 read.append(path)
@@ -124,6 +127,7 @@ class Planner:
             movable=_targets_inside(protection.in_other_projects, write),
             absent=_targets_inside(protection.absent, write),
             net=context.grant.net,
+            proxy=proxy,
             multi_tenant=self._multi_tenant,
         )
 
@@ -137,7 +141,9 @@ def _inside_any(path: Path, folders: Iterable[Path]) -> bool:
     return any(inside(path, folder) for folder in folders)
 
 
-def _variables(context: RunContext, environments: Sequence[Environment], sandbox: Sandbox) -> dict[str, str]:
+def _variables(
+    context: RunContext, environments: Sequence[Environment], *, sandbox: Sandbox, proxy: ProxyEndpoint | None
+) -> dict[str, str]:
     skill_folder, home, tmp = str(context.skill_folder), str(context.home), str(context.tmp)
     variables = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     variables |= _FIXED_VARIABLES
@@ -160,4 +166,7 @@ def _variables(context: RunContext, environments: Sequence[Environment], sandbox
     for name in _MODULE_PATH_VARIABLES:
         installed = [variables[name]] if name in variables else []
         variables[name] = os.pathsep.join([*installed, skill_folder, os.path.join(skill_folder, "scripts")])
+    variables |= {name: str(path) for name, path in certificate_settings().items()}
+    if proxy:
+        variables = with_proxy(variables, proxy)
     return variables | context.grant.variables

@@ -4,7 +4,7 @@ import json
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -25,7 +25,7 @@ from skill_mcp_server.execution.chosen_sandbox import ChosenSandbox
 from skill_mcp_server.execution.context import RunContext
 from skill_mcp_server.execution.diagnosis import diagnosed
 from skill_mcp_server.execution.interpreters import save_model_code
-from skill_mcp_server.execution.plan import Planner
+from skill_mcp_server.execution.plan import Planner, RunPlan
 from skill_mcp_server.execution.private_folders import private_files_note
 from skill_mcp_server.execution.slots import Slots
 from skill_mcp_server.execution.worker_version import WorkerVersion
@@ -37,6 +37,8 @@ from skill_mcp_server.permissions.obeyed_files import obeyed_in
 from skill_mcp_server.permissions.protected_paths import ProtectedPaths
 from skill_mcp_server.results.result import Result
 from skill_mcp_server.sandbox import process
+from skill_mcp_server.sandbox.network.proxy import Proxies, Proxy
+from skill_mcp_server.sandbox.policy import Sandbox
 
 
 class Runner:
@@ -50,12 +52,14 @@ class Runner:
         sandbox: ChosenSandbox,
         workers: Workers,
         indexes: Indexes,
+        proxies: Proxies,
     ) -> None:
         self._settings = settings
         self._protected_paths = protected_paths
         self._sandbox = sandbox
         self._workers = workers
         self._indexes = indexes
+        self._proxies = proxies
         self._installer = Installer(settings)
         self._planner = Planner(protected_paths, multi_tenant=settings.http is not None)
         self._slots = Slots()
@@ -77,30 +81,29 @@ class Runner:
 
         async with self._slots.hold(context.caller.id), self._recording(context) as record:
             progress.report(f"Running {program.path.name}")
-            plan = await run_sync(
-                lambda: self._planner.plan(
-                    context,
-                    program,
-                    arguments=arguments,
-                    cwd=cwd,
-                    environments=environments,
-                    projects=record.projects(),
-                    mentions=" ".join([*arguments, program.text if context.written_by_model else ""]),
-                    sandbox=sandbox,
-                )
+            plan, proxy = await self._plan(
+                context,
+                program,
+                arguments=arguments,
+                cwd=cwd,
+                environments=environments,
+                record=record,
+                mentions=" ".join([*arguments, program.text if context.written_by_model else ""]),
+                sandbox=sandbox,
             )
-            data = stdin.encode(errors="replace")
-            done = await process.run(sandbox, plan.command, stdin=data, seconds=self._settings.timeout)
+            with closing(proxy):
+                data = stdin.encode(errors="replace")
+                done = await process.run(sandbox, plan.command, stdin=data, seconds=self._settings.timeout)
 
+        ok = done.exit_code == 0 and not done.stopped
         notes = [done.stopped] if done.stopped else []
         notes += [*record.notes, *plan.notes]
-        if done.exit_code != 0 or done.stopped:
-            failed = Result(done.stdout, ok=False, exit_code=done.exit_code, log=done.stderr)
-            failed = replace(failed, files=record.files, notes=tuple(notes))
-            return await run_sync(partial(diagnosed, failed, plan=plan, program=program))
-        if not record.files and (note := await run_sync(private_files_note, context, record.started_at)):
+        if ok and not record.files and (note := await run_sync(private_files_note, context, record.started_at)):
             notes.append(note)
-        return Result(done.stdout, exit_code=0, log=done.stderr, files=record.files, notes=tuple(notes))
+        result = Result(
+            done.stdout, ok=ok, exit_code=done.exit_code, log=done.stderr, files=record.files, notes=tuple(notes)
+        )
+        return await _explained(result, plan=plan, program=program, proxy=proxy)
 
     async def run_model_code(
         self, context: RunContext, *, language: str, code: str, cwd: Path, progress: Progress
@@ -125,29 +128,58 @@ class Runner:
             version = WorkerVersion.of(context, environments=environments, record=record, mentions=mentions)
             worker = await self._workers.take(context.private_folder, version)
             if worker is None:
-                plan = await run_sync(
-                    lambda: self._planner.plan(
-                        context,
-                        WORKER_PROGRAM,
-                        arguments=(),
-                        cwd=context.workspace,
-                        environments=environments,
-                        projects=record.projects(),
-                        mentions=mentions,
-                        sandbox=sandbox,
-                    )
+                plan, proxy = await self._plan(
+                    context,
+                    WORKER_PROGRAM,
+                    arguments=(),
+                    cwd=context.workspace,
+                    environments=environments,
+                    record=record,
+                    mentions=mentions,
+                    sandbox=sandbox,
                 )
-                worker = await Worker.start(plan, program)
+                worker = await Worker.start(plan, program, proxy=proxy)
             try:
                 result = await worker.call(name, arguments, seconds=self._settings.timeout)
             finally:
                 await self._workers.put_back(worker, owner=context.private_folder, version=version)
 
-        result = replace(result, files=record.files, notes=record.notes)
-        if result.ok:
-            return result
-        failed = replace(result, notes=(*result.notes, *worker.plan.notes))
-        return await run_sync(partial(diagnosed, failed, plan=worker.plan, program=program))
+        notes = record.notes if result.ok else (*record.notes, *worker.plan.notes)
+        result = replace(result, files=record.files, notes=notes)
+        return await _explained(result, plan=worker.plan, program=program, proxy=worker.proxy)
+
+    async def _plan(
+        self,
+        context: RunContext,
+        program: Program,
+        *,
+        arguments: Sequence[str],
+        cwd: Path,
+        environments: list[Environment],
+        record: RunChanges,
+        mentions: str,
+        sandbox: Sandbox,
+    ) -> tuple[RunPlan, Proxy]:
+        """Returns the plan, and the proxy that it names, which has to be closed when the process has ended."""
+        proxy = self._proxies.open(sandbox, rules=context.grant.hosts, whole_network=context.grant.net)
+        try:
+            plan = await run_sync(
+                lambda: self._planner.plan(
+                    context,
+                    program,
+                    arguments=arguments,
+                    cwd=cwd,
+                    environments=environments,
+                    projects=record.projects(),
+                    mentions=mentions,
+                    sandbox=sandbox,
+                    proxy=proxy.endpoint,
+                )
+            )
+        except BaseException:
+            proxy.close()
+            raise
+        return plan, proxy
 
     def _warm_environments(self, context: RunContext) -> list[Environment]:
         """Returns those of an idle worker, if they still serve. That saves checking every file in them."""
@@ -183,6 +215,14 @@ class Runner:
             names.update(obeyed_in(folder))  # The index sees these too, but not through a link.
         # The server makes its own folders when it needs them, perhaps during a run.
         return names - {self._settings.state_dir, self._settings.cache_dir}
+
+
+async def _explained(result: Result, *, plan: RunPlan, program: Program, proxy: Proxy) -> Result:
+    """Adds what the run lacked. Code that was refused a host often goes on without it, and exits with 0."""
+    traffic = proxy.take_traffic()
+    if result.ok and not traffic.refusals:
+        return result
+    return await run_sync(partial(diagnosed, result, plan=plan, program=program, traffic=traffic))
 
 
 def _new_folder_in(parent: Path) -> Path:

@@ -4,6 +4,7 @@ import json
 import os
 import tempfile
 from collections.abc import Hashable
+from contextlib import ExitStack
 from typing import IO, NamedTuple, Self
 
 import anyio
@@ -15,6 +16,7 @@ from skill_mcp_server.execution.plan import RunPlan
 from skill_mcp_server.execution.worker_version import WorkerVersion
 from skill_mcp_server.packages.skill_code import Program
 from skill_mcp_server.results.result import Result
+from skill_mcp_server.sandbox.network.proxy import Proxy
 from skill_mcp_server.sandbox.process import Child, timeout_message
 from skill_mcp_server.sandbox.system import INSIDE
 
@@ -26,8 +28,9 @@ _MOST_IDLE = 16
 class Worker:
     """Is a sandboxed process that holds one skill's `tools.py`, and calls its functions."""
 
-    def __init__(self, *, plan: RunPlan, program: Program, child: Child, log: IO[bytes]) -> None:
+    def __init__(self, *, plan: RunPlan, program: Program, child: Child, log: IO[bytes], proxy: Proxy) -> None:
         self.plan = plan
+        self.proxy = proxy
         self.is_reusable = False
         """Its last call ended in a way that lets it take another."""
         self._has_code = False
@@ -37,15 +40,14 @@ class Worker:
         self._log = log
 
     @classmethod
-    async def start(cls, plan: RunPlan, program: Program) -> Self:
-        # Unlike a pipe, a file needs no reader between calls, and survives a crash.
-        log = tempfile.TemporaryFile("w+b", buffering=0)  # noqa: SIM115
-        try:
+    async def start(cls, plan: RunPlan, program: Program, *, proxy: Proxy) -> Self:
+        with ExitStack() as on_failure:
+            on_failure.callback(proxy.close)
+            # Unlike a pipe, a file needs no reader between calls, and survives a crash.
+            log = on_failure.enter_context(tempfile.TemporaryFile("w+b", buffering=0))
             child = await Child.start(plan.sandbox, plan.command, stderr=log)
-        except BaseException:
-            log.close()
-            raise
-        return cls(plan=plan, program=program, child=child, log=log)
+            on_failure.pop_all()
+        return cls(plan=plan, program=program, child=child, log=log, proxy=proxy)
 
     @property
     def is_alive(self) -> bool:
@@ -81,6 +83,7 @@ class Worker:
 
     async def stop(self) -> int:
         self._log.close()
+        self.proxy.close()
         return await self._child.stop()
 
     def _take_log(self) -> str:

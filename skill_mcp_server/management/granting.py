@@ -10,11 +10,12 @@ from skill_mcp_server.catalog.catalog import Catalog
 from skill_mcp_server.config import config_file
 from skill_mcp_server.config.config_file import SkillTable
 from skill_mcp_server.config.settings import Settings
+from skill_mcp_server.core.destinations import HostRule
 from skill_mcp_server.core.errors import SettingsError, UnknownSkillError
 from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.permissions.grant_file import editing
-from skill_mcp_server.permissions.rights import ReadFolder, Right, Variable, WriteFolder
+from skill_mcp_server.permissions.rights import Host, ReadFolder, Right, Variable, WriteFolder
 from skill_mcp_server.permissions.skill_tables import id_of, name_for_new_table, table_of, tables_for_id
 
 _VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*")
@@ -90,6 +91,11 @@ def _normalised(right: Right) -> Right:
     """Returns the right as it is saved, or raises an error if its value cannot be meant."""
     if isinstance(right, ReadFolder | WriteFolder):
         return type(right)(str(real(Path(right.value).expanduser())))
+    if isinstance(right, Host):
+        try:
+            return Host(str(HostRule.parse(right.value)))
+        except ValueError as error:
+            raise SettingsError(f"{error}.") from None
     if isinstance(right, Variable) and not _VARIABLE_NAME.fullmatch(right.value):
         raise SettingsError(
             "--env takes only the variable's name. The value is asked for, to keep it out of your history."

@@ -8,6 +8,7 @@ from pathlib import Path
 from skill_mcp_server.config import config_file
 from skill_mcp_server.config.config_file import SkillTable
 from skill_mcp_server.config.settings import Settings
+from skill_mcp_server.core.destinations import HostRule, shared_rules
 from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.files import Stamp, stamp
 from skill_mcp_server.core.names import loosely, matches
@@ -26,6 +27,7 @@ class Grant:
     """Holds all the rights that one skill has in one call."""
 
     net: bool = False
+    hosts: tuple[HostRule, ...] = ()
     env: tuple[tuple[str, str], ...] = ()
     """The names of its variables, each with its value."""
     read: tuple[Path, ...] = ()
@@ -49,6 +51,7 @@ class Grant:
         return replace(
             self,
             net=self.net and outer.net,
+            hosts=self._hosts_within(outer),
             env=tuple((name, value) for name, value in self.env if name in outer.variables),
             read=_overlap(self.folders, outer.folders),
             write=_overlap(self.write, outer.write),
@@ -56,9 +59,15 @@ class Grant:
             writable=self.writable and outer.writable,
         )
 
+    def _hosts_within(self, outer: "Grant") -> tuple[HostRule, ...]:
+        """The whole network includes every host."""
+        if outer.net:
+            return self.hosts
+        return outer.hosts if self.net else shared_rules(self.hosts, outer.hosts)
+
     def for_model_code(self) -> "Grant":
         """Returns the grant for code that a model wrote, which gets the network and variables only with `code`."""
-        return self if self.code else replace(self, net=False, env=())
+        return self if self.code else replace(self, net=False, hosts=(), env=())
 
 
 class Grants:
@@ -105,9 +114,9 @@ class Grants:
     def any_reaches_out(self) -> bool:
         """Says whether some skill may use the network or an upstream's tools."""
         self._refresh()
-        if self._settings.allow_net or self._settings.allow_tool:
+        if self._settings.allow_net or self._settings.allow_host or self._settings.allow_tool:
             return True
-        return any(table.net or table.tools for table in self._tables.values())
+        return any(table.net or table.hosts or table.tools for table in self._tables.values())
 
     def _own_grant(self, skill: Skill) -> Grant:
         settings = self._settings
@@ -123,7 +132,9 @@ class Grants:
             if name in self._environ:
                 variables[name] = self._environ[name]
 
+        hosts = [each.rule for each in settings.allow_host if not each.skills or _is_named_by(skill, each.skills)]
         return Grant(
+            hosts=(*table.hosts, *hosts),
             net=table.net or any(_is_named_by(skill, glob) for glob in settings.allow_net),
             env=tuple(sorted(variables.items())),
             read=settings.allow_read + table.read,
@@ -162,6 +173,8 @@ class Grants:
 
 def grants_by_name(settings: Settings) -> bool:
     """Says whether a skill could get a right just for its name."""
+    if any(each.skills for each in settings.allow_host):
+        return True
     if settings.allow_net or any(":" in entry for entry in settings.allow_env + settings.allow_tool):
         return True
     return any(table.path is None for table in config_file.read(settings.config).skills.values())

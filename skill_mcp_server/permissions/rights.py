@@ -9,7 +9,7 @@ class Right:
     """Is one thing that a skill may be allowed, such as the network or one variable."""
 
     value: str = ""
-    """The variable, folder, tool or package. A right that is only on or off has none."""
+    """The host, variable, folder, tool or package. A right that is only on or off has none."""
 
     key: ClassVar[str]
     """Its key in a skill's table of the config file."""
@@ -21,6 +21,12 @@ class Network(Right):
     """Lets the skill's code use the network."""
 
     key, flag = "net", "--net"
+
+
+class Host(Right):
+    """Lets the skill's code reach one host, or all below one name, through the proxy."""
+
+    key, flag = "hosts", "--host"
 
 
 class Variable(Right):
@@ -65,4 +71,4 @@ class WritableCopy(Right):
     key, flag = "writable", "--writable"
 
 
-RIGHTS = (Network, Variable, ReadFolder, WriteFolder, ToolGlob, Package, ModelCode, WritableCopy)
+RIGHTS = (Network, Host, Variable, ReadFolder, WriteFolder, ToolGlob, Package, ModelCode, WritableCopy)

@@ -77,11 +77,11 @@ def merged_files(results: Iterable[Result]) -> tuple[File, ...]:
 
 
 def merged_denials(results: Iterable[Result]) -> tuple[Denial, ...]:
-    """Returns the denials of the results that failed, each once."""
+    """Returns the denials of the results, each once, but not those that were only foreseen."""
     denials = []
     for result in results:
         for denial in result.denials:
-            if not result.ok and denial not in denials:
+            if not denial.foreseen and denial not in denials:
                 denials.append(denial)
     return tuple(denials)
 

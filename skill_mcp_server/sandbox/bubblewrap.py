@@ -20,6 +20,7 @@ class Bubblewrap:
     """Runs the launcher inside `bwrap`."""
 
     name = "bubblewrap"
+    has_own_network = True
     gaps = "With the network granted, code also reaches this machine's own ports and abstract sockets."
     programs: tuple[Path, ...] = ()
 
@@ -34,7 +35,10 @@ class Bubblewrap:
         command += _shared_memory_options(program, policy)
         command += _file_system_options(policy)
         command.append("--")
-        return Enforcement(wrapper=command, launcher={})
+        launcher = {}
+        if policy.proxy and not policy.net:
+            launcher = {"proxy_port": policy.proxy.port, "proxy_channel": policy.proxy.channel}
+        return Enforcement(wrapper=command, launcher=launcher)
 
 
 def _file_system_options(policy: Policy) -> list[str]:

@@ -33,6 +33,7 @@ class Landlock:
     """Turns a policy into the rules that the launcher itself gives to the kernel."""
 
     name = "landlock"
+    has_own_network = False
     gaps = (
         "It cannot make part of a writable folder read-only: inside one, code can change sources, a host's MCP config "
         "and git's hooks, and read its skill's .env. Code can also see which files and processes exist, and change the "
@@ -56,7 +57,9 @@ class Landlock:
 
         # They reach the launcher through `marshal`, which takes only plain tuples.
         encoded = [(os.fsencode(rule.path), rule.access) for rule in rules]
-        launcher = {"landlock": encoded, "net": policy.net, "office_sockets": has_libreoffice}
+        launcher: dict[str, object] = {"landlock": encoded, "net": policy.net, "office_sockets": has_libreoffice}
+        if policy.proxy and not policy.net:
+            launcher["proxy_port"] = policy.proxy.port
         return Enforcement(wrapper=[], launcher=launcher)
 
 

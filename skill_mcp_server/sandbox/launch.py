@@ -53,10 +53,13 @@ class Launch:
         lifeline_descriptor = self._open_lifeline()
         launcher = [*_BARE_PYTHON, "-c", _START_LAUNCHER, str(spec_descriptor), str(lifeline_descriptor)]
         self.argv = enforcement.wrapper + launcher
+        descriptors = [spec_descriptor, lifeline_descriptor]
+        if "proxy_channel" in enforcement.launcher:
+            descriptors.append(enforcement.launcher["proxy_channel"])
         self.options = {
             "env": {"LC_ALL": "C.UTF-8"},
             "cwd": "/",
-            "pass_fds": (spec_descriptor, lifeline_descriptor),
+            "pass_fds": descriptors,
             "start_new_session": True,
         }
 

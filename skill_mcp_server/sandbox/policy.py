@@ -17,6 +17,14 @@ class Layer(NamedTuple):
     access: Access
 
 
+class ProxyEndpoint(NamedTuple):
+    """Says where on 127.0.0.1 a run finds its proxy."""
+
+    port: int
+    channel: int | None = None
+    """In a network namespace, the descriptor through which the launcher gives the server a listener on that port."""
+
+
 @dataclass(frozen=True)
 class Policy:
     """Lists what one run may use. All paths are real. Where they nest, the deepest decides; anything else is hidden."""
@@ -33,6 +41,8 @@ class Policy:
     absent: tuple[Path, ...] = ()
     """These do not exist. A sandbox that can keep them from being made does so."""
     net: bool = False
+    proxy: ProxyEndpoint | None = None
+    """Without `net`, this is all that code can connect to."""
     multi_tenant: bool = False
     """Whether other callers' code runs on this machine too."""
 
@@ -100,6 +110,8 @@ class Sandbox(Protocol):
     name: str
     gaps: str
     """What it does not stop, for `doctor`."""
+    has_own_network: bool
+    """Code without the whole network is in a network namespace, where the server's 127.0.0.1 is not its own."""
     programs: tuple[Path, ...]
     """Folders for the front of the PATH, with stand-ins for programs that would fail in it."""
 
@@ -111,6 +123,7 @@ class Unconfined:
     """Stands in for a sandbox under `--sandbox none`, and enforces nothing."""
 
     name = "none"
+    has_own_network = False
     gaps = "Code runs with all of your rights. Only the server's environment variables are kept from it."
     programs: tuple[Path, ...] = ()
 

@@ -53,6 +53,7 @@ class Seatbelt:
     """Confines the command, but not its launcher, which has to be able to end it."""
 
     name = "seatbelt"
+    has_own_network = False
     gaps = (
         "Code can see which files exist, can make files in /tmp, and can use those that other programs put there "
         "while it runs. A process that starts a session of its own can outlive its run."
@@ -66,6 +67,8 @@ class Seatbelt:
         profile = _Profile()
         if policy.net:
             profile.rules.append(_NETWORK)
+        elif policy.proxy:
+            profile.rules.append(f'(allow network-outbound (remote ip "localhost:{policy.proxy.port}"))')
         if find_program("soffice", search_path()):
             profile.rules.append(_OFFICE)
 

@@ -13,10 +13,20 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 CONFINE = """
-import ast, os, sys
+import _socket, _thread, ast, os, sys
 sys.path.append(sys.argv[1])
 from inside.kernel import confine
-confine(ast.literal_eval(sys.argv[2]), net=sys.argv[3] == "True")
+from inside.network import send_descriptor, supervise
+network = sys.argv[3]
+if network.isdecimal():  # It is the one port that may be reached.
+    own_end, childs_end = _socket.socketpair()
+    if child := os.fork():
+        _thread.start_new_thread(supervise, (own_end, int(network)))
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        os._exit(code if code >= 0 else 128 - code)
+    send_descriptor(childs_end, confine(ast.literal_eval(sys.argv[2]), net=False, proxy=True))
+else:
+    confine(ast.literal_eval(sys.argv[2]), net=network == "True")
 os.execv(sys.argv[4], sys.argv[4:])
 """
 
@@ -109,6 +119,9 @@ def main():
 
     inside = str(next(Path(__file__).resolve().parents[2].glob("skill_mcp_server/*/inside")).parent)
     network = str(profile.allows("network-outbound", "*:*"))
+    for allowed, operations, filters in profile.rules:
+        if allowed and "network-outbound" in operations and filters[0][-1].startswith("localhost:"):
+            network = filters[0][-1].removeprefix("localhost:")
     confine = [sys.executable, "-I", "-S", "-c", CONFINE, inside, repr(rules), network]
     os.execv(
         shutil.which("bwrap", path=os.defpath),

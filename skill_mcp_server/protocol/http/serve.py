@@ -48,6 +48,7 @@ async def serve_http(app: App, address: Address) -> None:
     with _listen(address) as listener:
         _, port, *_ = listener.getsockname()  # The system chooses one if 0 was asked for.
         address = address._replace(port=port)
+        app.own_ports.add(port)
         gate = Gate(app.settings, address)
         async with serving(app, caller_of=_caller_of, quota_key_of=_quota_key_of) as server:
             # The gate checks Host and Origin for all routes, so the SDK's own checks stay off.

@@ -25,6 +25,10 @@ _SYSCALLS_BY_MACHINE = {
         "keyctl": 250,
         "prlimit64": 302,
         "request_key": 249,
+        "seccomp": 317,
+        "sendmmsg": 307,
+        "sendmsg": 46,
+        "sendto": 44,
         "shmat": 30,
         "socket": 41,
         "socketpair": 53,
@@ -39,6 +43,10 @@ _SYSCALLS_BY_MACHINE = {
         "keyctl": 219,
         "prlimit64": 261,
         "request_key": 218,
+        "seccomp": 277,
+        "sendmmsg": 269,
+        "sendmsg": 211,
+        "sendto": 206,
         "shmat": 196,
         "socket": 198,
         "socketpair": 199,
@@ -54,7 +62,6 @@ _X32_SYSCALL_BIT = 0x40000000
 _AUDIT_ARCH_BY_MACHINE = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 
 # linux/prctl.h
-_PR_SET_SECCOMP = 22
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
 
@@ -95,7 +102,9 @@ _RIGHTS_BY_ACCESS = {
 }
 
 # linux/seccomp.h
-_SECCOMP_MODE_FILTER = 2
+_SECCOMP_SET_MODE_FILTER = 1
+_SECCOMP_FILTER_FLAG_NEW_LISTENER = 1 << 3
+_SECCOMP_RET_USER_NOTIF = 0x7FC00000
 _SECCOMP_RET_ALLOW = 0x7FFF0000
 _SECCOMP_RET_ERRNO = 0x00050000
 # The offsets in `struct seccomp_data`, which is all that a filter sees of a call.
@@ -103,6 +112,8 @@ _SYSCALL_NUMBER = 0
 _ARCHITECTURE = 4
 _FIRST_ARGUMENT = 16
 _SECOND_ARGUMENT = 24
+_THIRD_ARGUMENT = 32
+_FOURTH_ARGUMENT = 40
 
 # linux/bpf_common.h
 _BPF_LD_W_ABS = 0x20
@@ -119,6 +130,8 @@ _AF_NETLINK = 16
 _SOCK_STREAM = 1
 _SOCK_SEQPACKET = 5
 _SOCK_TYPE_MASK = 0xF
+_MSG_FASTOPEN = 0x20000000
+_SIZE_OF_SOCKADDR_IN = 16
 
 _THIS_PROCESS = 0  # As a process id.
 _ALWAYS_DENIED = ("io_uring_setup", "add_key", "request_key", "keyctl", "bpf", "shmat")
@@ -129,16 +142,27 @@ def adopt_orphans() -> None:
     _turn_on(_PR_SET_CHILD_SUBREAPER)
 
 
-def confine(rules: list[tuple[bytes, str]], *, net: bool) -> None:
-    """Confines this process and all that it starts, irrevocably. Each rule is a path and the access to it."""
+def confine(rules: list[tuple[bytes, str]], *, net: bool, proxy: bool = False) -> int | None:
+    """Confines this process and all that it starts, irrevocably. Each rule is a path and the access to it.
+
+    With `proxy`, it returns the descriptor on which `network.supervise` has to answer for TCP sockets.
+    """
     machine = os.uname().machine
     syscalls = _SYSCALLS_BY_MACHINE[machine]
     landlock_version = _syscall(_SYS_LANDLOCK_CREATE_RULESET, None, 0, _CREATE_RULESET_VERSION)
     _turn_on(_PR_SET_NO_NEW_PRIVS)
     _restrict_files(rules, version=landlock_version)
     _drop_capabilities(capset=syscalls["capset"])
-    landlock_guards_truncate = landlock_version >= _TRUNCATE_SINCE
-    _install_filter(_seccomp_filter(machine, net=net, allow_truncate=landlock_guards_truncate))
+    checks = _checks_by_syscall(net=net, allow_truncate=landlock_version >= _TRUNCATE_SINCE)
+    if proxy and not net:
+        try:
+            return _install_filter(machine, checks | _checks_for_a_proxy(), flags=_SECCOMP_FILTER_FLAG_NEW_LISTENER)
+        except OSError as error:
+            # A process can have only one supervisor, and some container runtimes are one. Then there is no network.
+            if error.errno != errno.EBUSY:
+                raise
+    _install_filter(machine, checks, flags=0)
+    return None
 
 
 def _drop_capabilities(*, capset: int) -> None:
@@ -185,14 +209,14 @@ def _add_rule(ruleset: int, path: bytes, *, rights: int) -> None:
     os.close(descriptor)
 
 
-def _seccomp_filter(machine: str, *, net: bool, allow_truncate: bool) -> list[bytes]:
+def _seccomp_filter(machine: str, checks: dict[str, list[bytes]]) -> list[bytes]:
     """Returns the instructions of a BPF program that allows every call for which it has no check."""
     # The numbers of another architecture, or of the x32 ABI, would get past the checks.
     program = [_load(_ARCHITECTURE), *_deny_unless_equal(_AUDIT_ARCH_BY_MACHINE[machine])]
     program += [_load(_SYSCALL_NUMBER), *_deny_if_at_least(_X32_SYSCALL_BIT)]
 
     syscalls = _SYSCALLS_BY_MACHINE[machine]
-    for name, check in _checks_by_syscall(net=net, allow_truncate=allow_truncate).items():
+    for name, check in checks.items():
         program += _if_equal(syscalls[name], then=check)
     program.append(_allow())
     return program
@@ -221,6 +245,22 @@ def _checks_by_syscall(*, net: bool, allow_truncate: bool) -> dict[str, list[byt
     return checks
 
 
+def _checks_for_a_proxy() -> dict[str, list[bytes]]:
+    """Returns the checks that replace those for no network. They pass TCP over IPv4 on to the supervisor."""
+    load_type = [_load(_SECOND_ARGUMENT), _mask(_SOCK_TYPE_MASK)]
+    tcp = [*load_type, *_deny_unless_equal(_SOCK_STREAM), _notify()]
+    unix = [*_deny_unless_equal(_AF_UNIX), *load_type, *_allow_only(_SOCK_STREAM, _SOCK_SEQPACKET)]
+    # With this flag, sending would connect.
+    no_fast_open = [_mask(_MSG_FASTOPEN), *_allow_only(0)]
+    return {
+        "socket": [_load(_FIRST_ARGUMENT), *_if_equal(_AF_INET, then=tcp), *unix],
+        "connect": [_load(_THIRD_ARGUMENT), *_deny_unless_equal(_SIZE_OF_SOCKADDR_IN), _notify()],
+        "sendto": [_load(_FOURTH_ARGUMENT), *no_fast_open],
+        "sendmsg": [_load(_THIRD_ARGUMENT), *no_fast_open],
+        "sendmmsg": [_load(_FOURTH_ARGUMENT), *no_fast_open],
+    }
+
+
 def _load(offset: int) -> bytes:
     """Loads 32 bits of the call's description. The instructions below work on the value that was loaded last."""
     return _instruction(_BPF_LD_W_ABS, offset)
@@ -232,6 +272,10 @@ def _mask(bits: int) -> bytes:
 
 def _allow() -> bytes:
     return _instruction(_BPF_RET_K, _SECCOMP_RET_ALLOW)
+
+
+def _notify() -> bytes:
+    return _instruction(_BPF_RET_K, _SECCOMP_RET_USER_NOTIF)
 
 
 def _deny() -> bytes:
@@ -264,10 +308,11 @@ def _instruction(code: int, operand: int, *, skip_if_true: int = 0, skip_if_fals
     return struct.pack("HBBI", code, skip_if_true, skip_if_false, operand)
 
 
-def _install_filter(instructions: list[bytes]) -> None:
+def _install_filter(machine: str, checks: dict[str, list[bytes]], *, flags: int) -> int:
+    instructions = _seccomp_filter(machine, checks)
     buffer = ctypes.create_string_buffer(b"".join(instructions))
     sock_fprog = struct.pack("HP", len(instructions), ctypes.addressof(buffer))
-    _checked(_libc.prctl(_PR_SET_SECCOMP, ctypes.c_ulong(_SECCOMP_MODE_FILTER), sock_fprog))
+    return _syscall(_SYSCALLS_BY_MACHINE[machine]["seccomp"], _SECCOMP_SET_MODE_FILTER, flags, sock_fprog)
 
 
 def _turn_on(prctl_option: int) -> None:

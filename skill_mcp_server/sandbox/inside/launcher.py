@@ -8,10 +8,12 @@ A sandbox can add:
 
 - `wrapper`: a command to put before `argv`;
 - `landlock` and `net`: what `kernel.confine` takes;
+- `proxy_port`: the port of the run's proxy, with `proxy_channel` if it has to be opened in a namespace;
 - `office_sockets`: whether to clean up after LibreOffice;
 - `shared_tmp`: what `shared_tmp.record_new_entries` takes.
 """
 
+import _socket
 import _thread
 import marshal
 import os
@@ -24,9 +26,12 @@ from .processes import all_pids, parent_of, threads_of_user, wait_until_descenda
 from .shared_tmp import record_new_entries
 
 assert sys.platform != "win32"
+if sys.platform == "linux":
+    from . import network
 
 TYPE_CHECKING = False  # Importing `typing` would add a third to the time that this takes to start.
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any, NoReturn
 
 # These two follow a shell's conventions. The signal's number is added to the second.
@@ -55,9 +60,12 @@ def main() -> "NoReturn":
 
         adopt_orphans()
 
+    serve_network, childs_channel = _prepare_network(spec)
     child = os.fork()
     if child == 0:
-        _become_command(spec, has_own_namespace=is_init)
+        _become_command(spec, has_own_namespace=is_init, supervisor=childs_channel)
+    if serve_network:
+        _thread.start_new_thread(serve_network, ())
     _let_go_of_pipes()
     _thread.start_new_thread(_watch_lifeline, (lifeline,), {"child": child, "is_init": is_init})
     if sys.platform == "linux" and not is_init:
@@ -75,7 +83,21 @@ def main() -> "NoReturn":
     os._exit(exit_code)
 
 
-def _become_command(spec: "dict[str, Any]", *, has_own_namespace: bool) -> "NoReturn":
+def _prepare_network(spec: "dict[str, Any]") -> "tuple[Callable[[], None] | None, _socket.socket | None]":
+    """Returns what a thread has to do for the run to reach its proxy and, under Landlock, the channel to that."""
+    if sys.platform == "linux" and "proxy_port" in spec:
+        port = spec["proxy_port"]
+        if "proxy_channel" in spec:
+            to_server = network.hand_over_listener(spec["proxy_channel"], port)
+            return lambda: network.connect_on_request(to_server), None
+        own_end, childs_end = _socket.socketpair()
+        return lambda: network.supervise(own_end, port), childs_end
+    return None, None
+
+
+def _become_command(
+    spec: "dict[str, Any]", *, has_own_namespace: bool, supervisor: _socket.socket | None
+) -> "NoReturn":
     """Limits and confines this process, and replaces it with the command."""
     try:
         os.setsid()
@@ -84,7 +106,7 @@ def _become_command(spec: "dict[str, Any]", *, has_own_namespace: bool) -> "NoRe
             signal.signal(number, signal.SIG_DFL)
         _set_limits(spec, has_own_namespace=has_own_namespace)
         if "landlock" in spec:
-            _apply_landlock(spec)
+            _apply_landlock(spec, supervisor)
         argv = [*spec.get("wrapper", ()), *spec["argv"]]
         os.execve(argv[0], argv, spec["env"])
     except BaseException as error:
@@ -119,12 +141,14 @@ def _set_limit(kind: int, value: int) -> None:
     resource.setrlimit(kind, (value, value))
 
 
-def _apply_landlock(spec: "dict[str, Any]") -> None:
+def _apply_landlock(spec: "dict[str, Any]", supervisor: _socket.socket | None) -> None:
     if sys.platform == "linux":
         # Only Linux has this, and a run under bubblewrap is spared the 4 ms that ctypes takes to import.
         from .kernel import confine  # noqa: PLC0415
 
-        confine(spec["landlock"], net=spec["net"])
+        notifications = confine(spec["landlock"], net=spec["net"], proxy=supervisor is not None)
+        if supervisor:
+            network.send_descriptor(supervisor, notifications)  # The kernel closes it here when the command starts.
     else:
         raise OSError("only Linux has Landlock")
 

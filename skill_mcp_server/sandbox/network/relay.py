@@ -1,0 +1,155 @@
+"""Carries one connection of a proxy: a tunnel, or one HTTP request and its response."""
+
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import anyio
+import h11
+from anyio.abc import ByteStream
+
+from skill_mcp_server.core.destinations import Destination
+from skill_mcp_server.core.errors import reason
+from skill_mcp_server.sandbox.network.decision import RefusedError
+from skill_mcp_server.sandbox.network.operator_proxy import OperatorProxy
+from skill_mcp_server.sandbox.network.peer import CHUNK_BYTES, Peer
+
+_CONNECT_SECONDS = 30
+_ABSOLUTE_URL = re.compile(rb"http://(?:[^/?#@]*@)?(?P<authority>[^/?#]+)(?P<path>[^#]*)", re.IGNORECASE)
+_FOR_ONE_HOP = {b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"te", b"upgrade"}
+_BROKEN = (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError, h11.ProtocolError)
+
+Headers = list[tuple[bytes, bytes]]
+
+
+class Route(NamedTuple):
+    """Is an open connection to a destination or, if `through` is set, to the operator's proxy."""
+
+    stream: ByteStream
+    through: OperatorProxy | None = None
+
+
+Dial = Callable[[Destination, str], Awaitable[Route]]
+"""Connects to a destination for the scheme "http" or "https", or raises `RefusedError`."""
+
+
+async def relay(stream: ByteStream, dial: Dial) -> None:
+    """Serves one connection of a skill's code. Whatever goes wrong ends only that connection."""
+    client = Peer(stream, h11.SERVER)
+    with suppress(*_BROKEN):
+        request = await client.receive()
+        if not isinstance(request, h11.Request):
+            return
+        try:
+            destination = _destination_of(request)
+        except ValueError:
+            await _answer(client, 400, "This is a proxy. It takes CONNECT host:port, or a whole http:// URL.")
+            return
+        try:
+            await _pass_on(client, request, destination, dial)
+        except RefusedError as refusal:
+            await _answer(client, 403, str(refusal))
+        except OSError as error:
+            await _answer(client, 502, f"{destination} could not be reached: {reason(error) or 'it timed out'}.")
+        if client.can_be_answered:
+            await _answer(client, 502, f"{destination} closed the connection without a valid answer.")
+
+
+def _destination_of(request: h11.Request) -> Destination:
+    if request.method == b"CONNECT":
+        return Destination.parse(request.target.decode(), default_port=443)
+    url = _ABSOLUTE_URL.fullmatch(request.target)
+    if url is None:
+        raise ValueError(request.target)
+    return Destination.parse(url["authority"].decode(), default_port=80)
+
+
+async def _pass_on(client: Peer, request: h11.Request, destination: Destination, dial: Dial) -> None:
+    is_tunnel = request.method == b"CONNECT"
+    with anyio.fail_after(_CONNECT_SECONDS):
+        route = await dial(destination, "https" if is_tunnel else "http")
+    try:
+        if is_tunnel:
+            await _tunnel(client, route, destination)
+        else:
+            await _exchange(client, route, request)
+    finally:
+        await anyio.aclose_forcefully(route.stream)
+
+
+async def _tunnel(client: Peer, route: Route, destination: Destination) -> None:
+    greeting = await route.through.open_tunnel(route.stream, destination) if route.through else b""
+    await client.receive()  # This is the end of the request, which has no body.
+    await client.send(h11.Response(status_code=200, reason=b"Connection established", headers=[]))
+
+    async def copy(source: ByteStream, target: ByteStream, first: bytes) -> None:
+        try:
+            if first:
+                await target.send(first)
+            with suppress(anyio.EndOfStream):
+                while True:
+                    await target.send(await source.receive(CHUNK_BYTES))
+            await target.send_eof()
+        except (*_BROKEN, NotImplementedError):  # TLS to the operator's proxy cannot be closed by halves.
+            tasks.cancel_scope.cancel()
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(copy, client.stream, route.stream, client.unread)
+        tasks.start_soon(copy, route.stream, client.stream, greeting)
+
+
+async def _exchange(client: Peer, route: Route, request: h11.Request) -> None:
+    """Both connections close afterwards, so that a next request, perhaps for another host, is decided by itself."""
+    server = Peer(route.stream, h11.CLIENT)
+
+    async def send_body() -> None:
+        with suppress(*_BROKEN):  # A server may answer, and close, before it has read the body.
+            while isinstance(event := await client.receive(), h11.Data):
+                await server.send(event)
+            await server.send(h11.EndOfMessage())
+
+    await server.send(_forwarded(request, route.through))
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(send_body)
+        with suppress(*_BROKEN):
+            await _send_response(server, client)
+        tasks.cancel_scope.cancel()
+
+
+async def _send_response(server: Peer, client: Peer) -> None:
+    while isinstance(response := await server.receive(), h11.InformationalResponse):
+        await client.send(response)
+    if not isinstance(response, h11.Response):
+        return
+    headers = [*_end_to_end(response.headers.raw_items()), (b"Connection", b"close")]
+    await client.send(h11.Response(status_code=response.status_code, reason=response.reason, headers=headers))
+    while isinstance(event := await server.receive(), h11.Data):
+        await client.send(event)
+    await client.send(h11.EndOfMessage())
+
+
+def _forwarded(request: h11.Request, through: OperatorProxy | None) -> h11.Request:
+    url = _ABSOLUTE_URL.fullmatch(request.target)
+    assert url
+    target = b"/" + url["path"].removeprefix(b"/")
+    # The Host header has to be the one that was checked, because one address may serve many sites.
+    headers = [(b"Host", url["authority"]), (b"Connection", b"close")]
+    headers += [(name, value) for name, value in _end_to_end(request.headers.raw_items()) if name.lower() != b"host"]
+    if through:
+        target = b"http://" + url["authority"] + target
+        headers += through.headers
+    return h11.Request(method=request.method, target=target, headers=headers)
+
+
+def _end_to_end(headers: Headers) -> Headers:
+    return [(name, value) for name, value in headers if name.lower() not in _FOR_ONE_HOP]
+
+
+async def _answer(client: Peer, status: int, text: str) -> None:
+    body = f"{text}\n".encode()
+    headers = [("Content-Type", "text/plain"), ("Content-Length", str(len(body))), ("Connection", "close")]
+    # Many clients show nothing of a refused tunnel but this line.
+    await client.send(h11.Response(status_code=status, reason=text.encode("ascii", "replace"), headers=headers))
+    await client.send(h11.Data(data=body))
+    await client.send(h11.EndOfMessage())
