@@ -4,6 +4,7 @@ import logging
 import socket
 import sys
 from contextlib import ExitStack, closing, suppress
+from functools import cached_property
 from ipaddress import ip_address
 from typing import NamedTuple
 
@@ -80,6 +81,10 @@ class Proxy:
             own_ports.add(self.endpoint.port)
             self._sockets.callback(own_ports.discard, self.endpoint.port)
 
+    @cached_property
+    def _has_operator_proxy(self) -> bool:
+        return has_operator_proxy()
+
     def take_traffic(self) -> Traffic:
         """Returns what was asked for since the last time."""
         traffic = Traffic(self._was_used, tuple(self._refusals))
@@ -131,18 +136,24 @@ class Proxy:
 
     async def _dial_out(self, destination: Destination, scheme: str) -> Route:
         self._access.check_name(destination)
-        through = await run_sync(lambda: operator_proxy_for(destination, scheme=scheme), abandon_on_cancel=True)
-        if through:  # Behind one, names often cannot be looked up here, so it decides which addresses are allowed.
-            return Route(await through.connect(), through)
+        if self._has_operator_proxy:
+            through = await run_sync(lambda: operator_proxy_for(destination, scheme=scheme), abandon_on_cancel=True)
+            if through:  # Behind one, names often cannot be looked up here, so it decides which addresses are allowed.
+                return Route(await through.connect(), through)
 
-        found = await anyio.getaddrinfo(destination.host, destination.port, type=socket.SOCK_STREAM)
-        addresses = [ip_address(socket_address[0]) for *_, socket_address in found]
-        *others, last = self._access.usable(destination, addresses)
+        *others, last = self._access.usable(destination, await _addresses_of(destination))
         # It connects to the very address that was checked, because the name could lead elsewhere a moment later.
         for address in others:
             with anyio.move_on_after(_SECONDS_FOR_AN_ADDRESS), suppress(OSError):
                 return Route(await anyio.connect_tcp(address, destination.port))
         return Route(await anyio.connect_tcp(last, destination.port))
+
+
+async def _addresses_of(destination: Destination) -> list[Address]:
+    if address := destination.address:
+        return [address]
+    found = await anyio.getaddrinfo(destination.host, destination.port, type=socket.SOCK_STREAM)
+    return [ip_address(socket_address[0]) for *_, socket_address in found]
 
 
 def _is_local(address: Address) -> bool:
