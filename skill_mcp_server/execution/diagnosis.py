@@ -31,7 +31,7 @@ from skill_mcp_server.sandbox.policy import access_in
 _NO_NETWORK = re.compile(
     r"name resolution|Name or service not known|nodename nor servname|Network is unreachable|Could not resolve|"
     r"Connection refused|Failed to connect|Couldn't connect|ConnectionError|ConnectError|URLError|urlopen error|"
-    r"ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|fetch failed|connect EPERM|socket\.py"
+    r"ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|fetch failed|connect EPERM|socket\.py|listen EINVAL|\.bind\("
 )
 _CURL_CANNOT_CONNECT = (6, 7)
 _DENIED = re.compile(r"Read-only file system|Permission denied|Operation not permitted|EROFS|EACCES|resource busy")

@@ -23,6 +23,8 @@ class ProxyEndpoint(NamedTuple):
     port: int
     channel: int | None = None
     """In a network namespace, the descriptor through which the launcher gives the server a listener on that port."""
+    is_optional: bool = False
+    """The run has the whole network, and the proxy only leads to the operator's."""
 
 
 @dataclass(frozen=True)

@@ -104,6 +104,7 @@ _RIGHTS_BY_ACCESS = {
 # linux/seccomp.h
 _SECCOMP_SET_MODE_FILTER = 1
 _SECCOMP_FILTER_FLAG_NEW_LISTENER = 1 << 3
+_SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV = 1 << 5
 _SECCOMP_RET_USER_NOTIF = 0x7FC00000
 _SECCOMP_RET_ALLOW = 0x7FFF0000
 _SECCOMP_RET_ERRNO = 0x00050000
@@ -155,8 +156,11 @@ def confine(rules: list[tuple[bytes, str]], *, net: bool, proxy: bool = False) -
     _drop_capabilities(capset=syscalls["capset"])
     checks = _checks_by_syscall(net=net, allow_truncate=landlock_version >= _TRUNCATE_SINCE)
     if proxy and not net:
+        flags = _SECCOMP_FILTER_FLAG_NEW_LISTENER
+        if landlock_version >= _REFER_SINCE:  # Both came with Linux 5.19.
+            flags |= _SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV  # A signal then does not interrupt the answer.
         try:
-            return _install_filter(machine, checks | _checks_for_a_proxy(), flags=_SECCOMP_FILTER_FLAG_NEW_LISTENER)
+            return _install_filter(machine, checks | _checks_for_a_proxy(), flags=flags)
         except OSError as error:
             # A process can have only one supervisor, and some container runtimes are one. Then there is no network.
             if error.errno != errno.EBUSY:

@@ -47,11 +47,14 @@ def hand_over_listener(channel_descriptor: int, port: int) -> _socket.socket:
 
 def connect_on_request(channel: _socket.socket) -> None:
     """Gives the server a connection to each port of this namespace that it asks for, if something listens there."""
-    while request := channel.recv(2):
-        connection = _connect_locally(int.from_bytes(request))
-        send_descriptor(channel, connection.fileno() if connection else None)
-        if connection:
-            connection.close()
+    try:
+        while request := channel.recv(2):
+            connection = _connect_locally(int.from_bytes(request))
+            send_descriptor(channel, connection.fileno() if connection else None)
+            if connection:
+                connection.close()
+    except OSError:  # The server has closed the proxy.
+        return
 
 
 def _connect_locally(port: int) -> _socket.socket | None:

@@ -4,6 +4,7 @@ import json
 import os
 from functools import cache
 from pathlib import Path
+from urllib.request import getproxies
 
 from skill_mcp_server.core.paths import real
 from skill_mcp_server.sandbox.policy import ProxyEndpoint
@@ -21,8 +22,11 @@ _CERTIFICATE_VARIABLES = """
 def with_proxy(variables: dict[str, str], proxy: ProxyEndpoint) -> dict[str, str]:
     url = f"http://127.0.0.1:{proxy.port}"
     added = {"HTTP_PROXY": url, "HTTPS_PROXY": url}
+    if proxy.is_optional:
+        added["NO_PROXY"] = f"localhost,127.0.0.1,::1,{getproxies().get('no', '')}".rstrip(",")
     if os.name != "nt":  # curl reads only this spelling for HTTP. On Windows the two are one.
-        added |= {"http_proxy": url, "https_proxy": url}
+        added |= {name.lower(): value for name, value in added.items()}
+    added["SKILL_PROXY_PORT"] = str(proxy.port)  # This is for Node, because a grant may replace the others.
     added["PYTHONPATH"] = os.pathsep.join([str(CLIENTS), variables["PYTHONPATH"]])
     preload = f"--require={json.dumps(str(CLIENTS / 'node_proxy.cjs'), ensure_ascii=False)}"
     added["NODE_OPTIONS"] = f"{preload} {variables.get('NODE_OPTIONS', '')}".rstrip()

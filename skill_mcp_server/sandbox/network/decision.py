@@ -50,7 +50,7 @@ class Access:
         address = IPv4Address("127.0.0.1") if destination.host == "localhost" else destination.address
         if address and self.is_own_port(address, destination.port):
             raise RefusedError(destination, "own port")
-        if not self._covers(destination):
+        if not self.covers(destination):
             raise RefusedError(destination, "not granted")
 
     def usable(self, destination: Destination, addresses: Sequence[Address]) -> list[Address]:
@@ -59,13 +59,13 @@ class Access:
         for address in map(_unwrapped, addresses):
             if self.is_own_port(address, destination.port):
                 raise RefusedError(destination, "own port")
-            if _is_public(address) or self._covers(Destination(str(address), destination.port)):
+            if _is_public(address) or self.covers(Destination(str(address), destination.port)):
                 usable.append(address)
         if not usable:
             raise RefusedError(destination, "private address", _unwrapped(addresses[0]))
         return usable
 
-    def _covers(self, destination: Destination) -> bool:
+    def covers(self, destination: Destination) -> bool:
         return self.everything or any(rule.covers(destination) for rule in self.rules)
 
 

@@ -1,5 +1,6 @@
 """Gives each run a proxy of its own, so that every connection and refusal belongs to one skill and one caller."""
 
+import errno
 import logging
 import socket
 import sys
@@ -16,7 +17,7 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.destinations import Address, Destination, HostRule
 from skill_mcp_server.sandbox.network.decision import Access, RefusedError
 from skill_mcp_server.sandbox.network.operator_proxy import has_operator_proxy, operator_proxy_for
-from skill_mcp_server.sandbox.network.relay import Route, relay
+from skill_mcp_server.sandbox.network.relay import NobodyListensError, Route, relay
 from skill_mcp_server.sandbox.policy import ProxyEndpoint, Sandbox
 
 if sys.platform != "win32":
@@ -27,6 +28,7 @@ logger = logging.getLogger(__name__)
 # In a network of its own any port would do. This one lies above those that programs choose or are given.
 _PORT_IN_A_NAMESPACE = 61080
 _MOST_REFUSALS = 20
+_RETRY_SECONDS = 0.1
 _SECONDS_FOR_AN_ADDRESS = 5
 
 
@@ -77,7 +79,7 @@ class Proxy:
             self._entrance: socket.socket | Namespace = namespace
         else:
             self._entrance = self._sockets.enter_context(socket.create_server(("127.0.0.1", 0)))
-            self.endpoint = ProxyEndpoint(self._entrance.getsockname()[1])
+            self.endpoint = ProxyEndpoint(self._entrance.getsockname()[1], is_optional=self._access.everything)
             own_ports.add(self.endpoint.port)
             self._sockets.callback(own_ports.discard, self.endpoint.port)
 
@@ -109,24 +111,34 @@ class Proxy:
         room = anyio.Semaphore(limits.RUN_CONNECTIONS)
 
         async def carry(stream: SocketStream) -> None:
-            async with stream:
-                await relay(stream, self._dial)
-            room.release()
+            try:
+                async with stream:
+                    await relay(stream, self._dial)
+            except Exception as error:  # One connection must not end the others.
+                logger.warning("A connection of a run failed: %r", error)
+            finally:
+                room.release()
 
         async with listener, anyio.create_task_group() as tasks:
             while True:
                 await room.acquire()
-                tasks.start_soon(carry, await listener.accept())
+                try:
+                    tasks.start_soon(carry, await listener.accept())
+                except OSError:  # The server may be out of descriptors for a moment.
+                    room.release()
+                    await anyio.sleep(_RETRY_SECONDS)
 
     async def _dial(self, destination: Destination, scheme: str) -> Route:
+        self._was_used = True
         # To code, localhost first means the servers that it started itself.
         if destination.is_this_machine and not isinstance(self._entrance, socket.socket):
             if destination.port == _PORT_IN_A_NAMESPACE:
                 raise RefusedError(destination, "own port")
             if own_server := await self._entrance.connect(destination.port):
-                return Route(await SocketStream.from_socket(own_server))
-
-        self._was_used = True
+                self._refusals = [each for each in self._refusals if each.destination != destination]
+                return Route(await _stream_of(own_server))
+            if not self._access.covers(destination) and _is_free(destination.port):
+                raise NobodyListensError
         try:
             return await self._dial_out(destination, scheme)
         except RefusedError as refusal:
@@ -147,6 +159,26 @@ class Proxy:
             with anyio.move_on_after(_SECONDS_FOR_AN_ADDRESS), suppress(OSError):
                 return Route(await anyio.connect_tcp(address, destination.port))
         return Route(await anyio.connect_tcp(last, destination.port))
+
+
+async def _stream_of(connection: socket.socket) -> SocketStream:
+    try:
+        return await SocketStream.from_socket(connection)
+    except ValueError:  # It has been reset already.
+        connection.close()
+        raise NobodyListensError from None
+
+
+def _is_free(port: int) -> bool:
+    """Says whether nothing on this machine listens on `port`, without connecting to it."""
+    for family, address in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
+        try:
+            with socket.socket(family) as probe:
+                probe.bind((address, port))
+        except OSError as error:
+            if error.errno in (errno.EADDRINUSE, errno.EACCES):
+                return False
+    return True
 
 
 async def _addresses_of(destination: Destination) -> list[Address]:

@@ -16,11 +16,16 @@ from skill_mcp_server.sandbox.network.operator_proxy import OperatorProxy
 from skill_mcp_server.sandbox.network.peer import CHUNK_BYTES, Peer
 
 _CONNECT_SECONDS = 30
+_HALF_CLOSED_SECONDS = 60
 _ABSOLUTE_URL = re.compile(rb"http://(?:[^/?#@]*@)?(?P<authority>[^/?#]+)(?P<path>[^#]*)", re.IGNORECASE)
 _FOR_ONE_HOP = {b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"te", b"upgrade"}
 _BROKEN = (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError, h11.ProtocolError)
 
 Headers = list[tuple[bytes, bytes]]
+
+
+class NobodyListensError(Exception):
+    """Ends a connection without an answer, which is what code that waits for its own server expects."""
 
 
 class Route(NamedTuple):
@@ -37,7 +42,7 @@ Dial = Callable[[Destination, str], Awaitable[Route]]
 async def relay(stream: ByteStream, dial: Dial) -> None:
     """Serves one connection of a skill's code. Whatever goes wrong ends only that connection."""
     client = Peer(stream, h11.SERVER)
-    with suppress(*_BROKEN):
+    with suppress(NobodyListensError, *_BROKEN):
         request = await client.receive()
         if not isinstance(request, h11.Request):
             return
@@ -72,8 +77,10 @@ async def _pass_on(client: Peer, request: h11.Request, destination: Destination,
     try:
         if is_tunnel:
             await _tunnel(client, route, destination)
+        elif _may_upgrade(request, route.through):
+            await _upgrade(client, route, _forwarded(request, destination, route.through))
         else:
-            await _exchange(client, route, request)
+            await _exchange(client, route, _forwarded(request, destination, route.through))
     finally:
         await anyio.aclose_forcefully(route.stream)
 
@@ -82,7 +89,17 @@ async def _tunnel(client: Peer, route: Route, destination: Destination) -> None:
     greeting = await route.through.open_tunnel(route.stream, destination) if route.through else b""
     await client.receive()  # This is the end of the request, which has no body.
     await client.send(h11.Response(status_code=200, reason=b"Connection established", headers=[]))
+    await _copy_both_ways(client, route.stream, greeting=greeting)
 
+
+async def _upgrade(client: Peer, route: Route, request: h11.Request) -> None:
+    """Passes on a request such as a WebSocket's, after which the two ends no longer speak HTTP."""
+    await Peer(route.stream, h11.CLIENT).send(request)
+    await _copy_both_ways(client, route.stream, greeting=b"")
+    await client.stream.aclose()  # Nothing of the proxy's own may follow.
+
+
+async def _copy_both_ways(client: Peer, server: ByteStream, *, greeting: bytes) -> None:
     async def copy(source: ByteStream, target: ByteStream, first: bytes) -> None:
         try:
             if first:
@@ -91,12 +108,14 @@ async def _tunnel(client: Peer, route: Route, destination: Destination) -> None:
                 while True:
                     await target.send(await source.receive(CHUNK_BYTES))
             await target.send_eof()
+            # The other end may never close, and would then hold one of the run's connections for good.
+            tasks.cancel_scope.deadline = anyio.current_time() + _HALF_CLOSED_SECONDS
         except (*_BROKEN, NotImplementedError):  # TLS to the operator's proxy cannot be closed by halves.
             tasks.cancel_scope.cancel()
 
     async with anyio.create_task_group() as tasks:
-        tasks.start_soon(copy, client.stream, route.stream, client.unread)
-        tasks.start_soon(copy, route.stream, client.stream, greeting)
+        tasks.start_soon(copy, client.stream, server, client.unread)
+        tasks.start_soon(copy, server, client.stream, greeting)
 
 
 async def _exchange(client: Peer, route: Route, request: h11.Request) -> None:
@@ -108,8 +127,12 @@ async def _exchange(client: Peer, route: Route, request: h11.Request) -> None:
             while isinstance(event := await client.receive(), h11.Data):
                 await server.send(event)
             await server.send(h11.EndOfMessage())
+        with suppress(anyio.EndOfStream, *_BROKEN):
+            while True:
+                await client.stream.receive()
+        tasks.cancel_scope.cancel()  # The client has given up.
 
-    await server.send(_forwarded(request, route.through))
+    await server.send(request)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(send_body)
         with suppress(*_BROKEN):
@@ -129,12 +152,21 @@ async def _send_response(server: Peer, client: Peer) -> None:
     await client.send(h11.EndOfMessage())
 
 
-def _forwarded(request: h11.Request, through: OperatorProxy | None) -> h11.Request:
+def _may_upgrade(request: h11.Request, through: OperatorProxy | None) -> bool:
+    """Code must never get a bare connection to the operator's proxy, which would take it to any host."""
+    return through is None and any(name == b"upgrade" for name, _ in request.headers)
+
+
+def _forwarded(request: h11.Request, destination: Destination, through: OperatorProxy | None) -> h11.Request:
     url = _ABSOLUTE_URL.fullmatch(request.target)
     assert url
     target = b"/" + url["path"].removeprefix(b"/")
     # The Host header has to be the one that was checked, because one address may serve many sites.
-    headers = [(b"Host", url["authority"]), (b"Connection", b"close")]
+    given = dict(request.headers)
+    host = given.get(b"host", url["authority"]) if destination.is_this_machine else url["authority"]
+    headers = [(b"Host", host), (b"Connection", b"close")]
+    if _may_upgrade(request, through):
+        headers = [(b"Host", host), (b"Connection", b"Upgrade"), (b"Upgrade", given[b"upgrade"])]
     headers += [(name, value) for name, value in _end_to_end(request.headers.raw_items()) if name.lower() != b"host"]
     if through:
         target = b"http://" + url["authority"] + target
@@ -143,7 +175,10 @@ def _forwarded(request: h11.Request, through: OperatorProxy | None) -> h11.Reque
 
 
 def _end_to_end(headers: Headers) -> Headers:
-    return [(name, value) for name, value in headers if name.lower() not in _FOR_ONE_HOP]
+    dropped = set(_FOR_ONE_HOP)
+    if any(name.lower() == b"transfer-encoding" for name, _ in headers):
+        dropped.add(b"content-length")  # With both, the next reader could take part of a body for another request.
+    return [(name, value) for name, value in headers if name.lower() not in dropped]
 
 
 async def _answer(client: Peer, status: int, text: str) -> None:

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from skill_mcp_server.permissions.rights import Host, Variable
-from tests.support import commit, git, need, write
+from tests.support import PATIENCE, commit, git, need, write
 
 
 @contextmanager
@@ -223,7 +223,11 @@ async def test_under_bubblewrap_code_still_reaches_its_own_server(world):
 @pytest.mark.parametrize("flags", [{"allow_host": ["shop.test"]}, {"allow_net": ["a"]}], ids=["host", "net"])
 async def test_it_goes_through_the_operators_proxy_whose_login_code_never_sees(world, sandbox, monkeypatch, flags):
     world.skill(
-        "a", {"get.sh": "curl -sSf http://shop.test/a; curl -sSf --proxytunnel http://shop.test/b; env", "no.sh": ""}
+        "a",
+        {
+            "get.sh": "curl -sSf -H 'Upgrade: a' http://shop.test/a; curl -sSf --proxytunnel http://shop.test/b; env",
+            "no.sh": "",
+        },
     )
     with site() as company:
         async with world.serve(sandbox=sandbox, **flags) as session:
@@ -233,9 +237,65 @@ async def test_it_goes_through_the_operators_proxy_whose_login_code_never_sees(w
             text = await session.ok("run_skill_script", skill="a", script="get.sh")
     assert "hellohello" in text
     assert "pass%40word" not in text
+    assert not any("Upgrade" in headers for _, headers in company.seen)
     login = f"Basic {base64.b64encode(b'name:pass@word').decode()}"
     assert [(line.removesuffix(" HTTP/1.1"), headers.get("Proxy-Authorization")) for line, headers in company.seen] == [
         ("GET http://shop.test/a", login),
         ("CONNECT shop.test:80", login),
         ("GET /b", None),
     ]
+
+
+OWN_SERVER = """
+    import http.server, socket, subprocess, threading, urllib.request
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            if self.path == "/slow":
+                threading.Event().wait()
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(f"{self.headers['Upgrade']} {self.headers['Host']}".encode())
+
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler, bind_and_activate=False)
+    server.request_queue_size = 100
+    server.server_bind()
+    url = f"http://localhost:{server.server_port}"
+    print("too early:", subprocess.run(["curl", "-s", url]).returncode != 0)
+    server.server_activate()
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    for _ in range(70):
+        try:
+            urllib.request.urlopen(f"{url}/slow", timeout=0.01)
+        except OSError:
+            pass
+    subprocess.run(["curl", "-s", "-H", "Upgrade: websocket", "-H", "Host: app.test", url])
+"""
+
+
+async def test_code_can_wait_for_its_own_server_give_up_on_requests_and_upgrade(world):
+    need("curl")
+    world.skill("a", {"own.py": OWN_SERVER})
+    async with world.serve(sandbox="bubblewrap", timeout=PATIENCE) as session:
+        result = await session.result("run_skill_script", {"skill": "a", "script": "own.py"})
+    assert result.text.startswith("exit code: 0\ntoo early: True\nwebsocket app.test\n")
+    assert result.denials == ()
+
+
+async def test_behind_the_operators_proxy_the_whole_network_still_reaches_localhost_directly(world, monkeypatch):
+    world.skill("a", CLIENTS)
+    with site() as company, site() as local:
+        async with world.serve(allow_net=["a"]) as session:
+            await session.ok("run_skill_script", skill="a", script="clients.mjs")  # This builds the environment.
+            monkeypatch.setenv("http_proxy", company.url)
+            session.app.own_ports.add(local.server_port)  # Through the proxy, it would be refused.
+            assert "hello hello" in await session.ok(
+                "run_skill_script", skill="a", script="clients.mjs", args=[local.url]
+            )
+    assert company.seen == []
+
+
+async def test_under_landlock_a_server_is_told_that_it_needs_the_whole_network(world):
+    world.skill("a", {"serve.py": "import http.server; http.server.HTTPServer(('127.0.0.1', 0), None)"})
+    async with world.serve(sandbox="landlock") as session:
+        assert "grant a --net" in await session.fails("run_skill_script", skill="a", script="serve.py")

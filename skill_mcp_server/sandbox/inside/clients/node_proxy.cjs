@@ -4,11 +4,24 @@ const https = require("node:https");
 const net = require("node:net");
 const tls = require("node:tls");
 
-const proxyPort = process.env.HTTP_PROXY && Number(new URL(process.env.HTTP_PROXY).port);
+const proxyPort = Number(process.env.SKILL_PROXY_PORT);
+const reachedDirectly = (process.env.NO_PROXY || "").split(",");
 
 // Calls `done(error, socket)` with a connection to the host, which `secure`, if given, turns into one over TLS.
 function tunnel(host, port, secure, done) {
   const name = host.replace(/^\[|\]$/g, "");
+  const begin = (socket) => {
+    if (!secure) return done(null, socket);
+    const servername = secure.servername || (net.isIP(name) ? undefined : name);
+    const encrypted = tls.connect({ ...secure, socket, host: name, servername });
+    encrypted.once("error", done);
+    encrypted.once("secureConnect", () => done(null, encrypted.off("error", done)));
+  };
+  if (reachedDirectly.includes(name)) {
+    const socket = net.connect(Number(port), name, () => begin(socket.off("error", done)));
+    return socket.once("error", done);
+  }
+
   const target = net.isIPv6(name) ? `[${name}]:${port}` : `${name}:${port}`;
   const createConnection = () => net.connect(proxyPort, "127.0.0.1");
   const request = http.request({ method: "CONNECT", path: target, headers: { host: target }, createConnection });
@@ -19,11 +32,7 @@ function tunnel(host, port, secure, done) {
       return done(Object.assign(new Error(response.statusMessage), { code: "ECONNREFUSED" }));
     }
     if (head.length) socket.unshift(head);
-    if (!secure) return done(null, socket);
-    const servername = secure.servername || (net.isIP(name) ? undefined : name);
-    const encrypted = tls.connect({ ...secure, socket, host: name, servername });
-    encrypted.once("error", done);
-    encrypted.once("secureConnect", () => done(null, encrypted.off("error", done)));
+    begin(socket);
   });
   request.end();
 }
