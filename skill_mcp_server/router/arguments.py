@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 from skill_mcp_server.core import limits
+from skill_mcp_server.core.deep_json import values_at_depth
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.names import suggestion
 from skill_mcp_server.core.skill import Json
@@ -45,17 +46,11 @@ class _MismatchError(Exception):
 
 def check_depth(arguments: Json) -> None:
     """Raises an error if the arguments nest so deeply that copying or checking them could overflow the stack."""
-    level: list[Any] = [arguments]
-    for _ in range(limits.ARGUMENT_DEPTH):
-        inner: list[Any] = []
-        for value in level:
-            inner += value.values() if isinstance(value, dict) else value
-        level = [value for value in inner if isinstance(value, dict | list)]
-        if not level:
-            return
-    raise Error(
-        f"The arguments nest deeper than the limit of {limits.ARGUMENT_DEPTH} levels. Pass such data as a file."
-    )
+    deepest = values_at_depth(arguments, limits.ARGUMENT_DEPTH)
+    if any(isinstance(value, dict | list) for value in deepest):
+        raise Error(
+            f"The arguments nest deeper than the limit of {limits.ARGUMENT_DEPTH} levels. Pass such data as a file."
+        )
 
 
 async def validated(

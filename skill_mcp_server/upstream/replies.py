@@ -12,7 +12,7 @@ from mcp.shared.message import SessionMessage
 from pydantic import TypeAdapter, ValidationError
 
 from skill_mcp_server.core import limits
-from skill_mcp_server.core.deep_json import without_deepest_parts
+from skill_mcp_server.core.deep_json import values_at_depth, without_deepest_parts
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import encodable, quote, shorten
@@ -144,13 +144,4 @@ def _note(text: str) -> Json:
 
 
 def _nests_too_deeply(value: Any) -> bool:
-    level = [value]
-    for _ in range(limits.UPSTREAM_DEPTH):
-        below: list[Any] = []
-        for each in level:
-            if isinstance(each, dict):
-                below += each.values()
-            elif isinstance(each, list):
-                below += each
-        level = below
-    return bool(level)
+    return bool(values_at_depth(value, limits.UPSTREAM_DEPTH))
