@@ -19,17 +19,17 @@ def checkout(world):
     world.skill("src/fmt", body="FMT")
     write(world.skills / "agents/review.md", skill_text("review", body="REVIEW"))
     write(world.skills / "src/poem.yaml", "name: poem\ndescription: A poem.\nprompt: POEM")
-    write(world.skills / "shared/guide.md", "GUIDE")
-    write(world.skills / "shared/hello.py", "print('HELLO')")
+    write(world.skills / "common/guide.md", "GUIDE")
+    write(world.skills / "common/hello.py", "print('HELLO')")
     links = {
         "skills/lint/SKILL.md": "../../src/lint-src/SKILL.md",
         "skills/fmt": "../src/fmt",
         "skills/poem.yaml": "../src/poem.yaml",
         "agents/kit/SKILL.md": "../review.md",
-        "agents/kit/guide.md": "../../shared/guide.md",
+        "agents/kit/guide.md": "../../common/guide.md",
         "agents/kit/alias.md": "guide.md",
-        "agents/kit/references": "../../shared",
-        "agents/kit/scripts/hello.py": "../../../shared/hello.py",
+        "agents/kit/references": "../../common",
+        "agents/kit/scripts/hello.py": "../../../common/hello.py",
         ".claude/skills": "../skills",
     }
     for link, target in links.items():

@@ -155,9 +155,9 @@ def test_a_skills_lfs_file_arrives_with_the_first_fetch_that_can_get_it(world, l
 
 def test_an_lfs_file_that_a_skill_cites_or_links_to_is_downloaded_too(world):
     need("git-lfs")
-    folder = world.skill("skills/one", body="Use ../../shared/cited.png and ${CLAUDE_PLUGIN_ROOT}/fonts/")
-    (folder / "logo.png").symlink_to("../../shared/linked.png")
-    wanted = ["shared/cited.png", "shared/linked.png", "fonts/serif/a.ttf"]
+    folder = world.skill("skills/one", body="Use ../../common/cited.png and ${CLAUDE_PLUGIN_ROOT}/fonts/")
+    (folder / "logo.png").symlink_to("../../common/linked.png")
+    wanted = ["common/cited.png", "common/linked.png", "fonts/serif/a.ttf"]
     for path in (*wanted, "demo.png"):
         write(world.skills / path, lfs_pointer(b"data"))
     commit(world.skills)
