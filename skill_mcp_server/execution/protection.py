@@ -10,7 +10,7 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.paths import inside
 from skill_mcp_server.execution.context import RunContext
 from skill_mcp_server.execution.own_repositories import OwnRepositories
-from skill_mcp_server.permissions.obeyed_files import HOST_FILES, obeyed_in
+from skill_mcp_server.permissions.obeyed_files import HOOK_FOLDERS, HOST_FILES, obeyed_in
 from skill_mcp_server.permissions.protected_paths import ProtectedPaths
 
 
@@ -46,12 +46,12 @@ def protection_for(
 
     protection = Protection()
     for root in context.writable_folders:
-        _sort_in(protection, [*protected_paths.read_only_below(root, context.sources), *obeyed(root)])
+        _protect_or_forbid(protection, [*protected_paths.read_only_below(root, context.sources), *obeyed(root)])
     for project in projects:
         if project in concerned:
-            _sort_in(protection, obeyed(project))
+            _protect_or_forbid(protection, obeyed(project))
         elif len(projects) <= limits.PROJECTS_IN_DETAIL:
-            protection.in_place += filter(os.path.lexists, obeyed(project))
+            protection.in_place += [path for path in obeyed(project) if os.path.lexists(path)]
         elif len(protection.in_other_projects) < limits.PATHS_IN_OTHER_PROJECTS:
             protection.in_other_projects += _coarse_paths(project)
     return protection
@@ -62,7 +62,7 @@ def names_in(text: str, names: set[str]) -> set[str]:
     return {name for name in names if name in text and re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text)}
 
 
-def _sort_in(protection: Protection, paths: Iterable[Path]) -> None:
+def _protect_or_forbid(protection: Protection, paths: Iterable[Path]) -> None:
     for path in paths:
         if os.path.lexists(path):
             protection.in_place.append(path)
@@ -71,5 +71,5 @@ def _sort_in(protection: Protection, paths: Iterable[Path]) -> None:
 
 
 def _coarse_paths(project: Path) -> list[Path]:
-    names = (".git", ".husky", ".githooks", *HOST_FILES)
+    names = (".git", *HOOK_FOLDERS, *HOST_FILES)
     return [project / name for name in names if os.path.lexists(os.path.join(project, name))]

@@ -78,6 +78,9 @@ class Runner:
         if any("\0" in argument for argument in arguments):
             raise Error("An argument holds a NUL character, which no program can receive. Pass such data as a file.")
         environments = await self._install(context, program, progress)
+        mentions = " ".join(arguments)
+        if context.written_by_model:
+            mentions += f" {program.text}"
 
         async with self._slots.hold(context.caller.id), self._recording(context) as record:
             progress.report(f"Running {program.path.name}")
@@ -88,7 +91,7 @@ class Runner:
                 cwd=cwd,
                 environments=environments,
                 record=record,
-                mentions=" ".join([*arguments, program.text if context.written_by_model else ""]),
+                mentions=mentions,
                 sandbox=sandbox,
             )
             with closing(proxy):

@@ -12,7 +12,8 @@ HOST_FILES = """
 for _host in HOSTS.values():
     HOST_FILES += _host.project_files
 IN_GIT_FOLDER = ("hooks", "config", "config.worktree", "commondir", "modules")
-GIT_FILES = [".husky", ".githooks", *(f".git/{name}" for name in IN_GIT_FOLDER)]
+HOOK_FOLDERS = (".husky", ".githooks")
+GIT_FILES = [*HOOK_FOLDERS, *(f".git/{name}" for name in IN_GIT_FOLDER)]
 
 PROJECT_DEPTH = 3
 """How far below a writable folder projects are looked for."""

@@ -2,7 +2,6 @@
 
 import json
 import os
-from functools import cache
 from pathlib import Path
 from urllib.request import getproxies
 
@@ -23,7 +22,10 @@ def with_proxy(variables: dict[str, str], proxy: ProxyEndpoint) -> dict[str, str
     url = f"http://127.0.0.1:{proxy.port}"
     added = {"HTTP_PROXY": url, "HTTPS_PROXY": url}
     if proxy.is_optional:
-        added["NO_PROXY"] = f"localhost,127.0.0.1,::1,{getproxies().get('no', '')}".rstrip(",")
+        reached_directly = ["localhost", "127.0.0.1", "::1"]
+        if operators_list := getproxies().get("no"):
+            reached_directly.append(operators_list)
+        added["NO_PROXY"] = ",".join(reached_directly)
     if os.name != "nt":  # curl reads only this spelling for HTTP. On Windows the two are one.
         added |= {name.lower(): value for name, value in added.items()}
     added["SKILL_PROXY_PORT"] = str(proxy.port)  # This is for Node, because a grant may replace the others.
@@ -38,10 +40,5 @@ def certificate_settings() -> dict[str, Path]:
     settings = {}
     for name in _CERTIFICATE_VARIABLES:
         if os.path.exists(path := os.environ.get(name, "")):
-            settings[name] = _real(path)
+            settings[name] = real(path)
     return settings
-
-
-@cache
-def _real(path: str) -> Path:
-    return real(path)

@@ -35,8 +35,8 @@ _SECONDS_FOR_AN_ADDRESS = 5
 class Traffic(NamedTuple):
     """Says what code asked a proxy for."""
 
-    was_used: bool = False
-    refusals: tuple[RefusedError, ...] = ()
+    was_used: bool
+    refusals: tuple[RefusedError, ...]
 
 
 class Proxies:
