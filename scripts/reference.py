@@ -49,6 +49,7 @@ LIMITS = {
     f"half the open-file limit, and at most {limits.CONNECTIONS:,}",
     "A model's silence; nesting of an upstream's schema or result": f"{limits.MODEL_SILENCE_SECONDS} s; "
     f"{limits.UPSTREAM_DEPTH} levels",
+    "A caller's waiting requests; their life": f"{limits.WAITING_REQUESTS}; {limits.REQUEST_SECONDS // 3600} hours",
     "A call, before it becomes a job": f"{limits.JOB_AFTER_SECONDS} s",
 }
 

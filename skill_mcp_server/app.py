@@ -3,7 +3,7 @@
 import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import anyio
@@ -28,17 +28,19 @@ from skill_mcp_server.execution.workers import Workers
 from skill_mcp_server.formats.evaluator import Evaluator
 from skill_mcp_server.hooks.dispatch import Hooks
 from skill_mcp_server.llm.model import Model
+from skill_mcp_server.management.asking import Asking
 from skill_mcp_server.permissions.caller import Caller
-from skill_mcp_server.permissions.denial import Explain
+from skill_mcp_server.permissions.denial import Denial
 from skill_mcp_server.permissions.grants import Grants
 from skill_mcp_server.permissions.protected_paths import ProtectedPaths
 from skill_mcp_server.results.page_size import PageSize
 from skill_mcp_server.results.result import Result
-from skill_mcp_server.router.call import Call
+from skill_mcp_server.router.call import Call, Face
 from skill_mcp_server.router.router import Router
 from skill_mcp_server.sandbox.network.proxy import Proxies
 from skill_mcp_server.search.index import SearchIndex
 from skill_mcp_server.state.jobs import Jobs
+from skill_mcp_server.state.requests import AllowedOnce, Requests
 from skill_mcp_server.state.transcripts import Transcripts
 from skill_mcp_server.state.usage import Usage
 from skill_mcp_server.state.workspaces import Workspace, callers_folder
@@ -64,6 +66,11 @@ class App:
     settings: Settings
     catalog: Catalog
     grants: Grants
+    requests: Requests
+    asking: Asking
+    protected_paths: ProtectedPaths
+    jobs: Jobs
+    usage: Usage
     hooks: Hooks
     gateway: Gateway
     index: SearchIndex
@@ -88,12 +95,19 @@ class App:
         arguments: Json,
         *,
         caller: Caller,
-        explain: Explain,
+        face: Face,
         progress: Progress | None = None,
         by_user: bool = False,
         wait: bool = False,
     ) -> Result:
-        """Calls a tool. `explain` words any denial, and with `wait`, slow work never becomes a job."""
+        """Calls a tool. With `wait`, slow work never becomes a job."""
+        allowed_once = AllowedOnce(self.requests, caller)
+
+        def explain(denial: Denial) -> str:
+            if face.asks:
+                denial = self.asking.ask(denial, caller, allowed_once=allowed_once.taken)
+            return self.grants.mask(face.explain(denial))
+
         call = Call(
             name=name,
             arguments=arguments,
@@ -101,7 +115,9 @@ class App:
             workspace=Workspace.of(caller, self.settings),
             snapshot=self.skills_for(caller),
             progress=progress or Progress(),
-            explain=lambda denial: self.grants.mask(explain(denial)),
+            face=replace(face, explain=explain),
+            would_ask=lambda denial: face.asks and self.asking.would_ask(denial, caller),
+            allowed_once=allowed_once,
             invoke=self.router.invoke,
             by_user=by_user,
         )
@@ -208,7 +224,7 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
     if not settings.read_only:
         tools += running.tools()
         tools += workflows.tools()
-        tools += WorkspaceTools(settings=settings, grants=grants, protected_paths=protected_paths).tools()
+        tools += WorkspaceTools(grants=grants, protected_paths=protected_paths).tools()
         tools += JobTools(jobs=jobs).tools()
         if settings.model:
             model = Model()
@@ -250,10 +266,16 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
         usage=usage,
         page_size=page_size,
     )
+    requests = Requests(settings.state_dir)
     return App(
         settings=settings,
         catalog=catalog,
         grants=grants,
+        requests=requests,
+        asking=Asking(settings, requests),
+        protected_paths=protected_paths,
+        jobs=jobs,
+        usage=usage,
         hooks=hooks,
         gateway=gateway,
         index=index,

@@ -34,6 +34,7 @@ def world(tmp_path, monkeypatch, download_cache):
         if name.startswith(("SKILL_MCP_", "XDG_", "ANTHROPIC_", "OTEL_", "CODEX_", "CLAUDE_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(world.home))
+    monkeypatch.setenv("BROWSER", "true")  # No test opens the developer's own browser.
     monkeypatch.setenv("UV_CACHE_DIR", download_cache)
     monkeypatch.chdir(world.root)
     return world

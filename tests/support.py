@@ -21,10 +21,12 @@ from mcp.client.stdio import stdio_client
 from skill_mcp_server.app import open_app
 from skill_mcp_server.catalog.catalog import Catalog
 from skill_mcp_server.config.settings import load_settings
+from skill_mcp_server.console.listener import listening
 from skill_mcp_server.core import machine
 from skill_mcp_server.permissions.caller import LOCAL_USER
 from skill_mcp_server.permissions.denial import with_command
 from skill_mcp_server.protocol.server import serving
+from skill_mcp_server.router.call import Face
 from skill_mcp_server.sandbox import system
 
 REPOSITORY = Path(__file__).resolve().parent.parent
@@ -81,8 +83,9 @@ def commit(repository):
 
 
 class Session:
-    def __init__(self, client, app=None):
+    def __init__(self, client, app=None, console=None):
         self.client = client
+        self.console = console
         self.app = app
 
     async def call(self, tool, /, **arguments):
@@ -100,8 +103,8 @@ class Session:
 
     async def result(self, tool, arguments, caller=LOCAL_USER):
         """Calls the app directly, and so gives the result as a value."""
-        explain = partial(with_command, self.app.settings)
-        return await self.app.call(tool, arguments, caller=caller, explain=explain, wait=True)
+        face = Face(explain=partial(with_command, self.app.settings))
+        return await self.app.call(tool, arguments, caller=caller, face=face, wait=True)
 
     async def tools(self):
         return {tool.name: tool for tool in (await self.client.list_tools()).tools}
@@ -145,13 +148,14 @@ class World:
             return catalog.snapshot
 
     @asynccontextmanager
-    async def serve(self, mode="auto", **flags):
+    async def serve(self, mode="auto", on_form=None, **flags):
         async with (
             open_app(self.settings(**flags), wait_for_vectors=False) as app,
-            serving(app) as server,
-            Client(server, mode=mode) as client,
+            listening(app) as console,
+            serving(app, link_to=console.link_to) as server,
+            Client(server, mode=mode, elicitation_callback=on_form) as client,
         ):
-            yield Session(client, app)
+            yield Session(client, app, console)
 
     @asynccontextmanager
     async def launch(self, *arguments, **options):

@@ -38,7 +38,7 @@ async def test_sources_runs_and_records_recover_without_a_restart(world):
     )
 
     serve = [COMMAND, "serve", f"git+{world.skills.as_uri()}", str(archive), str(plain), "--watch=off", "--refresh=0"]
-    serve += [f"--cache-dir={disk}/cache", f"--state-dir={disk}/state"]
+    serve += [f"--cache-dir={disk}/cache", f"--state-dir={disk}/state", "--no-ask"]
     server = StdioServerParameters(
         command=unshare[0],
         args=[*unshare[1:], "sh", "-c", ON_A_FULL_DISK, "sh", *serve],

@@ -18,7 +18,7 @@ from skill_mcp_server.hooks.dispatch import Hooks
 from skill_mcp_server.hooks.events import ModelChoice, ModelInput, ModelOutput
 from skill_mcp_server.llm.model import Model, ModelError, Turn
 from skill_mcp_server.results.page_size import PageSize
-from skill_mcp_server.results.result import Result, merged_files
+from skill_mcp_server.results.result import Result, merged_denials, merged_files
 from skill_mcp_server.router.call import Call
 from skill_mcp_server.router.presentation import present
 from skill_mcp_server.router.schema_profiles import adapted
@@ -117,7 +117,8 @@ class _SubAgent:
         else:
             text = self._describe_failure(failure)
         files = merged_files(use.result for use in self._uses)
-        return Result(text, ok=failure is None, files=files, notes=tuple(notes))
+        denials = merged_denials(use.result for use in self._uses)
+        return Result(text, ok=failure is None, files=files, notes=tuple(notes), denials=denials)
 
     async def _take_turns(self) -> None:
         for _ in range(limits.DELEGATION_TURNS):

@@ -21,6 +21,7 @@ COMMANDS = (
     "call",
     "install",
     "grant",
+    "open",
     "new",
     "stats",
     "doctor",

@@ -9,14 +9,14 @@ from skill_mcp_server.cli.options import SettingsCommand, with_settings
 from skill_mcp_server.config.config_file import SkillTable
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import SettingsError
-from skill_mcp_server.core.text import quote
+from skill_mcp_server.core.text import printable, quote
 from skill_mcp_server.management import granting
 from skill_mcp_server.permissions.rights import RIGHTS, Right
 
 
 # Each right's option passes its value under the right's key.
 @click.command("grant", cls=SettingsCommand)
-@click.argument("name", metavar="SKILL", help="The skill's id, as `list` shows it.")
+@click.argument("name", metavar="[SKILL]", required=False, help="The skill's id, as `list` shows it.")
 @click.option("--net", is_flag=True, help="Let its code use the whole network, the local one included.")
 @click.option("--host", "hosts", multiple=True, metavar="HOST", help="Let its code reach name, *.name or name:port.")
 @click.option("--env", multiple=True, metavar="NAME", help="Give its code a variable; asks for the value.")
@@ -26,18 +26,35 @@ from skill_mcp_server.permissions.rights import RIGHTS, Right
 @click.option(
     "--package", "packages", multiple=True, metavar="NAME", help="Install a package for it; npm:NAME for Node."
 )
-@click.option("--code", is_flag=True, help="Extend its network, hosts and variables to run_skill_code.")
+@click.option("--code", is_flag=True, help="Extend its network, hosts, variables and --unsandboxed to run_skill_code.")
 @click.option("--writable", is_flag=True, help="Run it from a private copy that it may change.")
+@click.option("--unsandboxed", is_flag=True, help="Where no sandbox works, run its code with all of your rights.")
 @click.option("--revoke", is_flag=True, help="Take back the rights named, or all of them.")
 @with_settings(new_config_ok=True, sees_hosts=True)
-def command(settings: Settings, name: str, revoke: bool, **given: bool | tuple[str, ...]) -> None:
-    """Give one skill a right. It is saved in the config file, and holds at once."""
+def command(settings: Settings, name: str | None, revoke: bool, **given: bool | tuple[str, ...]) -> None:
+    """Give one skill a right. It is saved in the config file, and holds at once. With no skill, list all grants."""
     rights = _rights(given)
+    if name is None:
+        if rights or revoke:
+            raise click.UsageError("Name the skill that this is for.")
+        _list_grants(settings)
+        return
     if revoke:
         holding = granting.revoke(settings, name, rights)
     else:
         holding = granting.grant(settings, name, rights, value_of=_ask_for_value)
-    click.echo(f"{holding.skill_id} holds: {_in_words(holding.rights)}. ({settings.config})")
+    click.echo(f"{holding.skill_id} holds: {_in_words(holding.table)}. ({settings.config})")
+
+
+def _list_grants(settings: Settings) -> None:
+    lines = []
+    for holding in granting.holdings(settings):
+        place = f" ({holding.table.path})" if holding.table.path else ""
+        lines.append(f"{holding.skill_id} holds: {_in_words(holding.table)}.{place}")
+    for flag, value in granting.granted_by_flags(settings):
+        lines.append(f"The settings grant: {flag} {value}")
+    for line in lines or [f"Nothing is granted. ({settings.config})"]:
+        click.echo(printable(line))
 
 
 def _rights(given: dict[str, bool | tuple[str, ...]]) -> list[Right]:

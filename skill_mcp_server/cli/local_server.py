@@ -14,6 +14,7 @@ from skill_mcp_server.management.self_test import CallTool
 from skill_mcp_server.permissions.caller import LOCAL_USER
 from skill_mcp_server.permissions.denial import with_command
 from skill_mcp_server.results.result import Result
+from skill_mcp_server.router.call import Face
 
 
 @asynccontextmanager
@@ -25,7 +26,7 @@ async def open_server(settings: Settings) -> AsyncIterator[CallTool]:
             yield partial(
                 app.call,
                 caller=LOCAL_USER,
-                explain=partial(with_command, settings),
+                face=Face(explain=partial(with_command, settings)),
                 progress=ShownProgress() if sys.stderr.isatty() else None,
                 wait=True,
             )

@@ -60,9 +60,14 @@ def _transport(settings: Settings) -> Callable[["App"], Awaitable[None]]:
         from skill_mcp_server.protocol.http.serve import serve_http  # noqa: PLC0415
 
         return partial(serve_http, address=settings.http)
+    from skill_mcp_server.console.listener import listening  # noqa: PLC0415
     from skill_mcp_server.protocol.stdio import serve_stdio  # noqa: PLC0415
 
-    return serve_stdio
+    async def serve_with_console(app: "App") -> None:
+        async with listening(app) as console:
+            await serve_stdio(app, link_to=console.link_to)
+
+    return serve_with_console
 
 
 def _introduce(app: "App") -> None:

@@ -32,6 +32,7 @@ class SkillTable:
     net: bool = False
     code: bool = False
     writable: bool = False
+    unsandboxed: bool = False
     hosts: tuple[HostRule, ...] = ()
     env: tuple[str, ...] = ()
     read: tuple[Path, ...] = ()

@@ -108,6 +108,8 @@ class Settings:
         tuple[str, ...],
         value("[SKILL:]GLOB", "Upstream tools that workflows and delegated skills may call.", many=True),
     ] = ()
+    no_ask: Annotated[bool, switch("Put no requests to the user, and only name the grant command.")] = False
+    no_console: Annotated[bool, switch("Serve no web pages.")] = False
     no_install: Annotated[bool, switch("Never download packages.")] = False
     timeout: Annotated[float, value("SECONDS", "The longest run (600).", parse=options.parse_seconds)] = 600
 

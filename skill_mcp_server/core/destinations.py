@@ -68,6 +68,12 @@ class HostRule(NamedTuple):
         except ValueError:
             raise ValueError(f"{quote(text)} is not a host. Write name, *.name, or either with :port") from None
 
+    @property
+    def is_link_local(self) -> bool:
+        """Clouds serve their keys at such an address, so nobody is ever asked to grant one."""
+        address = Destination(self.host, 0).address
+        return address is not None and address.is_link_local
+
     def covers(self, other: "Destination | HostRule") -> bool:
         if self.port not in (None, other.port):
             return False

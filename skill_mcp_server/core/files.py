@@ -73,6 +73,14 @@ def read_limited(path: str | Path, limit: int = limits.MAIN_FILE_BYTES) -> bytes
         return file.read(size)
 
 
+def chunks_of(file: BinaryIO, size: int) -> Iterator[bytes]:
+    """Yields the first `size` bytes of a file that may still be growing, and closes it."""
+    with file:
+        while size and (chunk := file.read(min(size, limits.MIB))):
+            size -= len(chunk)
+            yield chunk
+
+
 def refuse_if_read_only(path: Path) -> None:
     """Raises an error if the user has made the file read-only. Replacing it would work all the same, even for root."""
     try:

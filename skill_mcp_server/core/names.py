@@ -21,6 +21,10 @@ def slug(name: str) -> str:
     return text if text.strip("_-") else ""
 
 
+def is_variable_name(name: str) -> bool:
+    return re.fullmatch(r"[A-Za-z_]\w*", name) is not None
+
+
 def digest(*parts: str, length: int = 16) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()[:length]
 

@@ -50,6 +50,7 @@ class Metadata(NamedTuple):
     packages: tuple[str, ...] = ()
     programs: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
     argument_names: tuple[str, ...] = ()
     """The names by which its text refers to the words of the task."""
 

@@ -44,6 +44,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), encodable(text))
 
 
+def visible(text: str) -> str:
+    """Escapes each character that shows as nothing or reorders others, so that a person sees all that is there."""
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
 def without_credentials(text: str) -> str:
     """Removes the user and password of any URL in `text`. An ssh login name stays: it is no secret, and is needed."""
     return _CREDENTIALS.sub("://", text)

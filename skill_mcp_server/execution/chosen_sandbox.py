@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from anyio.to_thread import run_sync
 
 from skill_mcp_server.config.settings import Settings
-from skill_mcp_server.sandbox.policy import Sandbox
 from skill_mcp_server.sandbox.selection import Choice, choose
 
 
@@ -26,12 +25,11 @@ class ChosenSandbox:
         """Whether the probe has ended, and found none that works."""
         return self._first_choice.done() and self.latest_choice().sandbox is None
 
-    async def require(self) -> Sandbox:
-        """Returns the sandbox, or raises an error that says why none works."""
+    async def choice(self) -> Choice:
+        """Returns the sandbox for a run, or why none works."""
         if self._first_choice.done() and not self.is_missing:
-            return self.latest_choice().require()
-        choice = await run_sync(self.probe_if_missing)
-        return choice.require()
+            return self.latest_choice()
+        return await run_sync(self.probe_if_missing)
 
     def probe_if_missing(self) -> Choice:
         """Probes again if none has worked so far, because the cause, such as a full disk, may have passed."""
@@ -43,9 +41,12 @@ class ChosenSandbox:
         return self.latest_choice()
 
     def runs_model_code(self) -> bool:
-        """Says whether `run_skill_code` is offered. It blocks until the probe has ended."""
-        if self._settings.http and not self._settings.allow_code:
+        """Says whether `run_skill_code` is offered. It may block until the probe has ended."""
+        settings = self._settings
+        if settings.read_only or (settings.http and not settings.allow_code):
             return False
+        if not settings.http and not settings.no_ask:
+            return True  # Where no sandbox works, the user is asked.
         return self.latest_choice().sandbox is not None
 
     def latest_choice(self) -> Choice:

@@ -1,5 +1,6 @@
 """Says for whom a skill's code runs, with which rights, and in which folders."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,7 +8,9 @@ from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.packages.skill_code import SkillCode
 from skill_mcp_server.permissions.caller import Caller
-from skill_mcp_server.permissions.grants import Grant
+from skill_mcp_server.permissions.denial import Denial
+from skill_mcp_server.permissions.grants import Grant, is_kept_from_model_code
+from skill_mcp_server.permissions.rights import ModelCode, Right
 
 HOME_FOLDER = "home"
 
@@ -22,7 +25,9 @@ class RunContext:
     """The workflows and delegated skills that led to the run."""
     code: SkillCode
     plugin_root: Path
-    grant: Grant
+    skills_grant: Grant
+    """All that the skill holds in this call. Code that a model wrote may get less."""
+    would_ask: Callable[[Denial], bool]
     workspace: Path
     project: Path
     private_folder: Path
@@ -30,6 +35,18 @@ class RunContext:
     sources: frozenset[str]
     """The places that skills are read from, which no code may change."""
     written_by_model: bool = False
+
+    @property
+    def grant(self) -> Grant:
+        """Returns the rights of this run."""
+        return self.skills_grant.for_model_code() if self.written_by_model else self.skills_grant
+
+    def denial(self, missing: Sequence[Right], *, evidence: str, reason: str = "", alternative: str = "") -> Denial:
+        """Returns the denial of this run. A key that the skill already has is never asked for again."""
+        if self.written_by_model and not self.skills_grant.code and any(map(is_kept_from_model_code, missing)):
+            missing = [*(right for right in missing if not self.skills_grant.includes(right)), ModelCode()]
+        skills = (*self.calling_skills, self.skill)
+        return Denial(skills=skills, missing=tuple(missing), evidence=evidence, reason=reason, alternative=alternative)
 
     @property
     def home(self) -> Path:

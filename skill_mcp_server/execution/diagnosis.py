@@ -6,23 +6,24 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from skill_mcp_server.core.names import is_variable_name
 from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.execution.hints import hints_in, missing_programs
 from skill_mcp_server.execution.plan import RunPlan
+from skill_mcp_server.execution.prerequisites import lack_in_words, likely_rights
 from skill_mcp_server.packages.ecosystem import NODE_PREFIX
 from skill_mcp_server.packages.imports import imports_of
 from skill_mcp_server.packages.skill_code import Program
 from skill_mcp_server.permissions.denial import Denial
+from skill_mcp_server.permissions.protected_paths import ProtectedPaths
+from skill_mcp_server.permissions.requests import quoted
 from skill_mcp_server.permissions.rights import (
     Host,
-    ModelCode,
     Network,
     Package,
-    ReadFolder,
     Right,
     Variable,
     WritableCopy,
-    WriteFolder,
 )
 from skill_mcp_server.results.result import Result
 from skill_mcp_server.sandbox.network.proxy import Traffic
@@ -38,6 +39,10 @@ _DENIED = re.compile(r"Read-only file system|Permission denied|Operation not per
 _ABOUT_A_FILE = re.compile(
     rf"{_DENIED.pattern}|No such|ENOENT|not found|not exist|nonexistent|cannot|could not", re.IGNORECASE
 )
+_COMPLAINT = re.compile(
+    rf"{_DENIED.pattern}|No such file|ENOENT|not found|not exist|not set|is required|[Mm]issing|[Pp]lease set"
+)
+_REJECTED = re.compile(r"\b40[13]\b|[Uu]nauthori[sz]ed|[Ff]orbidden|API key")
 _PATH = re.compile(r"""["']([\w.~/][^"'\n]{1,500})["']|(?<![\w.:/])([\w.-]{0,99}/[^\s:"',)]{1,500})""")
 _STACK_FRAME_STARTS = ('File "', "at ")
 _MISSING_MODULE = re.compile(r"No module named '?(\w+)|Cannot find (?:module|package) '(@?\w[\w./-]*)'")
@@ -56,9 +61,16 @@ Finding = Denial | str
 """A right that the run lacked, or a note on something else."""
 
 
-def diagnosed(result: Result, *, plan: RunPlan, program: Program, traffic: Traffic) -> Result:
+def sounds_refused(result: Result) -> bool:
+    """Says whether a run that exited with 0 complains of a missing file or variable."""
+    return _COMPLAINT.search(_end_of_output(result)) is not None
+
+
+def diagnosed(
+    result: Result, *, plan: RunPlan, program: Program, traffic: Traffic, protected: ProtectedPaths
+) -> Result:
     """Returns the result with the rights that the run lacked, and with notes on whatever else it lacked."""
-    findings = list(_Diagnosis(result, plan=plan, program=program, traffic=traffic).findings())
+    findings = list(_Diagnosis(result, plan=plan, program=program, traffic=traffic, protected=protected).findings())
     notes, denials = list(result.notes), []
     distinct = [finding for position, finding in enumerate(findings) if finding not in findings[:position]]
     for finding in distinct[:_MOST_FINDINGS]:
@@ -66,70 +78,96 @@ def diagnosed(result: Result, *, plan: RunPlan, program: Program, traffic: Traff
             denials.append(finding)
         else:
             notes.append(finding)
-    return replace(result, notes=tuple(notes), denials=tuple(denials))
+    return replace(result, notes=tuple(notes), denials=_as_one_question(denials))
+
+
+def _as_one_question(denials: list[Denial]) -> tuple[Denial, ...]:
+    """Joins the denials that a person can be asked about, so that one yes is enough."""
+    questions = [denial for denial in denials if denial.reason]
+    if len(questions) < 2:
+        return tuple(denials)
+    missing = dict.fromkeys(right for denial in questions for right in denial.missing)
+    evidence = " ".join(denial.evidence for denial in questions)
+    joined = replace(questions[0], missing=tuple(missing), evidence=evidence, alternative="")
+    return (joined, *(denial for denial in denials if not denial.reason))
+
+
+def _end_of_output(result: Result) -> str:
+    return f"{result.text[-_STDOUT_CHARS:]}\n{result.log[-_OUTPUT_CHARS:]}"[-_OUTPUT_CHARS:]
 
 
 class _Diagnosis:
-    def __init__(self, result: Result, *, plan: RunPlan, program: Program, traffic: Traffic) -> None:
+    def __init__(
+        self, result: Result, *, plan: RunPlan, program: Program, traffic: Traffic, protected: ProtectedPaths
+    ) -> None:
         self._failed = not result.ok
         self._traffic = traffic
+        self._protected = protected
         self._context = plan.context
         self._command = plan.command
         self._confined = plan.sandbox.name != "none"
         self._exit_code = result.exit_code
-        self._output = f"{result.text[-_STDOUT_CHARS:]}\n{result.log}"[-_OUTPUT_CHARS:]
+        self._output = _end_of_output(result)
+        if result.ok:  # The rest of a good run's output is its work, and may mention anything.
+            self._output = "\n".join(line for line in self._output.split("\n") if _COMPLAINT.search(line))
         self._hints = hints_in(imports_of(plan.context.code, program).texts.values())
+        if plan.context.written_by_model:
+            self._reason = "Code that the AI model wrote for it was stopped for lack of this."
+        else:
+            self._reason = f"Its script {quoted(program.path.name)} was stopped for lack of this."
 
     def findings(self) -> Iterator[Finding]:
         yield from self._network_and_variables()
         for refusal in self._traffic.refusals:
             if refusal.rule_that_would_help() is None:
                 yield str(refusal)
-        if not self._failed:
-            return
-        yield from self._modules()
-        yield from self._programs()
+        if self._failed:
+            yield from self._modules()
+            yield from self._programs()
         if self._confined:
             yield from self._files()
 
     def _denial(self, evidence: str, *missing: Right, alternative: str = "") -> Denial:
-        skills = (*self._context.calling_skills, self._context.skill)
-        return Denial(skills=skills, missing=missing, evidence=evidence, alternative=alternative)
+        return self._context.denial(missing, evidence=evidence, reason=self._reason, alternative=alternative)
 
     def _network_and_variables(self) -> Iterator[Denial]:
-        """Names both at once, so that one grant is enough."""
-        context, hints = self._context, self._hints
-        was_cut_off = bool(self._traffic.refusals) or _NO_NETWORK.search(self._output) is not None
-        if hints.network and self._exit_code in _CURL_CANNOT_CONNECT:
-            was_cut_off = True
-
-        absent = sorted({*hints.variables, *context.skill.meta.variables} - self._command.env.keys())
-        variables = [name for name in absent if re.search(rf"\b{re.escape(name)}\b", self._output)]
-        if not variables and (was_cut_off or hints.network):
-            variables = [name for name in absent if name in hints.secrets]
-
-        missing: list[Right] = []
-        lacks = []
+        """Names both at once, and also what the run would have met next, so that one grant is enough."""
+        hosts: list[Right] = []
+        remarks = []
         for refusal in self._traffic.refusals:
-            rule = refusal.rule_that_would_help()
-            if rule and Host(str(rule)) not in missing:
-                missing.append(Host(str(rule)))
-                private = f" (a private address, to which {refusal.destination.host} leads)" if refusal.address else ""
-                lacks.append(f"access to {rule}{private}")
-        # Only code that went past the proxy, or never got that far, leaves it unknown which host it wants.
-        expects_network = bool(variables) and hints.network and not context.grant.hosts
-        needs_network = (was_cut_off or expects_network) and not self._traffic.was_used
-        if needs_network and self._confined and not context.grant.net:
-            missing.append(Network())
-            lacks.append("network access")
-        for name in variables:
-            missing.append(Variable(name))
-            lacks.append(f"variable {name}")
-        if not missing:
-            return
-        if context.written_by_model and not context.grant.code:
-            missing.append(ModelCode())
-        yield self._denial(f"The code has no {' and no '.join(lacks)}.", *missing)
+            if rule := refusal.rule_that_would_help():
+                hosts.append(Host(str(rule)))
+                if refusal.address:
+                    remarks.append(f"{refusal.destination.host} leads to the private address {refusal.address}.")
+
+        was_cut_off = bool(self._traffic.refusals) or self._failed_to_connect()
+        variables = self._missing_variables(was_cut_off=was_cut_off)
+        if self._confined and not self._context.grant.net and not self._traffic.was_used:
+            if was_cut_off:  # It went past the proxy, so no host would help.
+                hosts.append(Network())
+            elif variables and self._hints.network:  # It never got as far as the network.
+                likely = likely_rights(self._context.skill, self._hints)
+                hosts += [each for each in likely if isinstance(each, Host) and not self._context.grant.includes(each)]
+
+        if missing := list(dict.fromkeys([*hosts, *variables])):
+            yield self._denial(" ".join([f"The code has {lack_in_words(missing)}.", *remarks]), *missing)
+
+    def _failed_to_connect(self) -> bool:
+        if self._hints.network and self._exit_code in _CURL_CANNOT_CONNECT:
+            return True
+        return self._failed and _NO_NETWORK.search(self._output) is not None
+
+    def _missing_variables(self, *, was_cut_off: bool) -> list[Variable]:
+        hints, declared = self._hints, self._context.skill.meta.variables
+        absent = sorted({*hints.variables, *filter(is_variable_name, declared)} - self._command.env.keys())
+        names = {name for name in absent if re.search(rf"\b{re.escape(name)}\b", self._output)}
+        if not names and (was_cut_off or (hints.network and self._failed and not self._traffic.was_used)):
+            names = set(hints.secrets)
+        if not names and self._failed and _REJECTED.search(self._output):
+            names = set(hints.secrets)
+        if names or was_cut_off:
+            names |= hints.needed_variables
+        return [Variable(name) for name in absent if name in names]
 
     def _modules(self) -> Iterator[Denial]:
         mentions = _MISSING_MODULE.findall(self._output)
@@ -141,7 +179,8 @@ class _Diagnosis:
         else:  # A module's name need not be its package's, so the user has to fill that in.
             name, manifest, package = python_module, "requirements.txt", "PACKAGE"
         evidence = f"No installed package provides {name}."
-        yield self._denial(evidence, Package(package), alternative=f"declare one in the skill's {manifest}")
+        alternative = f"declare one in the skill's {manifest}"
+        yield self._context.denial([Package(package)], evidence=evidence, alternative=alternative)
 
     def _programs(self) -> Iterator[str]:
         names = ["".join(alternatives) for alternatives in _MISSING_PROGRAM.findall(self._output)]
@@ -158,7 +197,7 @@ class _Diagnosis:
     def _files(self) -> Iterator[Finding]:
         _interpreter, _script, *arguments = self._command.argv
         for argument in arguments:
-            if len(argument) < _LONGEST_PATH:
+            if self._failed and len(argument) < _LONGEST_PATH:
                 yield from self._path(argument, was_denied=False)
 
         mentions = []
@@ -185,7 +224,7 @@ class _Diagnosis:
             return
         access = access_in(self._command.policy.layers(), str(path))
         if access == "hidden":
-            yield self._hidden(path, folder)
+            yield from self._hidden(path, folder)
         elif access == "read" and was_denied:
             yield from self._read_only(path, folder)
 
@@ -203,13 +242,18 @@ class _Diagnosis:
                 "and give other files by their full paths."
             )
 
-    def _hidden(self, path: Path, folder: Path) -> Denial:
-        workspace = self._context.workspace
-        if os.path.exists(path):
-            alternative = f"move it into the workspace, {workspace}"
-            return self._denial(f"Code cannot see {path}.", ReadFolder(str(folder)), alternative=alternative)
-        evidence = f"Code cannot use {folder}. Use the workspace, {workspace}, or $TMPDIR, unless it has to be there."
-        return self._denial(evidence, WriteFolder(str(folder)))
+    def _hidden(self, path: Path, folder: Path) -> Iterator[Finding]:
+        context = self._context
+        exists = os.path.exists(path)
+        right = self._protected.right_to(path, writing=not exists, sources=context.sources)
+        if exists and right:
+            alternative = f"move it into the workspace, {context.workspace}"
+            yield self._denial(f"Code cannot see {path}.", right, alternative=alternative)
+        elif exists:
+            yield f"Code cannot see {path}, and the user is not asked to open such a place."
+        elif self._failed or _DENIED.search(self._output):
+            evidence = f"Code cannot use {folder}. Use the workspace, {context.workspace}, or $TMPDIR"
+            yield self._denial(f"{evidence}, unless it has to be there.", right) if right else f"{evidence}."
 
     def _read_only(self, path: Path, folder: Path) -> Iterator[Finding]:
         context = self._context
@@ -227,4 +271,5 @@ class _Diagnosis:
         elif any(inside(path, writable) for writable in context.writable_folders):
             yield f"{path} steers other programs, so code may not change it under any grant."
         elif any(inside(path, readable) for readable in context.grant.read):
-            yield self._denial(f"{folder} is read-only.", WriteFolder(str(folder)))
+            right = self._protected.right_to(path, writing=True, sources=context.sources)
+            yield self._denial(f"{folder} is read-only.", right) if right else f"{folder} is read-only."

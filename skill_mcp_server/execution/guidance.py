@@ -9,16 +9,17 @@ from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.skill import Content, Skill
 from skill_mcp_server.execution.chosen_sandbox import ChosenSandbox
 from skill_mcp_server.execution.hints import Hints, hints_of_skill, missing_programs
+from skill_mcp_server.execution.prerequisites import lack_in_words, likely_rights
 from skill_mcp_server.formats.languages import LANGUAGES
 from skill_mcp_server.packages.skill_code import SkillCode
 from skill_mcp_server.permissions.denial import Denial
 from skill_mcp_server.permissions.grants import Grant
-from skill_mcp_server.permissions.rights import ModelCode, Network, Right, Variable
+from skill_mcp_server.permissions.rights import ModelCode, Variable
 from skill_mcp_server.state.workspaces import Workspace
 
 _RUNNABLE_BLOCK = re.compile(r"```(?:py|bash|sh\b|shell|js\b|javascript|node)")
 _MOST_PROGRAMS = 10
-_MOST_VARIABLES = 6
+_MOST_RIGHTS = 8
 
 
 class Guidance(NamedTuple):
@@ -79,20 +80,15 @@ class RunGuide:
         return lines
 
     def _foreseen_denial(self, skill: Skill, *, hints: Hints, grant: Grant, has_own_scripts: bool) -> Denial | None:
-        missing: list[Right] = []
-        lacks = []
-        if hints.network and not (grant.net or grant.hosts) and self._settings.sandbox != "none":
-            missing.append(Network())
-            lacks.append("network")
-        absent = {*hints.secrets, *skill.meta.variables} - grant.variables.keys()
-        for name in sorted(absent)[:_MOST_VARIABLES]:
-            missing.append(Variable(name))
-            lacks.append(name)
+        missing = [right for right in likely_rights(skill, hints) if not grant.includes(right)]
+        if self._settings.sandbox == "none":
+            missing = [right for right in missing if isinstance(right, Variable)]
+        missing = missing[:_MOST_RIGHTS]
         if not missing:
             return None
+        evidence = f"Its code has {lack_in_words(missing)}."
         if not has_own_scripts:
             missing.append(ModelCode())
-        evidence = f"Its code has no {', '.join(lacks)}."
         return Denial(skills=(skill,), missing=tuple(missing), evidence=evidence, foreseen=True)
 
 

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from skill_mcp_server.core.destinations import HostRule
 from skill_mcp_server.core.machine import search_path
 from skill_mcp_server.core.programs import find_program
 from skill_mcp_server.packages.skill_code import SkillCode
@@ -15,6 +17,16 @@ _READS_VARIABLE = re.compile(
     r"""(?:environ(?:\.get\(|\[)|getenv\(|process\.env(?:\.|\[))\s*+["']?([A-Z][A-Z0-9_]++)"""
     rf"|\$\{{?({_SECRET})\b"
 )
+# Code that reads a variable in one of these ways has no value to fall back on.
+_NEEDS_VARIABLE = re.compile(
+    r"""environ\[["']([A-Z][A-Z0-9_]++)["']\](?! ?=[^=])|\$\{([A-Z][A-Z0-9_]++):\?"""
+    r"""|(?:environ\.get\(|getenv\()["']([A-Z][A-Z0-9_]{0,60}_(?:URL|BASE|ENDPOINT))["']\)(?! or)"""
+)
+# An address that is used starts a string or follows curl. One in a comment or a message does neither.
+_USES_ADDRESS = re.compile(
+    r"""(?:["'`]|\bcurl [^\n|#]{0,100}?)(https://[a-z0-9.-]++(?::\d++)?|http://(?:localhost|127\.0\.0\.1):\d++)[/"'`\s]"""
+)
+_MOST_HOSTS = 3
 _USES_NETWORK = re.compile(
     r"(?:import (?:\w++, ){0,9}|from )(?:requests|httpx|aiohttp|openai|anthropic)\b|urllib\.request|curl |fetch\(|axios"
 )
@@ -28,7 +40,10 @@ class Hints(NamedTuple):
 
     programs: frozenset[str] = frozenset()
     variables: frozenset[str] = frozenset()
+    needed_variables: frozenset[str] = frozenset()
     network: bool = False
+    hosts: tuple[HostRule, ...] = ()
+    """The hosts that it names, if they are few enough to be those that it uses."""
 
     @property
     def secrets(self) -> frozenset[str]:
@@ -37,11 +52,24 @@ class Hints(NamedTuple):
 
 def hints_in(texts: Iterable[str]) -> Hints:
     whole = "\n".join(texts)
+    uses_network = _USES_NETWORK.search(whole) is not None
     return Hints(
         programs=frozenset(_program_pattern().findall(whole)),
         variables=frozenset(in_code or in_shell for in_code, in_shell in _READS_VARIABLE.findall(whole)),
-        network=_USES_NETWORK.search(whole) is not None,
+        needed_variables=frozenset(map("".join, _NEEDS_VARIABLE.findall(whole))),
+        network=uses_network,
+        hosts=_hosts_in(whole) if uses_network else (),
     )
+
+
+def _hosts_in(text: str) -> tuple[HostRule, ...]:
+    hosts = []
+    for address in dict.fromkeys(_USES_ADDRESS.findall(text)):
+        with suppress(ValueError):
+            hosts.append(HostRule.parse(address))
+    if len(hosts) > _MOST_HOSTS:
+        return ()
+    return tuple(host for host in hosts if not host.is_link_local)
 
 
 @lru_cache(maxsize=256)

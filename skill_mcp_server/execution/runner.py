@@ -23,9 +23,10 @@ from skill_mcp_server.execution.changes.indexes import Indexes
 from skill_mcp_server.execution.changes.run_changes import RunChanges
 from skill_mcp_server.execution.chosen_sandbox import ChosenSandbox
 from skill_mcp_server.execution.context import RunContext
-from skill_mcp_server.execution.diagnosis import diagnosed
+from skill_mcp_server.execution.diagnosis import diagnosed, sounds_refused
 from skill_mcp_server.execution.interpreters import save_model_code
 from skill_mcp_server.execution.plan import Planner, RunPlan
+from skill_mcp_server.execution.prerequisites import sandbox_for
 from skill_mcp_server.execution.private_folders import private_files_note
 from skill_mcp_server.execution.slots import Slots
 from skill_mcp_server.execution.worker_version import WorkerVersion
@@ -74,7 +75,7 @@ class Runner:
         cwd: Path,
         progress: Progress,
     ) -> Result:
-        sandbox = await self._sandbox.require()
+        sandbox = sandbox_for(context, await self._sandbox.choice(), code=program.text)
         if any("\0" in argument for argument in arguments):
             raise Error("An argument holds a NUL character, which no program can receive. Pass such data as a file.")
         environments = await self._install(context, program, progress)
@@ -106,7 +107,7 @@ class Runner:
         result = Result(
             done.stdout, ok=ok, exit_code=done.exit_code, log=done.stderr, files=record.files, notes=tuple(notes)
         )
-        return await _explained(result, plan=plan, program=program, proxy=proxy)
+        return await self._explained(result, plan=plan, program=program, proxy=proxy)
 
     async def run_model_code(
         self, context: RunContext, *, language: str, code: str, cwd: Path, progress: Progress
@@ -122,7 +123,7 @@ class Runner:
         self, context: RunContext, program: Program, *, name: str, arguments: Json, progress: Progress
     ) -> Result:
         """Calls the function `name` of `program`, in a worker that stays warm for the next call."""
-        sandbox = await self._sandbox.require()
+        sandbox = sandbox_for(context, await self._sandbox.choice(), code=program.text)
         environments = self._warm_environments(context) or await self._install(context, program, progress)
         mentions = json.dumps(arguments, ensure_ascii=False)
 
@@ -149,7 +150,7 @@ class Runner:
 
         notes = record.notes if result.ok else (*record.notes, *worker.plan.notes)
         result = replace(result, files=record.files, notes=notes)
-        return await _explained(result, plan=worker.plan, program=program, proxy=worker.proxy)
+        return await self._explained(result, plan=worker.plan, program=program, proxy=worker.proxy)
 
     async def _plan(
         self,
@@ -183,6 +184,15 @@ class Runner:
             proxy.close()
             raise
         return plan, proxy
+
+    async def _explained(self, result: Result, *, plan: RunPlan, program: Program, proxy: Proxy) -> Result:
+        """Adds what the run lacked. Code that was refused something often goes on without it, and exits with 0."""
+        traffic = proxy.take_traffic()
+        if result.ok and not traffic.refusals and not sounds_refused(result):
+            return result
+        return await run_sync(
+            lambda: diagnosed(result, plan=plan, program=program, traffic=traffic, protected=self._protected_paths)
+        )
 
     def _warm_environments(self, context: RunContext) -> list[Environment]:
         """Returns those of an idle worker, if they still serve. That saves checking every file in them."""
@@ -218,14 +228,6 @@ class Runner:
             names.update(obeyed_in(folder))  # The index sees these too, but not through a link.
         # The server makes its own folders when it needs them, perhaps during a run.
         return names - {self._settings.state_dir, self._settings.cache_dir}
-
-
-async def _explained(result: Result, *, plan: RunPlan, program: Program, proxy: Proxy) -> Result:
-    """Adds what the run lacked. Code that was refused a host often goes on without it, and exits with 0."""
-    traffic = proxy.take_traffic()
-    if result.ok and not traffic.refusals:
-        return result
-    return await run_sync(partial(diagnosed, result, plan=plan, program=program, traffic=traffic))
 
 
 def _new_folder_in(parent: Path) -> Path:

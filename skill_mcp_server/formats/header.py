@@ -1,8 +1,10 @@
 """Reads the fields that every kind of skill shares, whether they come from frontmatter, YAML or meta.json."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
+from skill_mcp_server.core.destinations import HostRule
 from skill_mcp_server.core.errors import FormatError
 from skill_mcp_server.core.skill import Json, Kind, Metadata, Problem
 from skill_mcp_server.core.text import encodable, quote, shorten
@@ -84,7 +86,8 @@ class Header:
             fork=as_text(self._get("context")).lower() == "fork",
             packages=tuple(self._packages()),
             programs=_listed_in(requirements, "bins"),
-            variables=_listed_in(requirements, "env"),
+            variables=self._variables(requirements),
+            hosts=self._hosts(requirements),
             argument_names=self._argument_names(),
         )
 
@@ -146,6 +149,29 @@ class Header:
         """Returns the `requires` section from each place where a host looks for one."""
         places = [self.fields, self._metadata, *self.host_sections()]
         return [self._section(place, "requires") for place in places]
+
+    def _variables(self, requirements: list[Fields]) -> tuple[str, ...]:
+        names = list(_listed_in(requirements, "env"))
+        for section in self.host_sections():
+            described = section.get("envvars")
+            for entry in described if isinstance(described, list) else ():
+                if isinstance(entry, dict) and as_switch(entry.get("required")):
+                    names += _as_list(entry.get("name"))
+        return tuple(dict.fromkeys(names))
+
+    def _hosts(self, requirements: list[Fields]) -> tuple[str, ...]:
+        hosts = []
+        for text in _listed_in(requirements, "hosts"):
+            try:
+                hosts.append(str(HostRule.parse(text)))
+            except ValueError as error:
+                self.warn(f"In `requires`, {error}.", fix="It is ignored.", line=self.fields.line_of("requires"))
+        # Here some authors list addresses, and others say in words what the network is for.
+        for text in _as_list(self._section(self.fields, "permissions").get("network")):
+            with suppress(ValueError):
+                if "." in text or ":" in text:
+                    hosts.append(str(HostRule.parse(text)))
+        return tuple(dict.fromkeys(hosts))
 
     def _section(self, fields: Fields, key: str) -> Fields:
         """Returns the fields under `key`. They may be JSON in a string, since the specification allows only text."""

@@ -25,7 +25,7 @@ from skill_mcp_server.llm.model import Model
 from skill_mcp_server.management.findings import Finding
 from skill_mcp_server.management.self_test import OpenServer, self_test
 from skill_mcp_server.permissions.grants import Grants
-from skill_mcp_server.permissions.skill_tables import id_of, table_of
+from skill_mcp_server.permissions.skill_tables import Grantee, id_of, table_of
 from skill_mcp_server.sandbox.selection import choose
 from skill_mcp_server.search.index import SearchIndex
 from skill_mcp_server.upstream.entries import read_entries
@@ -77,7 +77,7 @@ def _skills(settings: Settings) -> Iterator[Finding]:
     tables = config_file.read(settings.config).skills
     for name, table in tables.items():
         skill = snapshot.lookup(id_of(name))
-        if skill and table.path and table_of(skill, tables) is None:
+        if skill and table.path and table_of(Grantee.of(skill), tables) is None:
             message = f"The grant for {skill.id} is tied to {table.path}, not to {skill.origin}. Grant it again."
             yield Finding("grants", "note", message)
 

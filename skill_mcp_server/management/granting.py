@@ -1,6 +1,5 @@
 """Gives a skill rights, and takes them back."""
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -9,23 +8,53 @@ from typing import NamedTuple
 from skill_mcp_server.catalog.catalog import Catalog
 from skill_mcp_server.config import config_file
 from skill_mcp_server.config.config_file import SkillTable
-from skill_mcp_server.config.settings import Settings
+from skill_mcp_server.config.settings import Settings, flag_of
 from skill_mcp_server.core.destinations import HostRule
 from skill_mcp_server.core.errors import SettingsError, UnknownSkillError
+from skill_mcp_server.core.names import is_variable_name
 from skill_mcp_server.core.paths import real
-from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.permissions.grant_file import editing
-from skill_mcp_server.permissions.rights import Host, ReadFolder, Right, Variable, WriteFolder
-from skill_mcp_server.permissions.skill_tables import id_of, name_for_new_table, table_of, tables_for_id
-
-_VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*")
+from skill_mcp_server.permissions.rights import Host, ReadFolder, Right, Unsandboxed, Variable, WriteFolder, rights_in
+from skill_mcp_server.permissions.skill_tables import (
+    FILE_TOOLS,
+    Grantee,
+    id_of,
+    name_for_new_table,
+    table_of,
+    tables_for_id,
+)
+from skill_mcp_server.sandbox.selection import choose
 
 
 class Holding(NamedTuple):
     """Says which rights are saved for a skill."""
 
-    skill_id: str
-    rights: SkillTable
+    table_name: str
+    table: SkillTable
+
+    @property
+    def skill_id(self) -> str:
+        return id_of(self.table_name)
+
+    @property
+    def rights(self) -> list[Right]:
+        return rights_in(self.table)
+
+
+def holdings(settings: Settings) -> list[Holding]:
+    """Returns all the grants that are saved in the config file."""
+    saved = [Holding(name, table) for name, table in sorted(config_file.read(settings.config).skills.items())]
+    return [holding for holding in saved if holding.rights]
+
+
+def granted_by_flags(settings: Settings) -> list[tuple[str, str]]:
+    """Returns each flag that grants something, with its value. These hold until the server is started without."""
+    granted = []
+    for name in ("allow_read", "allow_write", "allow_net", "allow_host", "allow_env", "allow_tool"):
+        granted += [(flag_of(name), str(value)) for value in getattr(settings, name)]
+    if settings.sandbox == "none":
+        granted.append(("--sandbox", "none"))
+    return granted
 
 
 def grant(settings: Settings, name: str, rights: Sequence[Right], *, value_of: Callable[[str], str]) -> Holding:
@@ -35,24 +64,33 @@ def grant(settings: Settings, name: str, rights: Sequence[Right], *, value_of: C
         if isinstance(right, ReadFolder | WriteFolder) and not Path(right.value).exists():
             raise SettingsError(f"{right.value} does not exist. Create it, or correct the path.")
     skill = _find_skill(settings, name)
+    if skill == FILE_TOOLS and not all(isinstance(right, ReadFolder | WriteFolder) for right in rights):
+        raise SettingsError(f"{FILE_TOOLS.id} can be granted only --read and --write.")
+    if Unsandboxed() in rights and (sandbox := choose(settings.sandbox).sandbox) and sandbox.name != "none":
+        raise SettingsError(f"--unsandboxed is only for where no sandbox works, and {sandbox.name} works here.")
     secrets = {right.value: value_of(right.value) for right in rights if isinstance(right, Variable)}
     if rights:
         with editing(settings.config, skill) as edit:
             edit.add(rights, secrets=secrets)
     tables = config_file.read(settings.config).skills
-    return Holding(skill.id, tables.get(table_of(skill, tables) or "", SkillTable()))
+    table_name = table_of(skill, tables)
+    return Holding(table_name, tables[table_name]) if table_name else Holding(skill.id, SkillTable())
 
 
 def revoke(settings: Settings, name: str, rights: Sequence[Right]) -> Holding:
     """Takes these rights back, or all if none is named. The skill may be gone."""
     rights = [_normalised(right) for right in rights]
-    table_name = _table_to_revoke(settings, name)
+    return revoke_in_table(settings, _table_to_revoke(settings, name), rights)
+
+
+def revoke_in_table(settings: Settings, table_name: str, rights: Sequence[Right]) -> Holding:
+    """Takes back these rights, as `Holding.rights` gives them, or all if none is named."""
     with editing(settings.config, table_name) as edit:
         if rights:
             edit.revoke(rights)
         else:
             edit.revoke_all()
-    return Holding(id_of(table_name), config_file.read(settings.config).skills.get(table_name, SkillTable()))
+    return Holding(table_name, config_file.read(settings.config).skills.get(table_name, SkillTable()))
 
 
 def _table_to_revoke(settings: Settings, name: str) -> str:
@@ -96,18 +134,20 @@ def _normalised(right: Right) -> Right:
             return Host(str(HostRule.parse(right.value)))
         except ValueError as error:
             raise SettingsError(f"{error}.") from None
-    if isinstance(right, Variable) and not _VARIABLE_NAME.fullmatch(right.value):
+    if isinstance(right, Variable) and not is_variable_name(right.value):
         raise SettingsError(
             "--env takes only the variable's name. The value is asked for, to keep it out of your history."
         )
     return right
 
 
-def _find_skill(settings: Settings, name: str) -> Skill:
+def _find_skill(settings: Settings, name: str) -> Grantee:
+    if name == FILE_TOOLS.id:
+        return FILE_TOOLS
     with closing(Catalog(settings)) as catalog:
         snapshot = catalog.snapshot
     try:
         # `lookup` also finds a skill that only the user may start, and `find` says why a name is unknown.
-        return snapshot.lookup(name) or snapshot.find(name)
+        return Grantee.of(snapshot.lookup(name) or snapshot.find(name))
     except UnknownSkillError as error:
         raise SettingsError(f"{error.cause} Name its source with --skills.") from None

@@ -7,7 +7,9 @@ from skill_mcp_server.config.commands import one_after_another, own_command, she
 from skill_mcp_server.config.settings import Settings, default_config
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.skill import Skill
-from skill_mcp_server.permissions.rights import Right, WriteFolder
+from skill_mcp_server.permissions.requests import Request
+from skill_mcp_server.permissions.rights import Right, Unsandboxed, WriteFolder
+from skill_mcp_server.permissions.skill_tables import FILE_TOOLS, Grantee
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,10 +21,18 @@ class Denial:
     missing: tuple[Right, ...]
     evidence: str
     """What was refused, in whole sentences."""
+    reason: str = ""
+    """Why a person is asked, in a sentence for them. Without one, nobody is asked."""
     alternative: str = ""
     """What the user could do instead, in words that complete "Ask the user to"."""
     foreseen: bool = False
     """Nothing has failed yet: the skill's text only suggests that it will need them."""
+    request: Request | None = None
+    """The request that was made of it, or an earlier one for the same rights."""
+
+    @property
+    def grantees(self) -> tuple[Grantee, ...]:
+        return tuple(dict.fromkeys(map(Grantee.of, self.skills))) or (FILE_TOOLS,)
 
 
 class DeniedError(Error):
@@ -40,7 +50,7 @@ Explain = Callable[[Denial], str]
 def with_command(settings: Settings, denial: Denial) -> str:
     """Returns the evidence, and the command with which the user grants what is missing."""
     if denial.skills:
-        verb, command = "run", _grant_commands(settings, denial)
+        verb, command = "run", grant_command(settings, denial)
     else:
         verb, command = "start the server with", _server_flags(denial)
 
@@ -53,19 +63,24 @@ def with_command(settings: Settings, denial: Denial) -> str:
     return f"{denial.evidence} {advice}: {command}"
 
 
-def _grant_commands(settings: Settings, denial: Denial) -> str:
+def grant_command(settings: Settings, denial: Denial) -> str:
+    """Returns the command line that grants what is missing, for good."""
     flags = []
     for right in denial.missing:
         flags.append(right.flag)
         if right.value:
             flags.append(right.value)
 
+    if settings.config != default_config():
+        flags += ["--config", str(settings.config)]
+    if Unsandboxed() in denial.missing and settings.sandbox != "auto":
+        flags += ["--sandbox", settings.sandbox]
+    if not denial.skills:
+        return shell_line([*own_command(), "grant", FILE_TOOLS.id, *flags])
+
     commands = []
     for skill in denial.skills:
-        words = [*own_command(), "grant", skill.id, *flags, "--skills", str(skill.source)]
-        if settings.config != default_config():
-            words += ["--config", str(settings.config)]
-        commands.append(shell_line(words))
+        commands.append(shell_line([*own_command(), "grant", skill.id, *flags, "--skills", str(skill.source)]))
     return one_after_another(list(dict.fromkeys(commands)))
 
 

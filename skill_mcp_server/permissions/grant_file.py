@@ -12,9 +12,8 @@ from filelock import FileLock
 from skill_mcp_server.config import config_file
 from skill_mcp_server.config.config_file import SkillTable
 from skill_mcp_server.core.files import refuse_if_read_only, write_atomically
-from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.permissions.rights import Right, Variable
-from skill_mcp_server.permissions.skill_tables import name_for_new_table, table_of
+from skill_mcp_server.permissions.skill_tables import Grantee, name_for_new_table, table_of
 
 
 class GrantEdit:
@@ -54,7 +53,7 @@ class GrantEdit:
 
 
 @contextmanager
-def editing(path: Path, subject: Skill | str) -> Iterator[GrantEdit]:
+def editing(path: Path, subject: Grantee | str) -> Iterator[GrantEdit]:
     """Locks the config file at `path`, and saves it and the secrets when the block ends.
 
     `subject` is a skill, which gets a table if it has none, or the name of a table.
@@ -73,7 +72,7 @@ def editing(path: Path, subject: Skill | str) -> Iterator[GrantEdit]:
             tables[name] = {}
             secrets.pop(name, None)  # A table that was deleted by hand leaves its secrets behind.
         table = tables[name]
-        if isinstance(subject, Skill):
+        if isinstance(subject, Grantee) and subject.origin:
             table["path"] = subject.origin  # From now on, no namesake shares it.
 
         yield GrantEdit(table=table, secrets=secrets.setdefault(name, {}), saved=saved.get(name, SkillTable()))

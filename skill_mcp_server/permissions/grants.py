@@ -1,7 +1,7 @@
 """Says what the operator lets each skill do, by flags and by the config file as it is now."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,7 +15,20 @@ from skill_mcp_server.core.names import loosely, matches
 from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.permissions.masking import Mask
-from skill_mcp_server.permissions.skill_tables import is_known_by_name, table_of
+from skill_mcp_server.permissions.requests import Request
+from skill_mcp_server.permissions.rights import (
+    Host,
+    ModelCode,
+    Network,
+    ReadFolder,
+    Right,
+    ToolGlob,
+    Unsandboxed,
+    Variable,
+    WritableCopy,
+    WriteFolder,
+)
+from skill_mcp_server.permissions.skill_tables import FILE_TOOLS, Grantee, table_of
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +47,7 @@ class Grant:
     write: tuple[Path, ...] = ()
     code: bool = False
     writable: bool = False
+    unsandboxed: bool = False
     packages: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
 
@@ -44,7 +58,19 @@ class Grant:
     @property
     def folders(self) -> tuple[Path, ...]:
         """Returns every folder that it may read, which includes those that it may change."""
-        return self.read + self.write
+        return tuple(dict.fromkeys(self.read + self.write))
+
+    def includes(self, right: Right) -> bool:
+        """Says whether this grant has one of the rights that are kept from a model's code."""
+        match right:
+            case Host():
+                return self.net or any(rule.covers(HostRule.parse(right.value)) for rule in self.hosts)
+            case Variable():
+                return right.value in self.variables
+            case Network():
+                return self.net
+            case _:
+                return isinstance(right, Unsandboxed) and self.unsandboxed
 
     def within(self, outer: "Grant") -> "Grant":
         """Returns what is left of this grant in a call that is made by a skill with the grant `outer`."""
@@ -57,6 +83,26 @@ class Grant:
             write=_overlap(self.write, outer.write),
             code=self.code and outer.code,
             writable=self.writable and outer.writable,
+            unsandboxed=self.unsandboxed and outer.unsandboxed,
+        )
+
+    def extended(self, request: Request) -> "Grant":
+        """Returns this grant with the rights of a request that was allowed once."""
+
+        def values(kind: type[Right]) -> list[str]:
+            return [right.value for right in request.rights if isinstance(right, kind)]
+
+        return replace(
+            self,
+            net=self.net or Network() in request.rights,
+            hosts=(*self.hosts, *map(HostRule.parse, values(Host))),
+            env=tuple(sorted((self.variables | request.values).items())),
+            read=(*self.read, *map(Path, values(ReadFolder))),
+            write=(*self.write, *map(Path, values(WriteFolder))),
+            code=self.code or ModelCode() in request.rights,
+            writable=self.writable or WritableCopy() in request.rights,
+            unsandboxed=self.unsandboxed or Unsandboxed() in request.rights,
+            tools=(*self.tools, *values(ToolGlob)),
         )
 
     def _hosts_within(self, outer: "Grant") -> tuple[HostRule, ...]:
@@ -66,8 +112,12 @@ class Grant:
         return outer.hosts if self.net else shared_rules(self.hosts, outer.hosts)
 
     def for_model_code(self) -> "Grant":
-        """Returns the grant for code that a model wrote, which gets the network and variables only with `code`."""
-        return self if self.code else replace(self, net=False, hosts=(), env=())
+        """Returns the grant for code that a model wrote, which keeps more than folders only with `code`."""
+        return self if self.code else replace(self, net=False, hosts=(), env=(), unsandboxed=False)
+
+
+def is_kept_from_model_code(right: Right) -> bool:
+    return isinstance(right, Network | Host | Variable | Unsandboxed)
 
 
 class Grants:
@@ -87,38 +137,50 @@ class Grants:
             self.mask.learn((name, self._environ.pop(name, "")) for name in MODEL_VARIABLES)
         self._refresh()
 
-    def of(self, skill: Skill, calling_skills: Iterable[Skill] = ()) -> Grant:
-        """Returns the skill's grant. In a nested call it keeps only what the skills that led to it hold too."""
+    def of(self, skill: Skill, calling_skills: Iterable[Skill] = (), *, once: Sequence[Request] = ()) -> Grant:
+        """Returns the skill's grant. In a nested call it keeps only what the skills that led to it hold too.
+
+        `once` holds the requests that were allowed for this call only.
+        """
         self._refresh()
-        grant = self._own_grant(skill)
+        grant = self._own_grant(Grantee.of(skill), once)
         for outer in calling_skills:
-            grant = grant.within(self._own_grant(outer))
+            grant = grant.within(self._own_grant(Grantee.of(outer), once))
         return grant
 
-    def allow_tool(self, skills: Iterable[Skill], names: list[str]) -> bool:
+    def of_file_tools(self, *, once: Sequence[Request] = ()) -> Grant:
+        """Returns the grant of the workspace tools where no skill calls them. They read all that any skill may."""
+        self._refresh()
+        grant = self._own_grant(FILE_TOOLS, once)
+        readable = list(grant.read)
+        for table in self._tables.values():
+            readable += table.read + table.write
+        return replace(grant, read=tuple(readable))
+
+    def allow_tool(self, skills: Iterable[Skill], names: list[str], *, once: Sequence[Request] = ()) -> bool:
         """Says whether each of the skills was granted an upstream tool, by any of its `names`."""
         for skill in skills:
-            globs = self.of(skill).tools
+            globs = self.of(skill, once=once).tools
             if not any(matches(name, glob) for glob in globs for name in names):
                 return False
         return True
-
-    def readable_folders(self) -> tuple[Path, ...]:
-        """Returns every folder that some skill's code may read."""
-        self._refresh()
-        folders = [*self._settings.allow_read, *self._settings.allow_write]
-        for table in self._tables.values():
-            folders += table.read + table.write
-        return tuple(dict.fromkeys(folders))
 
     def any_reaches_out(self) -> bool:
         """Says whether some skill may use the network or an upstream's tools."""
         self._refresh()
         if self._settings.allow_net or self._settings.allow_host or self._settings.allow_tool:
             return True
-        return any(table.net or table.hosts or table.tools for table in self._tables.values())
+        return any(table.net or table.hosts or table.tools or table.unsandboxed for table in self._tables.values())
 
-    def _own_grant(self, skill: Skill) -> Grant:
+    def _own_grant(self, skill: Grantee, once: Sequence[Request]) -> Grant:
+        grant = self._saved_grant(skill)
+        for request in once:
+            if skill in request.grantees:
+                self.mask.learn(request.values.items())
+                grant = grant.extended(request)
+        return grant
+
+    def _saved_grant(self, skill: Grantee) -> Grant:
         settings = self._settings
         table_name = table_of(skill, self._tables) or ""
         table = self._tables.get(table_name, SkillTable())
@@ -141,6 +203,7 @@ class Grants:
             write=settings.allow_write + table.write,
             code=table.code,
             writable=table.writable,
+            unsandboxed=table.unsandboxed,
             packages=table.packages,
             tools=(*table.tools, *_values_for(skill, settings.allow_tool)),
         )
@@ -177,14 +240,15 @@ def grants_by_name(settings: Settings) -> bool:
         return True
     if settings.allow_net or any(":" in entry for entry in settings.allow_env + settings.allow_tool):
         return True
-    return any(table.path is None for table in config_file.read(settings.config).skills.values())
+    tables = config_file.read(settings.config).skills
+    return any(table.path is None for name, table in tables.items() if name != FILE_TOOLS.id)
 
 
-def _is_named_by(skill: Skill, glob: str) -> bool:
-    return is_known_by_name(skill) and matches(skill.id, glob)
+def _is_named_by(skill: Grantee, glob: str) -> bool:
+    return skill.is_known_by_name and matches(skill.id, glob)
 
 
-def _values_for(skill: Skill, entries: tuple[str, ...]) -> list[str]:
+def _values_for(skill: Grantee, entries: tuple[str, ...]) -> list[str]:
     """Returns the values that are meant for this skill, of entries of the form `[SKILL:]VALUE`."""
     values = []
     for entry in entries:

@@ -11,6 +11,7 @@ from skill_mcp_server.config.hosts import BACKUP_SUFFIX, HOSTS
 from skill_mcp_server.config.settings import Settings, default_config
 from skill_mcp_server.core.paths import inside, may_be_inside, real
 from skill_mcp_server.permissions.obeyed_files import PROJECT_DEPTH, obeyed_in, obeyed_part
+from skill_mcp_server.permissions.rights import ReadFolder, Right, WriteFolder
 from skill_mcp_server.permissions.secret_files import is_secret_file
 
 
@@ -49,19 +50,27 @@ class ProtectedPaths:
             protected += obeyed_in(project)
         return any(may_be_inside(path, each) or may_be_inside(path, real(each)) for each in protected)
 
-    def is_worth_granting(self, folder: Path, *, path: Path, writing: bool, sources: Iterable[str]) -> bool:
-        """Says whether to suggest a grant of `folder` to someone who was refused `path`. Both are real paths.
+    def right_to(self, path: Path, *, writing: bool, sources: Iterable[str]) -> Right | None:
+        """Returns what to ask for after the real path `path` was refused, if anything.
 
         The grant has to work. It must also not open the whole home folder, or a place for keys such as `.ssh`.
         """
-        if not folder.is_dir() or inside(real(Path.home()), folder):
-            return False
         if self.hides(path, root=Path(path.anchor)) or any(is_secret_file(name) for name in path.parts):
-            return False
+            return None
+        folder = path if os.path.isdir(path) else path.parent
+        opens_home = inside(real(Path.home()), folder)
         if not writing:
-            return True
+            if opens_home:  # A document that lies there can be granted by itself. Settings and histories are not.
+                is_document = os.path.isfile(path) and not path.name.startswith(".")
+                return ReadFolder(str(path)) if is_document else None
+            return ReadFolder(str(folder)) if os.path.exists(path) and os.access(path, os.R_OK) else None
+
+        if opens_home or not os.path.isdir(folder) or not os.access(folder, os.W_OK):
+            return None
         is_in_source = any(inside(path, source) for source in sources)
-        return not is_in_source and not self.forbids_writing(path, root=folder, sources=sources)
+        if is_in_source or self.forbids_writing(path, root=folder, sources=sources):
+            return None
+        return WriteFolder(str(folder))
 
 
 def _host_configurations() -> list[Path]:

@@ -12,6 +12,7 @@ from skill_mcp_server.core.text import shorten
 from skill_mcp_server.permissions.denial import Explain
 from skill_mcp_server.protocol.paging import page
 from skill_mcp_server.protocol.requests import CallerOf, Context
+from skill_mcp_server.router.call import Face
 
 _DESCRIPTION_CHARS = 200
 _MOST_COMPLETIONS = 100
@@ -49,7 +50,7 @@ class Prompts:
             "load_skill",
             {"skill": params.name, "arguments": given},
             caller=self._caller_of(context),
-            explain=self._explain,
+            face=Face(explain=self._explain),
             by_user=True,
         )
         if not result.ok:

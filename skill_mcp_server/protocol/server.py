@@ -10,35 +10,32 @@ import mcp_types as types
 from mcp.server import apply_extensions
 from mcp.server.lowlevel import NotificationOptions, Server
 from mcp.server.models import InitializationOptions
-from mcp.shared.exceptions import MCPError
 from opentelemetry import trace
 
 from skill_mcp_server import __version__
 from skill_mcp_server.app import App
 from skill_mcp_server.config.settings import APP_NAME
-from skill_mcp_server.core.errors import UnknownToolError
 from skill_mcp_server.core.tasks import background_tasks
 from skill_mcp_server.permissions.caller import LOCAL_USER
-from skill_mcp_server.permissions.denial import with_command
+from skill_mcp_server.protocol.advice import LinkTo, without_request
+from skill_mcp_server.protocol.calls import Calls
 from skill_mcp_server.protocol.instructions import instructions
 from skill_mcp_server.protocol.notifications import Announcer
-from skill_mcp_server.protocol.progress import reporting
 from skill_mcp_server.protocol.prompts import Prompts
 from skill_mcp_server.protocol.requests import CallerOf, Context, QuotaKeyOf
 from skill_mcp_server.protocol.resources import Resources
-from skill_mcp_server.router.presentation import to_wire
 from skill_mcp_server.upkeep import keeping_up
 
 
 class SkillServer(Server[Any]):
     """Passes each MCP request to the app, with its caller."""
 
-    def __init__(self, app: App, *, announcer: Announcer, caller_of: CallerOf) -> None:
+    def __init__(self, app: App, *, announcer: Announcer, caller_of: CallerOf, link_to: LinkTo) -> None:
         self.tools_listed = anyio.Event()
         self._app = app
         self._caller_of = caller_of
-        self._explain = partial(with_command, app.settings)
-        prompts = Prompts(app, caller_of=caller_of, explain=self._explain)
+        calls = Calls(app, caller_of=caller_of, link_to=link_to)
+        prompts = Prompts(app, caller_of=caller_of, explain=partial(without_request, settings=app.settings))
         resources = Resources(app, caller_of=caller_of)
         super().__init__(
             APP_NAME,
@@ -47,7 +44,7 @@ class SkillServer(Server[Any]):
             # No tool takes an argument from a header, so there is nothing to look up.
             get_tool_input_schema=lambda _: None,
             on_list_tools=self._list_tools,
-            on_call_tool=self._call_tool,
+            on_call_tool=calls.call_tool,
             on_list_prompts=prompts.list_prompts,
             on_get_prompt=prompts.get_prompt,
             on_completion=prompts.complete,
@@ -83,31 +80,21 @@ class SkillServer(Server[Any]):
         self.tools_listed.set()
         return types.ListToolsResult(tools=[types.Tool.model_validate(each) for each in definitions])
 
-    async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
-        try:
-            async with reporting(context) as progress:
-                result = await self._app.call(
-                    params.name,
-                    params.arguments or {},
-                    caller=self._caller_of(context),
-                    explain=self._explain,
-                    progress=progress,
-                )
-        except UnknownToolError as error:
-            raise MCPError(types.INVALID_PARAMS, str(error)) from None
-        return types.CallToolResult.model_validate(to_wire(result))
-
 
 @asynccontextmanager
 async def serving(
-    app: App, *, caller_of: CallerOf = lambda context: LOCAL_USER, quota_key_of: QuotaKeyOf = lambda context: None
+    app: App,
+    *,
+    caller_of: CallerOf = lambda context: LOCAL_USER,
+    quota_key_of: QuotaKeyOf = lambda context: None,
+    link_to: LinkTo = lambda page: None,
 ) -> AsyncIterator[SkillServer]:
     """Yields the server, and keeps the app up to date meanwhile.
 
     The SDK's lifespan would not do for this, because some transports enter it for every connection.
     """
     announcer = Announcer(app, quota_key_of=quota_key_of)
-    server = SkillServer(app, announcer=announcer, caller_of=caller_of)
+    server = SkillServer(app, announcer=announcer, caller_of=caller_of, link_to=link_to)
     async with keeping_up(app, tools_listed=server.tools_listed), background_tasks() as tasks:
         tasks.start_soon(announcer.run)
         yield server

@@ -14,16 +14,17 @@ from mcp.server.stdio import stdio_server
 from skill_mcp_server.app import App
 from skill_mcp_server.core.deep_json import without_deepest_parts
 from skill_mcp_server.core.tasks import background_tasks
+from skill_mcp_server.protocol.advice import LinkTo
 from skill_mcp_server.protocol.server import serving
 from skill_mcp_server.protocol.signals import stop_signals
 
 _CHUNK_BYTES = 256 * 1024
 
 
-async def serve_stdio(app: App) -> None:
+async def serve_stdio(app: App, *, link_to: LinkTo) -> None:
     # The SDK's own streams cost three hops to a thread for each call, and a signal cannot interrupt them.
     pipes: Any = None if sys.platform == "win32" else _Pipes()
-    async with serving(app) as server, background_tasks() as tasks:
+    async with serving(app, link_to=link_to) as server, background_tasks() as tasks:
         if pipes:
             tasks.start_soon(_stop_on_signal, tasks.cancel_scope)
         async with stdio_server(pipes, pipes) as (read, write):

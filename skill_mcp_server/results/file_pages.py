@@ -80,14 +80,16 @@ def read_path(
 def image_in(file: BinaryIO) -> Image | None:
     """Returns the file as an image, if it is one and fits in a result."""
     signature = file.read(_SIGNATURE_BYTES)
-    mime_type = _image_type(signature)
+    mime_type = image_type_of(signature)
     if mime_type is None:
         return None
     data = signature + file.read(_IMAGE_BYTES)
     return Image(data, mime_type) if len(data) <= _IMAGE_BYTES else None
 
 
-def _image_type(signature: bytes) -> str | None:
+def image_type_of(data: bytes) -> str | None:
+    """Returns the media type of the image that starts with `data`, if it is one."""
+    signature = data[:_SIGNATURE_BYTES]
     if signature.startswith(b"RIFF") and signature.endswith(b"WEBP"):
         return "image/webp"
     for start, mime_type in _IMAGE_SIGNATURES.items():

@@ -11,8 +11,11 @@ from skill_mcp_server.core.progress import Progress
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.hooks.events import Route
 from skill_mcp_server.permissions.caller import Caller
-from skill_mcp_server.permissions.denial import Explain
+from skill_mcp_server.permissions.denial import Denial, Explain
+from skill_mcp_server.permissions.requests import Request
+from skill_mcp_server.permissions.skill_tables import Grantee
 from skill_mcp_server.results.result import Result
+from skill_mcp_server.state.requests import AllowedOnce
 from skill_mcp_server.state.workspaces import Workspace
 
 Handler = Callable[["Call"], Awaitable[Result]]
@@ -27,6 +30,17 @@ class Spent:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Face:
+    """Says how the face that takes a call reaches the person behind it."""
+
+    explain: Explain
+    asks: bool = False
+    """A denial becomes a request before it is explained."""
+    console_link: Callable[[str], str | None] = lambda page: None
+    """Returns the address of a page of the console, if there is one."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Call:
     """Holds one use of a tool: what was asked, by whom, and which skills there were at the time."""
 
@@ -37,8 +51,10 @@ class Call:
     snapshot: Snapshot
     """The skills that the caller may see."""
     progress: Progress
-    explain: Explain
-    """How the face that took the call words a denial."""
+    face: Face
+    would_ask: Callable[[Denial], bool]
+    """Says whether a person would be asked about a denial, and so whether to wait for them before running."""
+    allowed_once: AllowedOnce
     invoke: Handler
     """Sends a nested call through the router."""
     by_user: bool = False
@@ -59,6 +75,10 @@ class Call:
     def skill(self) -> Skill:
         """Returns the skill that the `skill` argument names."""
         return self.snapshot.find(self.arguments["skill"], by_user=self.by_user, near=self.calling_skill)
+
+    def take_allowed_once(self, *skills: Skill) -> list[Request]:
+        """Uses up what was allowed for the next call of these skills, or of those that led to this call."""
+        return self.allowed_once.take([Grantee.of(skill) for skill in (*self.chain, *skills)])
 
     def made_by(self, skill: Skill) -> "Call":
         """Returns this call as `skill` would make it, and so with no more rights than that skill has."""

@@ -37,7 +37,7 @@ def may_write_files(result: Result, page_size: PageSize) -> bool:
 def present(result: Result, call: Call, page_size: PageSize) -> Result:
     """Returns the same result with everything in its text, and with the attachments that fit."""
     workspace = call.workspace
-    result = with_denials_in_words(result, call.explain)
+    result = with_denials_in_words(result, call.face.explain)
     result = _with_attachments_that_fit(result, workspace, page_size)
     payload = _payload(result)
     notes = _paragraphs(_file_list(result.files, workspace), *result.notes)

@@ -12,12 +12,12 @@ from anyio.to_thread import run_sync
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, UnknownToolError, reason
 from skill_mcp_server.core.skill import Json, Skill
-from skill_mcp_server.core.text import encodable, fit
+from skill_mcp_server.core.text import encodable, fit, shorten
 from skill_mcp_server.execution.background_jobs import BackgroundJobs
 from skill_mcp_server.formats.evaluator import Evaluator
 from skill_mcp_server.hooks.dispatch import Hooks
 from skill_mcp_server.hooks.events import ToolCall, ToolOutcome
-from skill_mcp_server.permissions.denial import DeniedError
+from skill_mcp_server.permissions.denial import Denial, DeniedError
 from skill_mcp_server.permissions.masking import Mask
 from skill_mcp_server.results.page_size import PageSize
 from skill_mcp_server.results.result import Result
@@ -28,6 +28,8 @@ from skill_mcp_server.router.presentation import may_write_files, present
 from skill_mcp_server.state.usage import Usage, Use
 
 logger = logging.getLogger(__name__)
+
+_CAUSE_CHARS = 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +108,7 @@ class Router:
                     seconds=time.perf_counter() - started_at,
                     only_reads=tool.read_only,
                     skill=_skill_of(tool, call),
+                    message="" if result.ok else _cause_of(result),
                 )
                 telemetry.report(span, call, use)
                 self.usage.record(use)
@@ -137,7 +140,7 @@ class Router:
             text=mask(result.text),
             log=mask(result.log),
             notes=tuple(map(mask, result.notes)),
-            denials=tuple(replace(denial, evidence=mask(denial.evidence)) for denial in result.denials),
+            denials=tuple(_masked_denial(denial, mask) for denial in result.denials),
             files=tuple(file._replace(path=mask(file.path)) for file in result.files),
             data=mask.in_data(result.data),
             structured=mask.in_data(result.structured),
@@ -150,6 +153,10 @@ async def _result_of(tool: Tool, call: Call) -> Result:
         return await tool.handler(call)
     except Exception as error:
         return _failure(error)
+
+
+def _masked_denial(denial: Denial, mask: Mask) -> Denial:
+    return replace(denial, evidence=mask(denial.evidence), reason=mask(denial.reason))
 
 
 def _masked_block(block: Json, mask: Mask) -> Json:
@@ -175,6 +182,16 @@ def _failure(error: Exception) -> Result:
         return Result(f"The system refused: {reason(error)}{place}.", ok=False)
     logger.error("A call failed unexpectedly", exc_info=error)
     return Result(f"The server failed unexpectedly ({type(error).__name__}: {error}). This is a bug in it.", ok=False)
+
+
+def _cause_of(failure: Result) -> str:
+    """Returns the gist. A program says last what went wrong, and the server says it first."""
+    if failure.denials:
+        return shorten(failure.denials[0].evidence[: 2 * _CAUSE_CHARS], _CAUSE_CHARS)
+    if failure.exit_code is None:
+        return shorten(failure.text[: 2 * _CAUSE_CHARS], _CAUSE_CHARS)
+    output = failure.log.strip() or failure.text.strip()
+    return output[-_CAUSE_CHARS:].rpartition("\n")[2] or f"It exited with code {failure.exit_code}."
 
 
 def _skill_of(tool: Tool, call: Call) -> Skill | None:

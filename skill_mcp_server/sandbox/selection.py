@@ -51,22 +51,20 @@ class Choice(NamedTuple):
     failures: dict[str, str]
     """Why each sandbox that was tried and passed over does not work, by its name."""
 
-    def require(self) -> Sandbox:
-        if self.sandbox is None:
-            raise Error(f"Nothing was run, because {self.why_none()}")
-        return self.sandbox
+    @property
+    def is_for_a_full_disk(self) -> bool:
+        return any(map(tells_of_full_disk, self.failures.values()))
 
     def why_none(self) -> str:
-        """Returns the end of a sentence that says why there is no sandbox, and what the user can do."""
+        """Returns the end of a sentence that says why there is no sandbox."""
         causes = "this system has none"
         if self.failures:
             causes = "; ".join(f"{name}: {cause}" for name, cause in self.failures.items())
-        if tells_of_full_disk(causes):
+        if self.is_for_a_full_disk:
             return f"the disk is full, so no sandbox can be set up ({causes}). Free some space, and then try again."
         return (
-            f"no sandbox works here ({causes}). If the user trusts these skills, they can start the server with "
-            "--sandbox none, which runs code with all of their own rights. On Windows, the extension for Claude "
-            "Desktop has a switch for that in its settings."
+            f"no sandbox works here ({causes}). Without one, code runs with all of the user's own rights. They can "
+            "allow that for one skill that they trust, or for all by starting the server with --sandbox none."
         )
 
 

@@ -45,6 +45,10 @@ class Job:
     def handle(self) -> str:
         return self.folder.name
 
+    @property
+    def started_at(self) -> float:
+        return os.stat(self.folder / _OWNER_FILE).st_mtime
+
     def beat(self, status: str) -> None:
         """Records that the job is still alive, and what it is doing."""
         write_atomically(self.folder / _HEARTBEAT_FILE, status.encode(errors="replace"), durable=False)
@@ -100,6 +104,16 @@ class Jobs:
                 if document["owner"] == owner:
                     return job
         raise Error(f"No job {quote(handle)}. Give the handle from a `job:` line; jobs are kept for {_KEPT_DAYS} days.")
+
+    def running(self, owner: str) -> list[Job]:
+        """Returns the jobs of `owner`'s that have not ended, oldest first."""
+        jobs = []
+        for folder in self._folder.glob("*"):
+            with suppress(Error, OSError):
+                job = self.find(folder.name, owner)
+                if not (folder / _RESULT_FILE).exists() and job.result() is None:
+                    jobs.append(job)
+        return sorted(jobs, key=lambda job: job.started_at)
 
     def _delete_old_jobs(self) -> None:
         for folder in self._folder.iterdir():

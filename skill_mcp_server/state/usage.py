@@ -10,6 +10,7 @@ import sqlite3
 import tempfile
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -46,6 +47,7 @@ _SELECT_LESSONS = """
 _MOST_WAITING_ROWS = 100_000
 _BATCH_SECONDS = 0.5
 _MOST_LESSONS = 5
+_MOST_MESSAGES = 50
 
 
 class Use(NamedTuple):
@@ -58,6 +60,8 @@ class Use(NamedTuple):
     seconds: float
     only_reads: bool
     skill: Skill | None
+    message: str = ""
+    """Why it failed. That can hold arguments, so it is kept only in memory."""
 
 
 class _CallRow(NamedTuple):
@@ -103,6 +107,7 @@ class Usage:
         self._waiting: queue.Queue[_CallRow | None] = queue.Queue(_MOST_WAITING_ROWS)
         self._closing = threading.Event()
         self._writer: threading.Thread | None = None
+        self._messages: deque[tuple[float, str]] = deque(maxlen=_MOST_MESSAGES)
 
     def record(self, use: Use) -> None:
         """Queues a call to be written, and returns at once."""
@@ -126,8 +131,14 @@ class Usage:
             seconds=use.seconds,
             only_reads=use.only_reads,
         )
+        if use.message:
+            self._messages.append((row.at, use.message))
         with suppress(queue.Full):
             self._waiting.put_nowait(row)
+
+    def message_at(self, at: float) -> str:
+        """Returns why the call that was recorded at that time failed, if it was a recent one of this process."""
+        return dict(self._messages.copy()).get(at, "")
 
     def report(self, skill: Skill, caller: str, outcome: str, note: str) -> None:
         """Stores what a caller says about how a skill worked. Raises an `Error` if it cannot."""

@@ -65,7 +65,7 @@ class DelegationTools:
         """Has a sub-agent carry `skill` out with the validated values of its parameters."""
         call.check_nesting(skill)
         own_call = call.made_by(skill)
-        loaded = with_denials_in_words(await self.loading.load(own_call, skill, values), call.explain)
+        loaded = with_denials_in_words(await self.loading.load(own_call, skill, values), call.face.explain)
 
         if skill.meta.kind == "prompt":
             prompt = loaded.text

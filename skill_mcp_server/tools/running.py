@@ -21,10 +21,10 @@ from skill_mcp_server.execution.runner import Runner
 from skill_mcp_server.formats.evaluator import Evaluator
 from skill_mcp_server.formats.signatures import Function, public_functions
 from skill_mcp_server.packages.skill_code import Program, SkillCode
-from skill_mcp_server.permissions.denial import Denial, DeniedError
+from skill_mcp_server.permissions.denial import DeniedError
 from skill_mcp_server.permissions.grants import Grants
 from skill_mcp_server.permissions.protected_paths import ProtectedPaths
-from skill_mcp_server.permissions.rights import WriteFolder
+from skill_mcp_server.permissions.requests import quoted
 from skill_mcp_server.results.file_pages import image_in
 from skill_mcp_server.results.result import Image, Result
 from skill_mcp_server.router.arguments import validated
@@ -169,14 +169,14 @@ class RunTools:
                 shared += (script,)
             code = SkillCode.of(files.folder, shared)
 
-        grant = self.grants.of(skill, call.chain)
         return RunContext(
             caller=call.caller,
             skill=skill,
             calling_skills=call.chain,
             code=code,
             plugin_root=files.plugin_root if files else code.folder,
-            grant=grant.for_model_code() if written_by_model else grant,
+            skills_grant=self.grants.of(skill, call.chain, once=call.take_allowed_once(skill)),
+            would_ask=call.would_ask,
             workspace=workspace.ensure(),
             project=workspace.project,
             private_folder=private_folder,
@@ -199,10 +199,11 @@ class RunTools:
         if "\0" in given or inside(os.path.normpath(wanted), context.workspace):
             return Error(evidence)
         folder = real(wanted)
-        if not self.protected_paths.is_worth_granting(folder, path=folder, writing=True, sources=context.sources):
+        right = self.protected_paths.right_to(folder, writing=True, sources=context.sources)
+        if right is None or not folder.is_dir():
             return Error(evidence)
-        skills = (*context.calling_skills, context.skill)
-        return DeniedError(Denial(skills=skills, missing=(WriteFolder(str(folder)),), evidence=evidence))
+        reason = f"The AI model wants to run it in {quoted(str(folder))}."
+        return DeniedError(context.denial([right], evidence=evidence, reason=reason))
 
     async def _completed(self, call: Call, result: Result, context: RunContext) -> Result:
         """Adds the images that the run made and, if it failed, any fault that kept the saved grants from holding."""

@@ -139,7 +139,7 @@ class SearchTools:
         names = [_UPSTREAM_MARK + tool.name for tool in upstream.values() if query in (tool.name, tool.bare_name)]
         if named_skill and is_within(named_skill, categories):
             names.append(named_skill.id)
-        names += [_name_in(key) for key in found.keys]
+        names += [name_in(key) for key in found.keys]
 
         hits = []
         for name in dict.fromkeys(names):
@@ -186,7 +186,7 @@ def documents_to_search(catalog: Catalog, gateway: Gateway) -> Documents:
     return documents
 
 
-def _name_in(key: str) -> str:
+def name_in(key: str) -> str:
     name, _, _version = key.partition(" ")
     return name
 

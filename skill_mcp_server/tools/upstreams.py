@@ -86,7 +86,9 @@ class UpstreamTools:
     async def _pass_on(self, upstream: UpstreamTool, call: Call) -> Result:
         if call.calling_skill and not self._may_use(call, upstream):
             evidence = f"{call.calling_skill.id} may not call {upstream.name}."
-            raise DeniedError(Denial(skills=call.chain, missing=(ToolGlob(upstream.name),), evidence=evidence))
+            reason = "It tried to call this tool of another MCP server."
+            missing = (ToolGlob(upstream.name),)
+            raise DeniedError(Denial(skills=call.chain, missing=missing, evidence=evidence, reason=reason))
         call.progress.report(f"Calling {upstream.name}")
         connection = await self.gateway.connection(upstream.server)
         # One step's progress would pass for that of the whole workflow.
@@ -94,4 +96,4 @@ class UpstreamTools:
         return await connection.call(upstream.bare_name, call.arguments, seconds=self.timeout, on_progress=relay)
 
     def _may_use(self, call: Call, tool: UpstreamTool) -> bool:
-        return self.grants.allow_tool(call.chain, [tool.name, tool.bare_name])
+        return self.grants.allow_tool(call.chain, [tool.name, tool.bare_name], once=call.take_allowed_once())

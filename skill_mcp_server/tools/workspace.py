@@ -2,12 +2,12 @@
 
 import base64
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.decoding import sniff
 from skill_mcp_server.core.errors import Error
@@ -17,10 +17,11 @@ from skill_mcp_server.core.names import suggestion
 from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.text import quote
 from skill_mcp_server.permissions.denial import Denial, DeniedError
-from skill_mcp_server.permissions.grants import Grants
+from skill_mcp_server.permissions.grants import Grant, Grants
 from skill_mcp_server.permissions.protected_paths import ProtectedPaths
-from skill_mcp_server.permissions.rights import ReadFolder, WriteFolder
+from skill_mcp_server.permissions.requests import Request, quoted
 from skill_mcp_server.permissions.secret_files import is_secret_file
+from skill_mcp_server.permissions.skill_tables import FILE_TOOLS
 from skill_mcp_server.results.file_pages import read_path
 from skill_mcp_server.results.result import Page, Result
 from skill_mcp_server.router.call import Call, Effect, Tool
@@ -31,7 +32,6 @@ from skill_mcp_server.router.schemas import OFFSET, field, offset_of, takes
 class WorkspaceTools:
     """Lets a model reach the files that skills' code works on. A workflow or a sub-agent gets only its own folders."""
 
-    settings: Settings
     grants: Grants
     protected_paths: ProtectedPaths
 
@@ -60,19 +60,18 @@ class WorkspaceTools:
         ]
 
     def _read(self, call: Call) -> Result:
-        if call.calling_skill:
-            granted = self.grants.of(call.calling_skill, call.chain).folders
-        else:
-            granted = self.grants.readable_folders()
-        target = self._locate(call, granted=granted, right=ReadFolder)
+        target = self._locate(call, writing=False)
         if not target.path.exists():
             raise _no_such_file(target)
         page = Page("read_workspace_file", offset_of(call))
         result = read_path(target, page, mask=self.grants.mask, whole=call.is_workflow_step)
 
         notes = []
-        if granted and target.path == call.workspace.root:
-            notes.append(f"Granted folders: {', '.join(map(str, granted))}")
+        if target.path == call.workspace.root:
+            if granted := self._grant(call).folders:
+                notes.append(f"Granted folders: {', '.join(map(str, granted))}")
+            if link := call.face.console_link("files"):
+                notes.append(f"The user can upload and download files, and see skills and permissions, at {link}")
         if target.path.is_dir():
             if link := call.workspace.link_to(target.path, upload=True):
                 notes.append(f"To put a file here within the hour: curl -T FILE '{link}'")
@@ -81,11 +80,7 @@ class WorkspaceTools:
         return replace(result, notes=tuple(notes))
 
     def _write(self, call: Call) -> Result:
-        if call.calling_skill:
-            granted = self.grants.of(call.calling_skill, call.chain).write
-        else:
-            granted = self.settings.allow_write
-        target = self._locate(call, granted=granted, right=WriteFolder)
+        target = self._locate(call, writing=True)
         self._check_writable(call, target)
 
         workspace = call.workspace
@@ -101,29 +96,38 @@ class WorkspaceTools:
             text += f" {link}"
         return Result(text)
 
-    def _locate(self, call: Call, *, granted: tuple[Path, ...], right: type[ReadFolder | WriteFolder]) -> Confined:
-        """Returns the file that the `path` argument names. `right` is what a path in another folder would need."""
+    def _grant(self, call: Call, *, once: Sequence[Request] = ()) -> Grant:
+        if call.calling_skill:
+            return self.grants.of(call.calling_skill, call.chain, once=once)
+        return self.grants.of_file_tools(once=once)
+
+    def _locate(self, call: Call, *, writing: bool) -> Confined:
+        """Returns the file that the `path` argument names."""
         given = call.arguments.get("path", "")
         root = call.workspace.ensure()
         wanted = root / os.path.expanduser(given)
-        target = confine(wanted, (root, *granted))
+        target = confine(wanted, [root])
+        if target is None:  # Only a call that leaves the workspace uses up what was allowed once.
+            once = call.take_allowed_once() if call.chain else call.allowed_once.take([FILE_TOOLS])
+            grant = self._grant(call, once=once)
+            target = confine(wanted, grant.write if writing else grant.folders)
         if target is None:
             evidence = f"{quote(given)} is outside the workspace, {root}. Use a path inside it."
-            raise self._refusal(call, wanted, evidence=evidence, right=right)
+            raise self._refusal(call, wanted, evidence=evidence, writing=writing)
         if _is_secret_of_a_skill(call, target.path) or self.protected_paths.hides(target.path, root=target.root):
             raise Error(f"{target.path} may hold secrets or the server's own settings, and is never opened.")
         return target
 
-    def _refusal(self, call: Call, path: Path, *, evidence: str, right: type[ReadFolder | WriteFolder]) -> Error:
+    def _refusal(self, call: Call, path: Path, *, evidence: str, writing: bool) -> Error:
         """Names the missing right only if it would open `path`."""
         if "\0" in str(path) or inside(os.path.normpath(path), call.workspace.root):
             return Error(evidence)  # Code may have put a link there, to have the user grant what it leads to.
-        path, writing = real(path), right is WriteFolder
-        folder = path if path.is_dir() else path.parent
-        if not self.protected_paths.is_worth_granting(folder, path=path, writing=writing, sources=call.snapshot.places):
+        right = self.protected_paths.right_to(real(path), writing=writing, sources=call.snapshot.places)
+        if right is None:
             return Error(evidence)
+        reason = f"It tried to {'write' if writing else 'open'} {quoted(str(real(path)))}."
         denial = Denial(
-            skills=call.chain, missing=(right(str(folder)),), evidence=evidence, alternative="move the file there"
+            skills=call.chain, missing=(right,), evidence=evidence, reason=reason, alternative="move the file there"
         )
         return DeniedError(denial)
 

@@ -93,7 +93,7 @@ async def test_a_writable_copy_keeps_its_state_and_follows_the_author(world):
         (
             "open(sys.argv[1])",
             {"args": ["HOME/docs/a.txt"]},
-            "move it into the workspace, HOME/skill-workspace, or to run: .* grant a --read HOME/docs ",
+            "move it into the workspace, HOME/skill-workspace.* grant a --read HOME/docs ",
         ),
         ("open(sys.argv[1], 'w')", {"args": ["HOME/docs/new.txt"]}, "grant a --write HOME/docs "),
         ("open(__file__ + '.log', 'w')", {}, "grant a --writable"),
@@ -116,7 +116,7 @@ async def test_a_failure_gives_its_remedy(world, sandbox, code, arguments, remed
 
     async with world.serve(sandbox=sandbox) as session:
         given = {"script": "a.py"} | {name: placed(value) for name, value in arguments.items()}
-        assert re.search(placed(remedy), await session.fails("run_skill_script", skill="a", **given))
+        assert re.search(placed(remedy), await session.fails("run_skill_script", skill="a", **given), re.DOTALL)
 
 
 async def test_a_file_left_in_the_private_home_is_reported_and_hides_no_later_grant(world):

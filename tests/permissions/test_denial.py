@@ -3,7 +3,8 @@
 import shlex
 
 from skill_mcp_server.permissions.caller import LOCAL_USER
-from skill_mcp_server.permissions.rights import Network, ReadFolder, Variable, WriteFolder
+from skill_mcp_server.permissions.rights import Host, ReadFolder, Variable, WriteFolder
+from skill_mcp_server.router.call import Face
 from tests.support import write
 
 NEEDS_A_KEY = {"shop.py": "import os\nprint(os.environ['SHOP_API_KEY'])"}
@@ -24,9 +25,9 @@ async def test_loading_foresees_a_denial_and_only_the_face_words_it(world):
     world.skill("shop", {"shop.py": "import requests\nrequests.get('https://shop.example.com')"})
     async with world.serve() as session:
         result = await session.app.call(
-            "load_skill", {"skill": "shop"}, caller=LOCAL_USER, explain=lambda denial: "Press the button."
+            "load_skill", {"skill": "shop"}, caller=LOCAL_USER, face=Face(explain=lambda denial: "Press the button.")
         )
-    assert [(denial.missing, denial.foreseen) for denial in result.denials] == [((Network(),), True)]
+    assert [(denial.missing, denial.foreseen) for denial in result.denials] == [((Host("shop.example.com"),), True)]
     assert result.text.endswith("Press the button.")
     assert "--net" not in result.text
 

@@ -21,6 +21,8 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import SubscriptionLost
 
+from skill_mcp_server.management.deciding import decide
+from skill_mcp_server.state.requests import Requests
 from tests.support import PATIENCE, REPOSITORY, Beacon, Session, http_server, need, running, write
 
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
@@ -548,3 +550,25 @@ async def test_spans_and_metrics_reach_a_collector(start, monkeypatch):
     assert b"call skill_a" in received["/v1/traces"]
     assert b"skill_mcp.call.duration" in received["/v1/metrics"]
     assert b"PRIVATE" not in b"".join(received.values())
+
+
+@pytest.mark.parametrize("way", ["modern", "legacy"])
+async def test_a_caller_is_shown_no_form_and_their_request_waits_for_the_operator(world, start, way):
+    async def on_form(context, form):
+        pytest.fail("A caller was asked.")
+
+    world.skill("b", {"b.sh": "echo ran"}, header="requires: {hosts: [api.example.com]}")
+    run = {"skill": "b", "script": "b.sh"}
+    url, requests = start().url, Requests(world.settings().state_dir)
+    async with connect(url, way, elicitation_callback=on_form) as first, connect(url, way, "second-token") as second:
+        text = await first.fails("run_skill_script", **run)
+        assert "waits for the server's operator" in text
+        assert "approve:" not in text
+        await first.fails("read_workspace_file", path=str(write(world.home / "docs/a.txt", "")))
+        [request] = requests.all()
+        assert request.caller_name == "first"
+
+        decide(requests, request.id, "once")
+        await second.fails("run_skill_script", **run)
+        await first.ok("run_skill_script", **run)
+    assert httpx2.get(f"{url}/console/", headers=bearer()).status_code == 404

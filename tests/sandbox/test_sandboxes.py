@@ -274,7 +274,7 @@ async def test_a_web_api_works_after_the_one_grant_that_the_failure_names(world,
         world.skill("a", {"ask.sh": f'curl -sS --noproxy "*" -H "X-Key: $SHOP_API_KEY" {url}'})
         async with world.serve(sandbox=any_sandbox) as session:
             failure = await session.fails("run_skill_script", skill="a", script="ask.sh")
-            program, *arguments = shlex.split(re.search(r"allow that with: (.*)", failure)[1])
+            program, *arguments = shlex.split(re.search(r"instead run: (.*)", failure)[1])
             world.run(*arguments, command=program, stdin="s3cr3t-key\n")
             assert (
                 await session.ok("run_skill_script", skill="a", script="ask.sh") == "exit code: 0\nyou sent **********"
@@ -315,9 +315,9 @@ def test_a_probe_that_fails_gives_its_cause_in_a_sentence(code, cause):
 async def test_without_a_sandbox_nothing_runs_and_the_refusal_explains(world, monkeypatch):
     monkeypatch.setattr(selection, "BACKENDS", dict.fromkeys(selection.BACKENDS, Unconfined()))
     world.skill("a", {"a.sh": "touch ran"})
-    async with world.serve() as session:
+    async with world.serve(no_ask=True) as session:
         assert "run_skill_code" not in await session.tools()
-        assert "--sandbox none" in await session.fails("run_skill_script", skill="a", script="a.sh")
+        assert "grant a --unsandboxed" in await session.fails("run_skill_script", skill="a", script="a.sh")
     assert not (world.workspace / "ran").exists()
 
 

@@ -114,7 +114,9 @@ async def test_loading_says_what_the_skill_lacks_here(world):
     assert "call run_skill_script" in text
     assert f"workspace, {world.workspace}," in text
     assert "Not installed here: no-such-program." in text
-    assert f"grant shop --net --env SHOP_API_KEY --skills {world.skills}" in text
+    assert "Its code has no variable SHOP_API_KEY. Run it all the same: the user is asked" in text
+    async with world.serve(no_ask=True) as session:
+        assert f"grant shop --env SHOP_API_KEY --skills {world.skills}" in await session.ok("skill_shop")
 
 
 async def test_a_linked_skill_reaches_its_linked_siblings_and_nothing_else(world):

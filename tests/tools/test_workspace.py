@@ -13,7 +13,7 @@ async def test_the_workspace_is_made_on_first_use_and_keeps_what_is_written(worl
         await session.ok("write_workspace_file", path="in/a.txt", content="é\r\nb")
         await session.ok("write_workspace_file", path="b.bin", content="AAEC/w==", encoding="base64")
         assert await session.ok("read_workspace_file", path=str(world.workspace / "in/a.txt")) == "é\r\nb"
-        assert (await session.ok("read_workspace_file")).endswith("- b.bin (4 B)\n- in/")
+        assert "- b.bin (4 B)\n- in/\n\nThe user can upload" in await session.ok("read_workspace_file")
         assert "not valid base64" in await session.fails(
             "write_workspace_file", path="b.bin", content="!", encoding="base64"
         )

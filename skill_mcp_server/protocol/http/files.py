@@ -1,9 +1,7 @@
 """Serves `GET` and `PUT /files/<path>`, which move whole files out of and into the caller's workspace."""
 
 import os
-from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import BinaryIO
 from urllib.parse import quote
 
 from anyio.to_thread import run_sync
@@ -13,7 +11,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, LimitError, reason
-from skill_mcp_server.core.files import refuse_if_read_only
+from skill_mcp_server.core.files import chunks_of, refuse_if_read_only
 from skill_mcp_server.core.guard import Confined, confine
 from skill_mcp_server.protocol.http.gate import caller_in, refusal
 from skill_mcp_server.state.workspaces import Workspace
@@ -56,14 +54,7 @@ async def _send(target: Confined) -> Response:
     size = os.fstat(file.fileno()).st_size
     named = f"attachment; filename*=UTF-8''{quote(os.fsencode(target.path.name))}"
     headers = {**_AS_ATTACHMENT, "content-disposition": named, "content-length": str(size)}
-    return StreamingResponse(_chunks(file, size), headers=headers, media_type="application/octet-stream")
-
-
-def _chunks(file: BinaryIO, size: int) -> Iterator[bytes]:
-    with file:
-        while size and (chunk := file.read(min(size, limits.MIB))):
-            size -= len(chunk)
-            yield chunk
+    return StreamingResponse(chunks_of(file, size), headers=headers, media_type="application/octet-stream")
 
 
 async def _receive(request: Request, workspace: Workspace, target: Confined) -> Response:

@@ -21,11 +21,10 @@ class RefusedError(Exception):
     """The private address that the name led to."""
 
     def rule_that_would_help(self) -> HostRule | None:
-        """Returns what to ask the user for. A link-local address is never suggested: clouds serve their keys there."""
+        """Returns what to ask the user for, if anything."""
         target = Destination(str(self.address), self.destination.port) if self.address else self.destination
-        if self.cause == "own port" or (target.address and target.address.is_link_local):
-            return None
-        return target.narrowest_rule()
+        rule = target.narrowest_rule()
+        return None if self.cause == "own port" or rule.is_link_local else rule
 
     def __str__(self) -> str:
         match self.cause:

@@ -1,0 +1,1 @@
+"""Holds one module for each page of the console."""

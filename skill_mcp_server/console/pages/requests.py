@@ -1,0 +1,47 @@
+"""Shows what skills have asked for, and takes the user's answers."""
+
+from starlette.responses import Response
+
+from skill_mcp_server.console.visit import Visit
+from skill_mcp_server.core.errors import Error
+from skill_mcp_server.management.deciding import decide
+from skill_mcp_server.permissions.requests import DECISIONS, Request
+
+_MOST_ANSWERED = 20
+_NOTICES = {
+    "once": "Allowed once. Go back to the chat, and ask it to try again.",
+    "always": "Allowed from now on. Go back to the chat, and ask it to try again.",
+    "deny": "Denied. You will not be asked this again until the app that you chat in is restarted.",
+}
+
+
+def show_all(visit: Visit) -> Response:
+    requests = visit.app.requests.all()
+    # The oldest comes first, so that a new request never takes the place of one that is about to be clicked.
+    waiting = [request for request in requests if request.is_waiting]
+    answered = [request for request in reversed(requests) if not request.is_waiting]
+    return visit.show("requests", waiting=waiting, answered=answered[:_MOST_ANSWERED])
+
+
+def show_one(visit: Visit) -> Response:
+    request = visit.app.requests.find(visit.parameter("id"))
+    return visit.show("request", request=request, problem="", status=200 if request else 404)
+
+
+def answer(visit: Visit) -> Response:
+    request = visit.app.requests.find(visit.parameter("id"))
+    decision = next((each for each in DECISIONS if each == visit.form.get("decision")), None)
+    if request is None or decision is None:
+        return show_one(visit)
+
+    typed = {name: str(visit.form.get(f"value-{name}", "")) for name in request.variables_to_type}
+    try:
+        decided = decide(visit.app.requests, request.id, decision, typed=typed)
+    except Error as error:
+        return visit.show("request", request=request, problem=str(error), status=400)
+    return visit.go_to("requests", notice=_NOTICES[decision] + _left_out(request, decided))
+
+
+def _left_out(asked: Request, decided: Request) -> str:
+    names = [right.value for right in asked.rights if right not in decided.rights]
+    return f" Left empty, and so not given: {', '.join(names)}." if names else ""

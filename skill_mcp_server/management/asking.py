@@ -1,0 +1,103 @@
+"""Makes a request of a denial, unless the same question is already waiting or was answered with a no."""
+
+import secrets
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from skill_mcp_server.config.settings import Settings
+from skill_mcp_server.core import limits
+from skill_mcp_server.core.errors import Error, reason
+from skill_mcp_server.core.text import shorten
+from skill_mcp_server.permissions.caller import Caller
+from skill_mcp_server.permissions.denial import Denial
+from skill_mcp_server.permissions.requests import Request
+from skill_mcp_server.permissions.rights import ModelCode, Right
+from skill_mcp_server.state.requests import Requests
+
+_ID_BYTES = 8
+_DESCRIPTION_CHARS = 200
+
+
+class Asking:
+    """Makes the requests of one run of the server, which is one session."""
+
+    def __init__(self, settings: Settings, requests: Requests) -> None:
+        self._settings = settings
+        self._requests = requests
+        self._session = secrets.token_hex(_ID_BYTES)
+
+    def would_ask(self, denial: Denial, caller: Caller) -> bool:
+        """Says whether a person could still say yes to some of what is missing."""
+        if not _can_be_put(denial, caller):
+            return False
+        earlier = self._earlier(self._requests.all(), denial, caller)
+        return bool(self._not_yet_denied(denial, earlier))
+
+    def ask(self, denial: Denial, caller: Caller, *, allowed_once: Sequence[Request]) -> Denial:
+        """Returns the denial with its request. `allowed_once` holds the requests that the refused call has used up."""
+        if not _can_be_put(denial, caller):
+            return denial
+        try:
+            with self._requests.editing() as requests:
+                request = self._request_for(denial, caller, list(requests.values()), allowed_once=allowed_once)
+                requests[request.id] = request
+        except (Error, OSError) as error:
+            cause = f"{reason(error)}." if isinstance(error, OSError) else str(error)
+            return replace(denial, evidence=f"{denial.evidence} The user could not be asked: {cause}")
+        return replace(denial, request=request, missing=request.rights if request.is_waiting else denial.missing)
+
+    def _request_for(
+        self, denial: Denial, caller: Caller, requests: list[Request], *, allowed_once: Sequence[Request]
+    ) -> Request:
+        earlier = self._earlier(requests, denial, caller)
+        rights = self._not_yet_denied(denial, earlier)
+        if not rights:
+            return next(each for each in self._denied(earlier) if set(each.rights) & set(denial.missing))
+
+        # The next try needs those again. Asking for the new right alone would go round in circles.
+        values: dict[str, str] = {}
+        for used in allowed_once:
+            if used.grantees == denial.grantees:
+                rights = list(dict.fromkeys([*used.rights, *rights]))
+                values |= used.values
+
+        for request in earlier:
+            if request.is_waiting and set(rights) <= set(request.rights):
+                return replace(request, sessions=tuple({*request.sessions, self._session}))
+        if sum(each.is_waiting and each.caller_id == caller.id for each in requests) >= limits.WAITING_REQUESTS:
+            raise Error(f"{limits.WAITING_REQUESTS} requests are already waiting, which is the limit.")
+        return Request(
+            id=secrets.token_hex(_ID_BYTES),
+            made_at=time.time(),
+            caller_id=caller.id,
+            caller_name=caller.name,
+            sessions=(self._session,),
+            config=self._settings.config,
+            grantees=denial.grantees,
+            rights=tuple(rights),
+            reason=denial.reason,
+            description=shorten(denial.skills[-1].meta.description, _DESCRIPTION_CHARS) if denial.skills else "",
+            values=values,
+        )
+
+    def _earlier(self, requests: Iterable[Request], denial: Denial, caller: Caller) -> list[Request]:
+        subject = (caller.id, self._settings.config, denial.grantees)
+        return [each for each in requests if (each.caller_id, each.config, each.grantees) == subject]
+
+    def _denied(self, earlier: list[Request]) -> list[Request]:
+        return [each for each in earlier if each.decision == "deny" and self._session in each.sessions]
+
+    def _not_yet_denied(self, denial: Denial, earlier: list[Request]) -> list[Right]:
+        denied = {right for request in self._denied(earlier) for right in request.rights}
+        rights = [right for right in denial.missing if right not in denied]
+        if ModelCode() in denial.missing and len(denial.missing) > 1:
+            # It is of no use without the other rights, and they are of none without it.
+            others = [right for right in rights if right != ModelCode()]
+            return [*others, ModelCode()] if others else []
+        return rights
+
+
+def _can_be_put(denial: Denial, caller: Caller) -> bool:
+    # A folder that was granted to the file tools would be open to every remote caller.
+    return bool(denial.reason) and bool(denial.skills or not caller.remote)

@@ -1,0 +1,71 @@
+"""Defines a request: a skill's wish for some rights, and what a person has said to it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, get_args
+
+from skill_mcp_server.core.text import visible
+from skill_mcp_server.permissions.rights import Right, Variable
+from skill_mcp_server.permissions.skill_tables import FILE_TOOLS, Grantee
+
+Decision = Literal["once", "always", "deny"]
+DECISIONS: tuple[Decision, ...] = get_args(Decision)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Holds one question to a person. What it asks for never changes, so they allow exactly what they were shown."""
+
+    id: str
+    """Names it in a link. Knowing it grants nothing."""
+    made_at: float
+    caller_id: str
+    caller_name: str
+    sessions: tuple[str, ...]
+    """The runs of the server in which it was put. A no holds for those."""
+    config: Path
+    """The config file of the server that asked, where `always` is saved."""
+    grantees: tuple[Grantee, ...]
+    """Each gets the rights. The last is the skill that needs them, and any others are those that called it."""
+    rights: tuple[Right, ...]
+    reason: str
+    """The server's own sentence on why it asks. Any text of a skill's or a model's stands in quotes there."""
+    description: str = ""
+    """What the skill says about itself."""
+    decision: Decision | None = None
+    is_used: bool = False
+    """The call that was allowed once has been made."""
+    values: dict[str, str] = field(default_factory=dict, repr=False)
+    """The values of its variables, for as long as they have been typed but neither saved nor used."""
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.decision is None
+
+    @property
+    def is_for_next_call(self) -> bool:
+        return self.decision == "once" and not self.is_used
+
+    @property
+    def variables_to_type(self) -> list[str]:
+        return [right.value for right in self.rights if isinstance(right, Variable) and right.value not in self.values]
+
+    @property
+    def asker(self) -> str:
+        """Returns who asks, as the subject of a sentence."""
+        *calling, grantee = self.grantees
+        if grantee == FILE_TOOLS:
+            return "The AI model"
+        subject = f"The skill {quoted(grantee.id)}"
+        if calling:
+            subject += f", together with {' and '.join(quoted(each.id) for each in calling)}, which called it,"
+        return subject
+
+
+def quoted(text: str) -> str:
+    """Returns someone else's text, whole, on one line and in quotes that it cannot close."""
+    return '"' + visible(text).replace('"', "'") + '"'
+
+
+def in_words(right: Right) -> str:
+    return f"{right.action} {quoted(right.value)}" if right.value else right.action

@@ -1,0 +1,65 @@
+"""Answers `tools/call`: passes it to the app, and puts any request that came of it to the user."""
+
+import mcp_types as types
+from mcp.shared.exceptions import MCPError
+
+from skill_mcp_server.app import App
+from skill_mcp_server.core.errors import UnknownToolError
+from skill_mcp_server.permissions.denial import Denial
+from skill_mcp_server.permissions.requests import Request
+from skill_mcp_server.protocol.advice import LinkTo, advice_on, without_request
+from skill_mcp_server.protocol.forms import Forms, Question
+from skill_mcp_server.protocol.progress import reporting
+from skill_mcp_server.protocol.requests import CallerOf, Context
+from skill_mcp_server.results.result import Result
+from skill_mcp_server.router.call import Face
+from skill_mcp_server.router.presentation import to_wire
+
+
+class Calls:
+    """Takes the tool calls of all clients."""
+
+    def __init__(self, app: App, *, caller_of: CallerOf, link_to: LinkTo) -> None:
+        self._app = app
+        self._caller_of = caller_of
+        self._link_to = link_to
+        self._forms = Forms(app.requests, link_to=link_to)
+
+    async def call_tool(
+        self, context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        if params.request_state is None:
+            outcome = await self._first_call(context, params)
+        else:
+            outcome = await self._forms.resume(params)
+        if isinstance(outcome, Result):
+            return types.CallToolResult.model_validate(to_wire(outcome))
+        return outcome
+
+    async def _first_call(
+        self, context: Context, params: types.CallToolRequestParams
+    ) -> Result | types.InputRequiredResult:
+        settings = self._app.settings
+        caller = self._caller_of(context)
+        waiting: list[tuple[Request, str]] = []
+
+        def explain(denial: Denial) -> str:
+            if denial.request is None:
+                return without_request(denial, settings=settings)
+            advice = advice_on(denial, settings=settings, link_to=self._link_to)
+            if denial.request.is_waiting:
+                waiting.append((denial.request, self._app.grants.mask(advice)))
+            return f"{denial.evidence}\n{advice}"
+
+        face = Face(explain=explain, asks=not settings.no_ask, console_link=self._link_to)
+        try:
+            async with reporting(context) as progress:
+                arguments = params.arguments or {}
+                result = await self._app.call(params.name, arguments, caller=caller, face=face, progress=progress)
+        except UnknownToolError as error:
+            raise MCPError(types.INVALID_PARAMS, str(error)) from None
+
+        if not waiting or caller.remote:
+            return result
+        request, advice = waiting[-1]
+        return await self._forms.ask(context, Question(request=request, result=result, advice=advice))
