@@ -5,7 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from checks.hosts.scripted_model import Model
+from checks.hosts.scripted_model import DONE, Model
 from tests.support import COMMAND, write
 
 INSTALLED = Path(os.environ["HOSTS_DIR"])
@@ -60,6 +60,7 @@ class Claude(Host):
         "--allowedTools",
         "mcp__skills",
     )
+    pointer = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}"
 
     def configure(self):
         self.env |= {"ANTHROPIC_BASE_URL": self.model.url, "ANTHROPIC_API_KEY": KEY}
@@ -72,10 +73,19 @@ class Claude(Host):
             ],
             "1",
         )
-        self.write(self.file, {"projects": {str(self.project): {"hasTrustDialogAccepted": True}}})
+        first_start = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [KEY[-20:]]}}
+        self.write(self.file, first_start | {"projects": {str(self.project): {"hasTrustDialogAccepted": True}}})
 
     def headless(self, prompt):
         return ["-p", prompt]
+
+    def allow_always(self, terminal):
+        """Answers the form that is on the screen."""
+        terminal.press("Right", until="◯ deny")
+        terminal.press("Down", until=f"{self.pointer} ◯ once")
+        terminal.press("Down", until=f"{self.pointer} ◯ always")
+        terminal.press("Enter", until=f"{self.pointer} Accept")
+        terminal.press("Enter", until=DONE)
 
 
 class Codex(Host):
@@ -85,6 +95,7 @@ class Codex(Host):
         "-c",
         'mcp_servers.skills.default_tools_approval_mode="approve"',
     )
+    pointer = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}"
 
     def call(self, tool, **arguments):
         """The default models reach MCP tools only from JavaScript, and must pass the result on themselves."""
@@ -115,6 +126,12 @@ trust_level = "trusted"
 
     def headless(self, prompt):
         return ["exec", "--skip-git-repo-check", prompt]
+
+    def allow_always(self, terminal):
+        """Answers the form that is on the screen."""
+        terminal.press("Down", until=f"{self.pointer} 2. once")
+        terminal.press("Down", until=f"{self.pointer} 3. always")
+        terminal.press("Enter", until=DONE)
 
 
 class Gemini(Host):

@@ -3,12 +3,10 @@
 import base64
 import json
 import re
-import socket
 import subprocess
 
 import pytest
 
-from checks.hosts.real_hosts import HOSTS
 from checks.hosts.scripted_model import results
 from tests.support import COMMAND, skill_text, write
 
@@ -31,15 +29,6 @@ LINES = {
     "Chinese": ("整理发票并生成报告，然后核对日期。", 1200),
     "quotes": ('"a": "\\\\b",\t' * 5, 1200),
 }
-
-
-@pytest.fixture(params=HOSTS)
-def host(request, tmp_path):
-    assert [name for _, name in socket.if_nameindex()] == ["lo"], "A real host must not reach the network."
-    host = HOSTS[request.param](tmp_path)
-    yield host
-    host.model.shutdown()
-    host.model.server_close()
 
 
 def skill(host, name, body="Say hello.", **scripts):

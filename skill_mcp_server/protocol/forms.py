@@ -2,6 +2,8 @@
 
 import logging
 import secrets
+import textwrap
+import unicodedata
 from dataclasses import dataclass, replace
 
 import mcp_types as types
@@ -31,12 +33,18 @@ _SCHEMA: Json = {
         "decision": {
             "type": "string",
             "title": "Allow this?",
-            "description": "once: for its next call. always: from now on. deny: no.",
-            "enum": list(DECISIONS),
+            "description": "once: for its next call. always: from now on.",
+            "enum": ["deny", "once", "always"],  # Codex selects the first, and a stray Enter must not allow anything.
         }
     },
     "required": ["decision"],
 }
+
+_CLAUDE_CODE = "claude-code"
+_CODEX = "codex-mcp-client"
+# These hosts hide the rest of a longer message. The figures are for a terminal of 80 columns and 24 rows.
+_LINES_SHOWN = {_CLAUDE_CODE: 4, _CODEX: 12}
+_COLUMNS_SHOWN = 72
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,17 +63,20 @@ class Forms:
     def __init__(self, requests: Requests, *, link_to: LinkTo) -> None:
         self._requests = requests
         self._link_to = link_to
-        self._unanswered: dict[str, Question] = {}
+        self._unanswered: dict[str, tuple[Question, str]] = {}
 
     async def ask(self, context: Context, question: Question) -> Result | types.InputRequiredResult:
         """Returns the call's result with the user's answer, or what makes the client come back with one."""
         if not _shows_forms(context) or question.request.variables_to_type:  # A form must never ask for a secret.
             return question.result
-        message = _message(question.request)
+        host = _host_of(context)
+        message = _message(question.request, host=host)
+        if message is None:  # Nobody should allow what they cannot see, and the console shows it all.
+            return question.result
 
         if context.protocol_version >= _FIRST_VERSION_THAT_REPEATS:
             state = secrets.token_urlsafe()
-            self._unanswered[state] = question
+            self._unanswered[state] = question, host
             if len(self._unanswered) > limits.WAITING_REQUESTS:
                 del self._unanswered[next(iter(self._unanswered))]
             form = types.ElicitRequest(params=types.ElicitRequestFormParams(message=message, requested_schema=_SCHEMA))
@@ -76,17 +87,18 @@ class Forms:
         except (MCPError, ValidationError) as error:
             logger.warning("The host did not show a form: %s", error)
             return question.result
-        return await self._answered(question, answer)
+        return await self._answered(question, answer, host=host)
 
     async def resume(self, params: types.CallToolRequestParams) -> Result:
         """Answers a call that the client repeats. The first one did the work, so nothing is run now."""
-        question = self._unanswered.pop(params.request_state or "", None)
-        if question is None:
+        asked = self._unanswered.pop(params.request_state or "", None)
+        if asked is None:
             return Result("That answer is to a form that has expired. Nothing was run: call the tool again.", ok=False)
-        return await self._answered(question, (params.input_responses or {}).get(_FORM_KEY))
+        question, host = asked
+        return await self._answered(question, (params.input_responses or {}).get(_FORM_KEY), host=host)
 
-    async def _answered(self, question: Question, answer: object) -> Result:
-        decision = _decision_in(answer)
+    async def _answered(self, question: Question, answer: object, *, host: str) -> Result:
+        decision = _decision_in(answer, host=host)
         if decision is None:
             return question.result
         try:
@@ -105,21 +117,44 @@ def _shows_forms(context: Context) -> bool:
     return elicitation is not None and (elicitation.form is not None or elicitation.url is None)
 
 
-def _message(request: Request) -> str:
-    lines = [f"{request.asker} wants to:"]
-    for right in request.rights:
-        lines.append(f"- {in_words(right)}. {right.warning}".rstrip())
-    lines.append(f"Why: {request.reason}")
+def _host_of(context: Context) -> str:
+    params = context.session.client_params
+    return params.client_info.name if params else ""
+
+
+def _message(request: Request, *, host: str) -> str | None:
+    """Returns the fullest wording that the host shows whole, or None if it would hide a right or a warning."""
+    opening = f"{request.asker} wants to:"
+    rights = [f"{in_words(right)}. {request.warning_on(right)}".rstrip() for right in request.rights]
+    why = f"Why: {request.reason}"
+    listed = [opening, *(f"- {right}" for right in rights), why]
+    full = listed.copy()
     if request.description:
-        lines.append(f"In its own words, the skill is for: {quoted(request.description)}")
-    return "\n".join(lines)
+        full.append(f"In its own words, the skill is for: {quoted(request.description)}")
+    if host not in _LINES_SHOWN:
+        return "\n".join(full)
+
+    run_together = f"{opening} {' Also: '.join(rights)}"
+    for paragraphs in (full, listed, [f"{run_together} {why}"], [run_together]):
+        lines = [line for paragraph in paragraphs for line in _wrapped(paragraph)]
+        if len(lines) <= _LINES_SHOWN[host]:
+            return "\n".join(lines)
+    return None
 
 
-def _decision_in(answer: object) -> Decision | None:
+def _wrapped(paragraph: str) -> list[str]:
+    # A wide character, as in Chinese, takes two columns, and all of them may fall on one line.
+    wide = sum(unicodedata.east_asian_width(character) in ("W", "F") for character in paragraph)
+    width = max(_COLUMNS_SHOWN - wide, _COLUMNS_SHOWN // 2)
+    return textwrap.wrap(paragraph, width, break_on_hyphens=False)
+
+
+def _decision_in(answer: object, *, host: str) -> Decision | None:
     """Returns None if the form was dismissed, which a host that has no screen does by itself."""
     if not isinstance(answer, types.ElicitResult) or answer.action == "cancel":
         return None
     if answer.action == "decline":
-        return "deny"
+        # With approvals off, Codex declines without showing the form, and that looks the same as a person's no.
+        return None if host == _CODEX else "deny"
     chosen = (answer.content or {}).get("decision")
     return next((decision for decision in DECISIONS if decision == chosen), None)
