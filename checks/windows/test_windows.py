@@ -3,7 +3,9 @@
 import ctypes
 import json
 import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -11,6 +13,7 @@ from pathlib import Path
 from textwrap import dedent
 
 import anyio
+import httpx2
 import pytest
 from mcp import Client, StdioServerParameters
 
@@ -83,6 +86,41 @@ def test_a_host_that_starts_the_installed_entry_loads_a_skill_and_runs_its_scrip
     assert "Follow these steps." in loaded
     assert ran.startswith("exit code: 0\ndone")
     assert (home / "skill-workspace/made.txt").read_text() == "made"
+
+
+def allow_in_the_console(page):
+    """Signs in by the link of `open --print`, and answers a request with Always allow."""
+    printed = command("open", "--print")
+    process_id = int(re.search(r"process (\d+)", printed)[1])
+    try:
+        link = printed.splitlines()[0]
+        with httpx2.Client(trust_env=False, follow_redirects=True, timeout=PATIENCE_MS / 1000) as browser:
+            browser.base_url = browser.get(link).url
+            assert "Run without a sandbox" in browser.get(page).text
+            origin = link.partition("/console/")[0]
+            browser.post(page, headers={"origin": origin}, data={"decision": "always"}).raise_for_status()
+    finally:
+        os.kill(process_id, signal.SIGTERM)
+        wait_for_the_end_of(process_id)
+
+
+def test_a_script_runs_only_once_the_user_has_allowed_it_in_the_console(home):
+    write("skills/a/make.py", "open('made.txt', 'w').write('made')")
+    made = home / "skill-workspace/made.txt"
+    server = StdioServerParameters(command=COMMAND, args=["serve", "--sandbox", "auto"], env=dict(os.environ))
+    call = {"skill": "a", "script": "make.py"}
+
+    async def use():
+        async with Client(server) as client:
+            refused = await client.call_tool("run_skill_script", call)
+            link = re.search(r"approve: (\S+)", refused.content[0].text)[1]
+            assert "Open the console" in httpx2.get(link, trust_env=False, timeout=PATIENCE_MS / 1000).text
+            allow_in_the_console(link.partition("/console/")[2])
+            assert not made.exists()
+            return await client.call_tool("run_skill_script", call)
+
+    assert anyio.run(use).content[0].text.startswith("exit code: 0")
+    assert made.read_text() == "made"
 
 
 def test_doctor_does_the_main_job_or_says_why_not():
