@@ -101,7 +101,7 @@ class App:
         wait: bool = False,
     ) -> Result:
         """Calls a tool. With `wait`, slow work never becomes a job."""
-        allowed_once = AllowedOnce(self.requests, caller)
+        allowed_once = AllowedOnce(self.requests, caller, config=self.settings.config)
 
         def explain(denial: Denial) -> str:
             if face.asks:
@@ -272,7 +272,7 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
         catalog=catalog,
         grants=grants,
         requests=requests,
-        asking=Asking(settings, requests),
+        asking=Asking(settings, requests=requests, grants=grants),
         protected_paths=protected_paths,
         jobs=jobs,
         usage=usage,

@@ -173,4 +173,5 @@ async def _trim_cache(app: App) -> None:
     trimmer = CacheTrimmer(app.settings, catalog=app.catalog, index=app.index)
     while True:
         await run_sync(trimmer.trim, anyio.from_thread.check_cancelled)
+        await run_sync(app.requests.drop_expired)
         await anyio.sleep(_TRIM_EVERY_SECONDS)

@@ -30,8 +30,9 @@ from skill_mcp_server.sandbox.network.proxy import Traffic
 from skill_mcp_server.sandbox.policy import access_in
 
 _NO_NETWORK = re.compile(
-    r"name resolution|Name or service not known|nodename nor servname|Network is unreachable|Could not resolve|"
-    r"Connection refused|Failed to connect|Couldn't connect|ConnectionError|ConnectError|URLError|urlopen error|"
+    r"name resolution|Name or service not known|nodename nor servname|Network is unreachable|"
+    r"Could not resolve host|Connection refused|Failed to connect|Couldn't connect|ConnectionError|ConnectError|"
+    r"URLError|urlopen error|"
     r"ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|fetch failed|connect EPERM|socket\.py|listen EINVAL|\.bind\("
 )
 _CURL_CANNOT_CONNECT = (6, 7)
@@ -111,10 +112,11 @@ class _Diagnosis:
         if result.ok:  # The rest of a good run's output is its work, and may mention anything.
             self._output = "\n".join(line for line in self._output.split("\n") if _COMPLAINT.search(line))
         self._hints = hints_in(imports_of(plan.context.code, program).texts.values())
+        outcome = "seems to have gone on without this" if result.ok else "was stopped for lack of this"
         if plan.context.written_by_model:
-            self._reason = "Code that the AI model wrote for it was stopped for lack of this."
+            self._reason = f"Code that the AI model wrote for it {outcome}."
         else:
-            self._reason = f"Its script {quoted(program.path.name)} was stopped for lack of this."
+            self._reason = f"Its script {quoted(program.path.name)} {outcome}."
 
     def findings(self) -> Iterator[Finding]:
         yield from self._network_and_variables()

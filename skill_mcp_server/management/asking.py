@@ -11,6 +11,7 @@ from skill_mcp_server.core.errors import Error, reason
 from skill_mcp_server.core.text import shorten
 from skill_mcp_server.permissions.caller import Caller
 from skill_mcp_server.permissions.denial import Denial
+from skill_mcp_server.permissions.grants import Grants
 from skill_mcp_server.permissions.requests import Request
 from skill_mcp_server.permissions.rights import ModelCode, Right
 from skill_mcp_server.state.requests import Requests
@@ -22,14 +23,15 @@ _DESCRIPTION_CHARS = 200
 class Asking:
     """Makes the requests of one run of the server, which is one session."""
 
-    def __init__(self, settings: Settings, requests: Requests) -> None:
+    def __init__(self, settings: Settings, *, requests: Requests, grants: Grants) -> None:
         self._settings = settings
         self._requests = requests
+        self._grants = grants
         self._session = secrets.token_hex(_ID_BYTES)
 
     def would_ask(self, denial: Denial, caller: Caller) -> bool:
-        """Says whether a person could still say yes to some of what is missing."""
-        if not _can_be_put(denial, caller):
+        """Says whether a person could still say yes to some of what is missing, and soon enough to wait for."""
+        if caller.remote or not _can_be_put(denial, caller):
             return False
         earlier = self._earlier(self._requests.all(), denial, caller)
         return bool(self._not_yet_denied(denial, earlier))
@@ -53,14 +55,16 @@ class Asking:
         earlier = self._earlier(requests, denial, caller)
         rights = self._not_yet_denied(denial, earlier)
         if not rights:
-            return next(each for each in self._denied(earlier) if set(each.rights) & set(denial.missing))
+            return next(each for each in self._denied(earlier) if _refused_by(each) & set(denial.missing))
 
         # The next try needs those again. Asking for the new right alone would go round in circles.
+        carried_over: list[Right] = []
         values: dict[str, str] = {}
         for used in allowed_once:
             if used.grantees == denial.grantees:
-                rights = list(dict.fromkeys([*used.rights, *rights]))
+                carried_over += [right for right in used.rights if right not in (*carried_over, *rights)]
                 values |= used.values
+        rights = carried_over + rights
 
         for request in earlier:
             if request.is_waiting and set(rights) <= set(request.rights):
@@ -76,6 +80,8 @@ class Asking:
             config=self._settings.config,
             grantees=denial.grantees,
             rights=tuple(rights),
+            carried_over=tuple(carried_over),
+            held=self._grants.of(denial.skills[-1]).kept_from_model_code if denial.skills else (),
             reason=denial.reason,
             description=shorten(denial.skills[-1].meta.description, _DESCRIPTION_CHARS) if denial.skills else "",
             values=values,
@@ -89,13 +95,17 @@ class Asking:
         return [each for each in earlier if each.decision == "deny" and self._session in each.sessions]
 
     def _not_yet_denied(self, denial: Denial, earlier: list[Request]) -> list[Right]:
-        denied = {right for request in self._denied(earlier) for right in request.rights}
+        denied = {right for request in self._denied(earlier) for right in _refused_by(request)}
         rights = [right for right in denial.missing if right not in denied]
         if ModelCode() in denial.missing and len(denial.missing) > 1:
             # It is of no use without the other rights, and they are of none without it.
             others = [right for right in rights if right != ModelCode()]
             return [*others, ModelCode()] if others else []
         return rights
+
+
+def _refused_by(denied: Request) -> set[Right]:
+    return set(denied.rights) - set(denied.carried_over)
 
 
 def _can_be_put(denial: Denial, caller: Caller) -> bool:

@@ -13,6 +13,7 @@ from skill_mcp_server.core.destinations import HostRule
 from skill_mcp_server.core.errors import SettingsError, UnknownSkillError
 from skill_mcp_server.core.names import is_variable_name
 from skill_mcp_server.core.paths import real
+from skill_mcp_server.management.deciding import close_those_now_granted
 from skill_mcp_server.permissions.grant_file import editing
 from skill_mcp_server.permissions.rights import Host, ReadFolder, Right, Unsandboxed, Variable, WriteFolder, rights_in
 from skill_mcp_server.permissions.skill_tables import (
@@ -24,6 +25,7 @@ from skill_mcp_server.permissions.skill_tables import (
     tables_for_id,
 )
 from skill_mcp_server.sandbox.selection import choose
+from skill_mcp_server.state.requests import Requests
 
 
 class Holding(NamedTuple):
@@ -72,6 +74,7 @@ def grant(settings: Settings, name: str, rights: Sequence[Right], *, value_of: C
     if rights:
         with editing(settings.config, skill) as edit:
             edit.add(rights, secrets=secrets)
+        close_those_now_granted(Requests(settings.state_dir), settings.config)
     tables = config_file.read(settings.config).skills
     table_name = table_of(skill, tables)
     return Holding(table_name, tables[table_name]) if table_name else Holding(skill.id, SkillTable())

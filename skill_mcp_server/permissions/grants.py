@@ -43,6 +43,8 @@ class Grant:
     hosts: tuple[HostRule, ...] = ()
     env: tuple[tuple[str, str], ...] = ()
     """The names of its variables, each with its value."""
+    passes_on: tuple[str, ...] = ()
+    """Further names, without values. A skill that it calls may use its own variables of these names."""
     read: tuple[Path, ...] = ()
     write: tuple[Path, ...] = ()
     code: bool = False
@@ -59,6 +61,14 @@ class Grant:
     def folders(self) -> tuple[Path, ...]:
         """Returns every folder that it may read, which includes those that it may change."""
         return tuple(dict.fromkeys(self.read + self.write))
+
+    @property
+    def kept_from_model_code(self) -> tuple[Right, ...]:
+        rights: list[Right] = [Network()] if self.net else [Host(str(rule)) for rule in self.hosts]
+        rights += [Variable(name) for name in self.variables]
+        if self.unsandboxed:
+            rights.append(Unsandboxed())
+        return tuple(dict.fromkeys(rights))
 
     def includes(self, right: Right) -> bool:
         """Says whether this grant has one of the rights that are kept from a model's code."""
@@ -78,7 +88,7 @@ class Grant:
             self,
             net=self.net and outer.net,
             hosts=self._hosts_within(outer),
-            env=tuple((name, value) for name, value in self.env if name in outer.variables),
+            env=tuple((name, value) for name, value in self.env if name in (*outer.variables, *outer.passes_on)),
             read=_overlap(self.folders, outer.folders),
             write=_overlap(self.write, outer.write),
             code=self.code and outer.code,
@@ -97,6 +107,7 @@ class Grant:
             net=self.net or Network() in request.rights,
             hosts=(*self.hosts, *map(HostRule.parse, values(Host))),
             env=tuple(sorted((self.variables | request.values).items())),
+            passes_on=(*self.passes_on, *values(Variable)),
             read=(*self.read, *map(Path, values(ReadFolder))),
             write=(*self.write, *map(Path, values(WriteFolder))),
             code=self.code or ModelCode() in request.rights,
@@ -199,6 +210,7 @@ class Grants:
             hosts=(*table.hosts, *hosts),
             net=table.net or any(_is_named_by(skill, glob) for glob in settings.allow_net),
             env=tuple(sorted(variables.items())),
+            passes_on=tuple(name for name in table.env if name not in variables),
             read=settings.allow_read + table.read,
             write=settings.allow_write + table.write,
             code=table.code,
@@ -229,6 +241,8 @@ class Grants:
             variables += stored.items()
         self.mask.learn(variables)
 
+        if self._settings.http:  # A folder that the operator opened to their own chat is not for every caller.
+            tables = {name: table for name, table in tables.items() if name != FILE_TOOLS.id}
         self._tables = tables
         self._secrets = {loosely(name): values for name, values in secrets.items()}
         self._stamps = stamps

@@ -12,7 +12,7 @@ from skill_mcp_server.config.settings import Settings, default_config
 from skill_mcp_server.core.paths import inside, may_be_inside, real
 from skill_mcp_server.permissions.obeyed_files import PROJECT_DEPTH, obeyed_in, obeyed_part
 from skill_mcp_server.permissions.rights import ReadFolder, Right, WriteFolder
-from skill_mcp_server.permissions.secret_files import is_secret_file
+from skill_mcp_server.permissions.secret_files import is_programs_own, is_secret_file
 
 
 class ProtectedPaths:
@@ -54,6 +54,7 @@ class ProtectedPaths:
         """Returns what to ask for after the real path `path` was refused, if anything.
 
         The grant has to work. It must also not open the whole home folder, or a place for keys such as `.ssh`.
+        What is written among programs' settings can start a program outside the sandbox, so that is never offered.
         """
         if self.hides(path, root=Path(path.anchor)) or any(is_secret_file(name) for name in path.parts):
             return None
@@ -65,7 +66,7 @@ class ProtectedPaths:
                 return ReadFolder(str(path)) if is_document else None
             return ReadFolder(str(folder)) if os.path.exists(path) and os.access(path, os.R_OK) else None
 
-        if opens_home or not os.path.isdir(folder) or not os.access(folder, os.W_OK):
+        if opens_home or is_programs_own(folder) or not os.path.isdir(folder) or not os.access(folder, os.W_OK):
             return None
         is_in_source = any(inside(path, source) for source in sources)
         if is_in_source or self.forbids_writing(path, root=folder, sources=sources):

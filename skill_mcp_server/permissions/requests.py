@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from skill_mcp_server.core.text import visible
-from skill_mcp_server.permissions.rights import Right, Variable
+from skill_mcp_server.permissions.rights import ModelCode, Right, Variable
 from skill_mcp_server.permissions.skill_tables import FILE_TOOLS, Grantee
 
 Decision = Literal["once", "always", "deny"]
@@ -28,6 +28,10 @@ class Request:
     grantees: tuple[Grantee, ...]
     """Each gets the rights. The last is the skill that needs them, and any others are those that called it."""
     rights: tuple[Right, ...]
+    carried_over: tuple[Right, ...] = ()
+    """Those of the rights that were allowed for the try before. A no is to the others."""
+    held: tuple[Right, ...] = ()
+    """What the skill already has, of the rights that are kept from a model's code."""
     reason: str
     """The server's own sentence on why it asks. Any text of a skill's or a model's stands in quotes there."""
     description: str = ""
@@ -48,7 +52,16 @@ class Request:
 
     @property
     def variables_to_type(self) -> list[str]:
-        return [right.value for right in self.rights if isinstance(right, Variable) and right.value not in self.values]
+        names = [right.value for right in self.rights if isinstance(right, Variable) and right not in self.held]
+        return [name for name in names if name not in self.values]
+
+    def warning_on(self, right: Right) -> str:
+        """Returns what a person should know before they allow one of the rights."""
+        shared = [each for each in self.held if each not in self.rights]
+        if right != ModelCode() or not shared:
+            return right.warning
+        warnings = dict.fromkeys(each.warning for each in shared if each.warning)
+        return " ".join([f"That code may then {' and '.join(map(in_words, shared))}.", *warnings])
 
     @property
     def asker(self) -> str:

@@ -1,10 +1,12 @@
 """Lists the rights that a skill can be granted. ARCHITECTURE.md says how to add one."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 from skill_mcp_server.config.config_file import SkillTable
 from skill_mcp_server.core.destinations import Destination, HostRule
+from skill_mcp_server.permissions.secret_files import is_programs_own
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,10 @@ class ReadFolder(Right):
 
     key, flag = "read", "--read"
     action = "read your files at"
+
+    @property
+    def warning(self) -> str:
+        return "Programs keep their settings and logins there." if is_programs_own(Path(self.value)) else ""
 
 
 class WriteFolder(Right):

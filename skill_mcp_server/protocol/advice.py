@@ -9,7 +9,7 @@ from skill_mcp_server.permissions.requests import Request
 LinkTo = Callable[[str], str | None]
 """Returns the address of a page of the console, if there is one."""
 
-_CALL_AGAIN = "Nothing is run again by itself: call the tool again with the same arguments."
+_CALL_AGAIN = "Nothing is run again by itself: unless the job is done, call the tool again with the same arguments."
 
 
 def advice_on(denial: Denial, *, settings: Settings, link_to: LinkTo) -> str:

@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from skill_mcp_server.permissions.skill_tables import Grantee
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+_LISTS_OF_RIGHTS = ("rights", "carried_over", "held")
 
 
 class Requests:
@@ -51,6 +52,12 @@ class Requests:
             document = {"version": FORMAT_VERSION, "requests": [_as_json(each) for each in requests.values()]}
             write_atomically(self._path, json.dumps(document).encode())
 
+    def drop_expired(self) -> None:
+        """Rewrites the file without the requests that have expired, because one may hold a key that was never used."""
+        if len(self.all()) < len(self._parsed[1]):
+            with suppress(Error, OSError), self.editing():
+                pass
+
     def _read(self) -> list[Request]:
         try:
             data = self._path.read_bytes()
@@ -79,17 +86,17 @@ class Requests:
 class AllowedOnce:
     """Holds the requests that were allowed for one call. The calls that are nested in it share them."""
 
-    def __init__(self, requests: Requests, caller: Caller) -> None:
+    def __init__(self, requests: Requests, caller: Caller, *, config: Path) -> None:
         self.taken: list[Request] = []
         self._requests = requests
-        self._caller = caller
+        self._asked_by = (caller.id, config)
 
     def take(self, grantees: Sequence[Grantee]) -> list[Request]:
         """Uses up what was allowed for the next call of these skills, and returns all that this call has taken."""
 
         def is_ours(request: Request) -> bool:
             is_for_them = set(request.grantees) <= set(grantees)
-            return request.is_for_next_call and request.caller_id == self._caller.id and is_for_them
+            return request.is_for_next_call and (request.caller_id, request.config) == self._asked_by and is_for_them
 
         if any(map(is_ours, self._requests.all())):
             with self._requests.editing() as requests:
@@ -101,8 +108,10 @@ class AllowedOnce:
 
 
 def _as_json(request: Request) -> Json:
-    rights = [[right.key, right.value] for right in request.rights]
-    return vars(request) | {"config": str(request.config), "rights": rights}
+    stored: Json = vars(request) | {"config": str(request.config)}
+    for name in _LISTS_OF_RIGHTS:
+        stored[name] = [[right.key, right.value] for right in stored[name]]
+    return stored
 
 
 def _from_json(stored: Json) -> Request:
@@ -110,6 +119,7 @@ def _from_json(stored: Json) -> Request:
         "sessions": tuple(stored["sessions"]),
         "config": Path(stored["config"]),
         "grantees": tuple(Grantee(*fields) for fields in stored["grantees"]),
-        "rights": tuple(RIGHTS_BY_KEY[key](value) for key, value in stored["rights"]),
     }
+    for name in _LISTS_OF_RIGHTS:
+        converted[name] = tuple(RIGHTS_BY_KEY[key](value) for key, value in stored[name])
     return Request(**stored | converted)

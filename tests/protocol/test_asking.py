@@ -7,6 +7,7 @@ import time
 import mcp_types as types
 import pytest
 
+from skill_mcp_server.config.config_file import read_secrets
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.management.deciding import decide
@@ -73,7 +74,7 @@ async def test_always_is_saved_and_nothing_runs_twice(world, site, mode):
         f'The skill "a" wants to:\n- connect to "{site.removeprefix("http://")}". That is on'
     )
     assert form.requested_schema["required"] == ["decision"]
-    assert form.requested_schema["properties"]["decision"]["enum"] == ["once", "always", "deny"]
+    assert form.requested_schema["properties"]["decision"]["enum"] == ["deny", "once", "always"]
     async with world.serve(mode) as session:
         assert "the page" in await session.ok("run_skill_script", **fetching(site))
 
@@ -121,6 +122,7 @@ async def test_without_an_answer_the_result_has_a_link_and_a_command_that_works(
         assert link in await session.fails("run_skill_script", **fetching(site))
         program, *arguments = shlex.split(command)
         world.run(*arguments, command=program)
+        assert not waiting(session)
         assert "the page" in await session.ok("run_skill_script", **fetching(site))
 
 
@@ -139,7 +141,7 @@ async def test_an_answer_that_the_server_never_asked_for_grants_and_runs_nothing
 
 
 async def test_what_a_skill_declares_is_asked_before_it_runs_and_a_key_never_by_a_form(world):
-    header = "requires: {hosts: [api.example.com, 169.254.169.254], env: [SHOP_KEY, SHOP_URL]}"
+    header = "requires: {hosts: [api.example.com, 169.254.169.254], env: [SHOP_KEY, SHOP_URL, HOME]}"
     world.skill("a", {"a.py": "import os; open('runs', 'a').write('x '); print(os.environ['SHOP_KEY'])"}, header=header)
     person = Person()
     async with world.serve(on_form=person) as session:
@@ -233,8 +235,10 @@ async def test_a_models_code_asks_to_share_a_key_that_the_skill_has_and_not_for_
     world.skill("a")
     world.run("grant", "a", "--env", "SHOP_KEY", "--skills", world.skills, stdin="s3cr3t-key")
     code = {"skill": "a", "language": "python", "code": "import os; print(len(os.environ['SHOP_KEY']))"}
-    async with world.serve(on_form=Person("once")) as session:
+    person = Person("once")
+    async with world.serve(on_form=person) as session:
         await session.fails("run_skill_code", **code)
+        assert 'That code may then use a key or setting called "SHOP_KEY".' in person.forms[0].message
         assert session.app.requests.all()[0].rights == (ModelCode(),)
         assert await session.ok("run_skill_code", **code) == "exit code: 0\n10"
 
@@ -247,6 +251,53 @@ async def test_one_yes_reaches_the_workflow_and_its_step(world, site):
         await session.fails("skill_flow")
         assert "the page" in await session.ok("skill_flow")
     assert 'The skill "a", together with "flow", which called it, wants to' in person.forms[0].message
+
+
+async def test_a_workflow_passes_on_a_key_that_is_neither_typed_again_nor_copied(world):
+    world.skill("a", {"a.py": "import os; print(len(os.environ['SHOP_KEY']))"})
+    world.run("grant", "a", "--env", "SHOP_KEY", "--skills", world.skills, stdin="s3cr3t-key")
+    steps = "[{uses: run_skill_script, with: {skill: a, script: a.py}}]"
+    write(world.skills / "flow.yaml", f"name: flow\ndescription: Counts a key.\nsteps: {steps}\n")
+    async with world.serve(on_form=Person("always")) as session:
+        await session.fails("skill_flow")
+        assert "10" in await session.ok("skill_flow")
+    assert read_secrets(world.settings().config) == {"a": {"SHOP_KEY": "s3cr3t-key"}}
+
+
+async def test_a_value_that_is_left_empty_is_not_asked_for_again(world):
+    world.skill("a", {"a.py": FETCH}, header="requires: {env: [SHOP_KEY, SHOP_URL]}")
+    async with world.serve() as session:
+        await session.fails("run_skill_script", **fetching())
+        decide(session.app.requests, waiting(session)[0].id, "once", typed={"SHOP_KEY": "s3cr3t-key"})
+        await session.ok("run_skill_script", **fetching())
+
+
+async def test_a_no_to_a_second_question_is_no_answer_to_the_first(world, site):
+    with http_server(lambda request: (200, b"another page")) as other:
+        async with world.serve(on_form=Person("once", "deny", "once")) as session:
+            await session.fails("run_skill_script", **fetching(site, other))
+            await session.fails("run_skill_script", **fetching(site, other))
+            assert "has allowed" in await session.fails("run_skill_script", **fetching(site))
+
+
+async def test_once_does_not_hold_for_a_server_with_another_config_file(world, site):
+    async with world.serve(on_form=Person("once")) as session:
+        await session.fails("run_skill_script", **fetching(site))
+    async with world.serve(config=write(world.root / "other.toml", "")) as session:
+        await session.fails("run_skill_script", **fetching(site))
+
+
+@pytest.mark.parametrize(
+    ("folder", "holds_settings"),
+    [(".config/autostart", True), ("Library/LaunchAgents", True), ("Library/CloudStorage/Dropbox", False)],
+)
+async def test_programs_settings_are_offered_only_to_read_and_with_a_warning(world, folder, holds_settings):
+    path = str(write(world.home / folder / "a.txt", ""))
+    person = Person("cancel", "cancel")
+    async with world.serve(on_form=person) as session:
+        await session.fails("read_workspace_file", path=path)
+        assert ("settings and logins" in person.forms[0].message) == holds_settings
+        assert ("approve:" in await session.fails("write_workspace_file", path=path, content="")) != holds_settings
 
 
 async def test_a_skills_words_stay_in_quotes_on_one_line(world, site):
@@ -308,6 +359,8 @@ async def test_requests_are_limited_in_number_and_in_age(world, monkeypatch):
         monkeypatch.setattr(time, "time", lambda: tomorrow)
         with pytest.raises(Error, match="expired"):
             decide(session.app.requests, oldest.id, "always")
+        session.app.requests.drop_expired()
+        assert oldest.id not in (world.settings().state_dir / "requests.json").read_text()
 
 
 @pytest.mark.parametrize(("content", "is_asked"), [("{", True), ('{"version": 2}', False)])

@@ -11,7 +11,7 @@ _MOST_ANSWERED = 20
 _NOTICES = {
     "once": "Allowed once. Go back to the chat, and ask it to try again.",
     "always": "Allowed from now on. Go back to the chat, and ask it to try again.",
-    "deny": "Denied. You will not be asked this again until the app that you chat in is restarted.",
+    "deny": "Denied. You will not be asked this again for a day, or until the app that you chat in is restarted.",
 }
 
 
