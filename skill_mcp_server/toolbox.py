@@ -78,7 +78,7 @@ class Toolbox:
     def definitions(self, inputs: ToolListInputs) -> list[Json]:
         """Returns the tools as MCP lists them. The first time, this may block until the sandbox has been probed."""
         fixed = dict(self.fixed)
-        if not self.sandbox.runs_model_code():
+        if not self.sandbox.runs_model_code(is_missing=inputs.sandbox_is_missing):
             fixed.pop("run_skill_code", None)
         skills = list(inputs.snapshot.for_models.values())
         upstream = list(inputs.upstream.values())

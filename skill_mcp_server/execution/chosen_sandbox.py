@@ -40,14 +40,17 @@ class ChosenSandbox:
                 self._later_choice = self._choose()
         return self.latest_choice()
 
-    def runs_model_code(self) -> bool:
-        """Says whether `run_skill_code` is offered. It may block until the probe has ended."""
+    def runs_model_code(self, *, is_missing: bool = False) -> bool:
+        """Says whether `run_skill_code` is offered. It may block until the probe has ended.
+
+        With `is_missing`, it answers for a time at which no sandbox worked.
+        """
         settings = self._settings
         if settings.read_only or (settings.http and not settings.allow_code):
             return False
         if not settings.http and not settings.no_ask:
             return True  # Where no sandbox works, the user is asked.
-        return self.latest_choice().sandbox is not None
+        return not is_missing and self.latest_choice().sandbox is not None
 
     def latest_choice(self) -> Choice:
         """Returns what the last probe found. It blocks until the first has ended."""
