@@ -53,6 +53,12 @@ def wait_for_log(server, pattern):
 
 
 @pytest.fixture
+def site():
+    with http_server(lambda request: (200, b"")) as url:
+        yield url
+
+
+@pytest.fixture
 def start(world):
     world.skill("a", {"wait.sh": WAIT, "copy.sh": 'cp "$1" "copy of é.html"', "home.sh": "echo x >> ~/n; wc -l < ~/n"})
     write(world.root / "tokens", "\ufeff# callers\r\nfirst: first-token\r\nleft:\r\nsecond-token  # no name\r\n")
@@ -553,12 +559,12 @@ async def test_spans_and_metrics_reach_a_collector(start, monkeypatch):
 
 
 @pytest.mark.parametrize("way", ["modern", "legacy"])
-async def test_a_caller_is_shown_no_form_and_their_request_waits_for_the_operator(world, start, way):
+async def test_a_caller_is_shown_no_form_and_their_request_waits_for_the_operator(world, start, way, site):
     async def on_form(context, form):
         pytest.fail("A caller was asked.")
 
-    world.skill("b", {"b.sh": "echo ran"}, header="requires: {hosts: [api.example.com]}")
-    run = {"skill": "b", "script": "b.sh"}
+    world.skill("b", {"b.py": "import sys, urllib.request; urllib.request.urlopen(sys.argv[1])"})
+    run = {"skill": "b", "script": "b.py", "args": [site]}
     url, requests = start().url, Requests(world.settings().state_dir)
     async with connect(url, way, elicitation_callback=on_form) as first, connect(url, way, "second-token") as second:
         text = await first.fails("run_skill_script", **run)
