@@ -20,12 +20,17 @@ class Terminal:
         return done.stdout
 
     def press(self, key, *, until):
+        """Codex drops a key that comes just as a form appears, so one without effect is pressed again."""
         self.tmux("send-keys", key)
-        self.wait_for(until)
+        try:
+            self.wait_for(until, seconds=5)
+        except AssertionError:
+            self.tmux("send-keys", key)
+            self.wait_for(until)
 
-    def wait_for(self, text):
+    def wait_for(self, text, seconds=PATIENCE_SECONDS):
         """Returns the screen once it shows the text, on one line or wrapped."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + seconds
         while True:
             screen = self.tmux("capture-pane", "-p")
             if text in " ".join(screen.split()):
