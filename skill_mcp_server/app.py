@@ -23,12 +23,14 @@ from skill_mcp_server.execution.background_jobs import BackgroundJobs, stopped
 from skill_mcp_server.execution.changes.indexes import Indexes
 from skill_mcp_server.execution.chosen_sandbox import ChosenSandbox
 from skill_mcp_server.execution.guidance import RunGuide
+from skill_mcp_server.execution.page_viewer import PageViewer
 from skill_mcp_server.execution.runner import Runner
 from skill_mcp_server.execution.workers import Workers
 from skill_mcp_server.formats.evaluator import Evaluator
 from skill_mcp_server.hooks.dispatch import Hooks
 from skill_mcp_server.llm.model import Model
 from skill_mcp_server.management.asking import Asking
+from skill_mcp_server.packages.installer import Installer
 from skill_mcp_server.permissions.caller import Caller
 from skill_mcp_server.permissions.denial import Denial
 from skill_mcp_server.permissions.grants import Grants
@@ -119,12 +121,13 @@ class App:
             would_ask=lambda denial: face.asks and self.asking.would_ask(denial, caller),
             allowed_once=allowed_once,
             invoke=self.router.invoke,
+            may_become_job=not wait,
             by_user=by_user,
         )
         with anyio.CancelScope() as scope:
             self._calls_in_flight.add(scope)
             try:
-                return await self.router.answer(call, may_become_job=not wait)
+                return await self.router.answer(call)
             finally:
                 self._calls_in_flight.discard(scope)
         return stopped("The server was stopped before this call had finished.", call.progress)
@@ -188,10 +191,13 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
     tasks.start_soon(workers.stop_idle_ones)
     indexes = Indexes(ignored=protected_paths.hidden)
     tasks.start_soon(indexes.drop_idle_ones)
+    installer = Installer(settings)
+    cleanup.push_async_callback(installer.aclose)
     runner = Runner(
         settings,
         protected_paths=protected_paths,
         sandbox=sandbox,
+        installer=installer,
         workers=workers,
         indexes=indexes,
         proxies=Proxies(tasks, own_ports),
@@ -224,7 +230,8 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
     if not settings.read_only:
         tools += running.tools()
         tools += workflows.tools()
-        tools += WorkspaceTools(grants=grants, protected_paths=protected_paths).tools()
+        viewer = PageViewer(settings, sandbox=sandbox, installer=installer)
+        tools += WorkspaceTools(grants=grants, protected_paths=protected_paths, viewer=viewer).tools()
         tools += JobTools(jobs=jobs).tools()
         if settings.model:
             model = Model()
@@ -262,7 +269,7 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
         evaluator=evaluator,
         hooks=hooks,
         mask=grants.mask,
-        background_jobs=BackgroundJobs(jobs, tasks),
+        background_jobs=BackgroundJobs(jobs, tasks, grants.mask),
         usage=usage,
         page_size=page_size,
     )

@@ -8,7 +8,7 @@ from uv import find_uv_bin
 
 from skill_mcp_server.sandbox.selection import BACKENDS, NATIVE, probe
 from tests.fake_api import KEY, FakeApi
-from tests.support import PATIENCE, REPOSITORY, World, forget_the_machine, need, running, unavailable, write
+from tests.support import PATIENCE, REPOSITORY, World, need, running, unavailable, write
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -56,9 +56,6 @@ def sandbox_exec(world, monkeypatch):
         program = write(world.root / "stand-ins/sandbox-exec", script)
         program.chmod(0o755)
         monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
-    forget_the_machine()
-    yield
-    forget_the_machine()
 
 
 @pytest.fixture(params=dict.fromkeys([*NATIVE, "seatbelt"]))

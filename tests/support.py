@@ -22,12 +22,10 @@ from skill_mcp_server.app import open_app
 from skill_mcp_server.catalog.catalog import Catalog
 from skill_mcp_server.config.settings import load_settings
 from skill_mcp_server.console.listener import listening
-from skill_mcp_server.core import machine
 from skill_mcp_server.permissions.caller import LOCAL_USER
 from skill_mcp_server.permissions.denial import with_command
 from skill_mcp_server.protocol.server import serving
 from skill_mcp_server.router.call import Face
-from skill_mcp_server.sandbox import system
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 EXAMPLES = REPOSITORY / "skills"
@@ -42,13 +40,6 @@ def unavailable(reason):
 
 def need(program):
     return shutil.which(program) or unavailable(f"{program} is not installed")
-
-
-def forget_the_machine():
-    """The server looks at the machine's programs once, and a test may have changed them."""
-    for value in (*vars(machine).values(), *vars(system).values()):
-        if hasattr(value, "cache_clear"):
-            value.cache_clear()
 
 
 def write(path, content):

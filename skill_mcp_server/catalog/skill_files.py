@@ -75,7 +75,7 @@ class SkillFiles:
         shared = []
         for path, from_plugin_root in islice(outward_paths(self._body), _MOST_CITATIONS):
             base = self.plugin_root if from_plugin_root else self.folder
-            opened = self._opened_by_citing(base / path)
+            opened = self.opened_by_citing(base / path)
             if opened is not None and opened not in shared:
                 shared.append(opened)
             if len(shared) == _MOST_SHARED:
@@ -107,8 +107,8 @@ class SkillFiles:
             raise Error(f"{quote(path)} leaves the skill. Give a path inside it, or one that it cites.")
         raise self._no_such_file(path)
 
-    def _opened_by_citing(self, cited: Path) -> Path | None:
-        """Returns the shared file or folder that a citation gives access to, if any."""
+    def opened_by_citing(self, cited: Path, *, alone: bool = False) -> Path | None:
+        """Returns the shared file or folder that a citation gives access to. A file that is `alone` brings no other."""
         target = confine(cited, self._source_folders)
         if target is None:
             return None
@@ -119,7 +119,7 @@ class SkillFiles:
         if target.path.is_dir():
             return target.path
         # A shared script needs the modules beside it, but citing one file must not open the whole source.
-        if inside(self.folder, target.path.parent):
+        if alone or inside(self.folder, target.path.parent):
             return target.path
         return target.path.parent
 

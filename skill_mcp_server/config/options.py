@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from skill_mcp_server.core import limits
-from skill_mcp_server.core.destinations import HostRule
+from skill_mcp_server.core.destinations import HIGHEST_PORT, HostRule
 from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.text import quote
 
 _TRUE_WORDS = ("1", "true", "yes", "on")
 _FALSE_WORDS = ("0", "false", "no", "off")
-_HIGHEST_PORT = 65535
 
 
 class Address(NamedTuple):
@@ -160,6 +159,12 @@ def parse_url(text: str) -> str:
     return text
 
 
+def parse_mirror(text: str) -> str:
+    if not re.fullmatch(r"(https?|file)://\S+", text):
+        raise ValueError("the URL of a channel, such as https://mirror.example.com/conda-forge")
+    return text
+
+
 def parse_public_url(text: str) -> str:
     """People often give the address that they paste into a host, which ends in /mcp."""
     return parse_url(text).rstrip("/").removesuffix("/mcp")
@@ -167,7 +172,7 @@ def parse_public_url(text: str) -> str:
 
 def parse_address(text: str) -> Address:
     host, _, port = text.rpartition(":")
-    if not port.isdecimal() or int(port) > _HIGHEST_PORT or "/" in host:
+    if not port.isdecimal() or int(port) > HIGHEST_PORT or "/" in host:
         raise ValueError("a port, or HOST:PORT")
     return Address(host.strip("[]") or "127.0.0.1", int(port))
 

@@ -110,7 +110,10 @@ class Settings:
     ] = ()
     no_ask: Annotated[bool, switch("Put no requests to the user, and only name the grant command.")] = False
     no_console: Annotated[bool, switch("Serve no web pages.")] = False
-    no_install: Annotated[bool, switch("Never download packages.")] = False
+    no_install: Annotated[bool, switch("Never download packages or programs.")] = False
+    program_mirror: Annotated[
+        str | None, value("URL", "A mirror of conda-forge, for missing programs.", parse=options.parse_mirror)
+    ] = None
     timeout: Annotated[float, value("SECONDS", "The longest run (600).", parse=options.parse_seconds)] = 600
 
     model: Annotated[str | None, value("ID", "Turns delegation on, with this model (off).")] = None

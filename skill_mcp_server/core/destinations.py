@@ -12,7 +12,7 @@ _HOST_AND_PORT = re.compile(r"(?:\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<name>[^:/@\[\]
 _NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 _URL = re.compile(r"https?://([^/?#]*).*", re.IGNORECASE)
 _LONGEST_NAME = 253
-_HIGHEST_PORT = 65535
+HIGHEST_PORT = 65535
 _WEB_PORTS = (80, 443)
 _LOCALHOST = ("localhost", "127.0.0.1", "::1")
 
@@ -106,7 +106,7 @@ def _split(text: str) -> tuple[str, int | None]:
     if match is None:
         raise ValueError(text)
     port = int(match["port"]) if match["port"] else None
-    if port is not None and not 0 < port <= _HIGHEST_PORT:
+    if port is not None and not 0 < port <= HIGHEST_PORT:
         raise ValueError(text)
     return match["ipv6"] or match["name"], port
 

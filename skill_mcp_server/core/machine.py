@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Hashable, Iterator
+from functools import lru_cache, wraps
 from glob import glob
 from pathlib import Path
+from typing import TypeVar
 
+from skill_mcp_server.core.files import stamp
 from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.programs import find_program
 
@@ -18,19 +20,55 @@ XCODE_LINKS = ("/var/select/developer_dir", "/var/db/xcode_select_link")
 _USUAL_PLACES = """
     /opt/homebrew/bin  /home/linuxbrew/.linuxbrew/bin  /usr/local/bin  /usr/bin  /bin  ~/.local/bin
     /Applications/LibreOffice.app/Contents/MacOS  /opt/libreoffice*/program  /Library/TeX/texbin
+    /Applications/Inkscape.app/Contents/MacOS  /usr/local/share/dotnet
 """.split()
 _USUAL_ON_WINDOWS = (
     "%ProgramFiles%/Git/bin",
     "%LOCALAPPDATA%/Programs/Git/bin",
     "%ProgramFiles%/nodejs",
     "%ProgramFiles%/LibreOffice/program",
+    "%ProgramFiles%/Inkscape/bin",
+    "%ProgramFiles%/dotnet",
+    "%LOCALAPPDATA%/Programs/MiKTeX/miktex/bin/x64",
 )
 _BESIDE_BIN = """
-    lib  lib64  libexec  share  Cellar  versions  installs  pyvenv.cfg  ssl  Frameworks  Resources  Python
+    lib  lib64  libexec  include  share  Cellar  versions  installs  pyvenv.cfg  ssl  Frameworks  Resources  Python
 """.split()
 
+# Ubuntu's `chromium-browser` only starts a snap, which no sandbox can.
+_BROWSERS = (
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+    "/Applications/Microsoft Edge.app/Contents/MacOS/Microsoft Edge",
+    "/Applications/Chromium.app/Contents/MacOS/Chromium",
+    "%ProgramFiles%/Google/Chrome/Application/chrome.exe",
+    "%LOCALAPPDATA%/Google/Chrome/Application/chrome.exe",
+    "%ProgramFiles(x86)%/Microsoft/Edge/Application/msedge.exe",
+    "/opt/google/chrome/chrome",
+    "/opt/microsoft/msedge/msedge",
+    "/usr/lib/chromium/chromium",
+    "/usr/lib64/chromium-browser/chromium-browser",
+)
+_CHANGED_BY_INSTALLS = ("/Applications", "/Library", "/opt", "/etc", "/var/lib")
 
-@cache
+T = TypeVar("T")
+
+
+def cached_until_an_install(function: Callable[[], T]) -> Callable[[], T]:
+    """Keeps what `function` has found out about the machine, until a folder that programs are put in changes."""
+
+    @lru_cache(maxsize=1)
+    def for_version(_version: Hashable) -> T:
+        return function()
+
+    @wraps(function)
+    def current() -> T:
+        places = [*os.get_exec_path(), *_usual_places(), *_CHANGED_BY_INSTALLS]
+        return for_version(tuple((place, stamp(place)) for place in places))
+
+    return current
+
+
+@cached_until_an_install
 def search_path() -> str:
     """Returns the user's PATH and the usual places, as real folders. A relative entry would search the workspace."""
     entries = [*os.get_exec_path(), *_usual_places()]
@@ -40,6 +78,17 @@ def search_path() -> str:
     folders = [real(entry) for entry in entries if os.path.isabs(entry) and os.path.isdir(entry)]
     home = real(Path.home())
     return os.pathsep.join(dict.fromkeys(str(folder) for folder in folders if not inside(home, folder)))
+
+
+def own_browser() -> Path | None:
+    """Returns the user's Chrome, Edge or Chromium."""
+    for place in map(os.path.expandvars, _BROWSERS):
+        if os.path.isabs(place) and os.path.isfile(place):
+            return real(place)
+    for name in ("google-chrome", "microsoft-edge", "chromium"):
+        if (program := find_program(name, search_path())) and real(program).name != "snap":
+            return real(program)
+    return None
 
 
 def installation_of(programs: Path) -> Iterator[Path]:

@@ -9,6 +9,9 @@ Json = dict[str, Any]
 Kind = Literal["instructions", "prompt", "functions", "workflow"]
 Level = Literal["error", "warning", "note"]
 
+NODE_PREFIX = "npm:"
+"""Marks a package as Node's in a list that also holds Python's."""
+
 TASK_PARAMETERS: Json = {
     "type": "object",
     "properties": {"task": {"type": "string", "description": "What the skill should do."}},
@@ -53,6 +56,8 @@ class Metadata(NamedTuple):
     hosts: tuple[str, ...] = ()
     argument_names: tuple[str, ...] = ()
     """The names by which its text refers to the words of the task."""
+    installs: tuple[str, ...] = ()
+    """The packages that its `metadata` tells a host to install."""
 
 
 class Content(NamedTuple):

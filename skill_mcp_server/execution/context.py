@@ -3,9 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.skill import Skill
+from skill_mcp_server.packages.ecosystem import Named
 from skill_mcp_server.packages.skill_code import SkillCode
 from skill_mcp_server.permissions.caller import Caller
 from skill_mcp_server.permissions.denial import Denial
@@ -13,6 +15,13 @@ from skill_mcp_server.permissions.grants import Grant, is_kept_from_model_code
 from skill_mcp_server.permissions.rights import ModelCode, Right
 
 HOME_FOLDER = "home"
+
+
+class Copy(NamedTuple):
+    """Is a folder that stands for another in a run."""
+
+    original: Path
+    folder: Path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +43,20 @@ class RunContext:
     """Holds this skill's HOME and temporary folder for this workspace."""
     sources: frozenset[str]
     """The places that skills are read from, which no code may change."""
+    named_packages: Named
     written_by_model: bool = False
+    runnable_copy: Copy | None = None
+
+    @property
+    def skill_names(self) -> list[str]:
+        """Returns the names that the skill's folder may have had on its author's machine."""
+        names = [self.code.folder.name, self.skill.meta.name]
+        return [name for name in dict.fromkeys(names) if name == Path(name).name and name.strip(".")]
+
+    @property
+    def is_kept_from_model_code(self) -> bool:
+        """Says whether the run has rights that a model's code lacks, and so must not use what that has installed."""
+        return bool(self.grant.kept_from_model_code) and not self.grant.code
 
     @property
     def grant(self) -> Grant:
@@ -58,10 +80,14 @@ class RunContext:
 
     @property
     def skill_folder(self) -> Path:
-        """Returns where the skill's code runs from: its own folder, or a copy if it may change itself."""
+        """Returns where the skill's code runs from: its own folder, or a copy."""
+        return self.placed(self.code.folder)
+
+    @property
+    def copy(self) -> Copy | None:
         if self.grant.writable:
-            return self.private_folder / "copy" / self.code.folder.name
-        return self.code.folder
+            return Copy(original=self.code.folder, folder=self.private_folder / "copy" / self.code.folder.name)
+        return self.runnable_copy
 
     @property
     def writable_folders(self) -> list[Path]:
@@ -74,6 +100,15 @@ class RunContext:
 
     def placed(self, path: Path) -> Path:
         """Returns where the run finds `path`, which differs if it runs from a copy of the skill."""
-        if inside(path, self.code.folder):
-            return self.skill_folder / path.relative_to(self.code.folder)
-        return path
+        copy = self.copy
+        if copy is None or not inside(path, copy.original):
+            return path
+        is_copied = path == self.plugin_root or any(
+            inside(path, root) for root in (self.code.folder, *self.code.shared)
+        )
+        return copy.folder / path.relative_to(copy.original) if is_copied else path
+
+    def original_of(self, path: Path) -> Path:
+        """Returns the file of the skill that `path` stands for, if it lies in the runnable copy."""
+        copy = self.runnable_copy
+        return copy.original / path.relative_to(copy.folder) if copy and inside(path, copy.folder) else path

@@ -5,27 +5,30 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
+from skill_mcp_server.core.destinations import HIGHEST_PORT
 from skill_mcp_server.core.names import is_variable_name
 from skill_mcp_server.core.paths import inside, real
-from skill_mcp_server.execution.hints import hints_in, missing_programs
+from skill_mcp_server.execution.hints import hints_in
 from skill_mcp_server.execution.plan import RunPlan
 from skill_mcp_server.execution.prerequisites import lack_in_words, likely_rights
-from skill_mcp_server.packages.ecosystem import NODE_PREFIX
 from skill_mcp_server.packages.imports import imports_of
+from skill_mcp_server.packages.program_table import missing_programs, not_installed
 from skill_mcp_server.packages.skill_code import Program
 from skill_mcp_server.permissions.denial import Denial
 from skill_mcp_server.permissions.protected_paths import ProtectedPaths
 from skill_mcp_server.permissions.requests import quoted
 from skill_mcp_server.permissions.rights import (
     Host,
+    ModelCode,
     Network,
-    Package,
     Right,
     Variable,
     WritableCopy,
 )
 from skill_mcp_server.results.result import Result
+from skill_mcp_server.sandbox.network.ports import is_free
 from skill_mcp_server.sandbox.network.proxy import Traffic
 from skill_mcp_server.sandbox.policy import access_in
 
@@ -33,7 +36,8 @@ _NO_NETWORK = re.compile(
     r"name resolution|Name or service not known|nodename nor servname|Network is unreachable|"
     r"Could not resolve host|Connection refused|Failed to connect|Couldn't connect|ConnectionError|ConnectError|"
     r"URLError|urlopen error|"
-    r"ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|fetch failed|connect EPERM|socket\.py|listen EINVAL|\.bind\("
+    r"ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ERR_CONNECTION_REFUSED|ERR_EMPTY_RESPONSE|Empty reply from server|"
+    r"ENETUNREACH|fetch failed|connect EPERM|socket\.py"
 )
 _CURL_CANNOT_CONNECT = (6, 7)
 _DENIED = re.compile(r"Read-only file system|Permission denied|Operation not permitted|EROFS|EACCES|resource busy")
@@ -49,17 +53,25 @@ _STACK_FRAME_STARTS = ('File "', "at ")
 _MISSING_MODULE = re.compile(r"No module named '?(\w+)|Cannot find (?:module|package) '(@?\w[\w./-]*)'")
 _MISSING_PROGRAM = re.compile(r"([\w.+-]{1,50}): (?:command )?not found|spawn(?:Sync)? ([\w.+-]+) ENOENT")
 _NO_SUCH_FILE = re.compile(r"No such file or directory: '([\w.+-]+)'")
-_INSTALLS = re.compile(
-    r"(pip3?|npm) install|No module named pip|externally-managed-environment|\b(pip3?|uv): (command )?not found"
-)
+_CANNOT_LISTEN = re.compile(r"listen E(?:PERM|INVAL|ACCES)|\.bind\(")
+_PORT_OF_LOCALHOST = re.compile(r"""(?:localhost|127\.0\.0\.1|::1)\]?["']?,? ?(?::|port[ =]|)(\d{2,5})\b""")
 _STDOUT_CHARS = 4000
 _OUTPUT_CHARS = 8000
 _LONGEST_PATH = 500
 _MOST_PATHS = 20
+_MOST_PORTS = 3
 _MOST_FINDINGS = 4
 
 Finding = Denial | str
 """A right that the run lacked, or a note on something else."""
+
+
+class Abilities(NamedTuple):
+    """Says what this server can do about a lack, so that no advice is given which would not work."""
+
+    protected: ProtectedPaths
+    installs: bool
+    runs_model_code: bool
 
 
 def sounds_refused(result: Result) -> bool:
@@ -67,11 +79,9 @@ def sounds_refused(result: Result) -> bool:
     return _COMPLAINT.search(_end_of_output(result)) is not None
 
 
-def diagnosed(
-    result: Result, *, plan: RunPlan, program: Program, traffic: Traffic, protected: ProtectedPaths
-) -> Result:
+def diagnosed(result: Result, *, plan: RunPlan, program: Program, traffic: Traffic, abilities: Abilities) -> Result:
     """Returns the result with the rights that the run lacked, and with notes on whatever else it lacked."""
-    findings = list(_Diagnosis(result, plan=plan, program=program, traffic=traffic, protected=protected).findings())
+    findings = list(_Diagnosis(result, plan=plan, program=program, traffic=traffic, abilities=abilities).findings())
     notes, denials = list(result.notes), []
     distinct = [finding for position, finding in enumerate(findings) if finding not in findings[:position]]
     for finding in distinct[:_MOST_FINDINGS]:
@@ -99,11 +109,12 @@ def _end_of_output(result: Result) -> str:
 
 class _Diagnosis:
     def __init__(
-        self, result: Result, *, plan: RunPlan, program: Program, traffic: Traffic, protected: ProtectedPaths
+        self, result: Result, *, plan: RunPlan, program: Program, traffic: Traffic, abilities: Abilities
     ) -> None:
         self._failed = not result.ok
         self._traffic = traffic
-        self._protected = protected
+        self._abilities = abilities
+        self._protected = abilities.protected
         self._context = plan.context
         self._command = plan.command
         self._confined = plan.sandbox.name != "none"
@@ -125,7 +136,8 @@ class _Diagnosis:
                 yield str(refusal)
         if self._failed:
             yield from self._modules()
-            yield from self._programs()
+            yield from self._servers()
+        yield from self._programs()
         if self._confined:
             yield from self._files()
 
@@ -155,9 +167,18 @@ class _Diagnosis:
             yield self._denial(" ".join([f"The code has {lack_in_words(missing)}.", *remarks]), *missing)
 
     def _failed_to_connect(self) -> bool:
+        if _CANNOT_LISTEN.search(self._output) or self._missed_its_own_server():
+            return False
         if self._hints.network and self._exit_code in _CURL_CANNOT_CONNECT:
             return True
         return self._failed and _NO_NETWORK.search(self._output) is not None
+
+    def _missed_its_own_server(self) -> bool:
+        """Says whether it was refused on a port of localhost that no other program of this machine listens on."""
+        if self._traffic.refusals or not _NO_NETWORK.search(self._output):
+            return False
+        ports = [int(port) for port in _PORT_OF_LOCALHOST.findall(self._output)[-_MOST_PORTS:]]
+        return bool(ports) and all(is_free(port) for port in ports if port <= HIGHEST_PORT)
 
     def _missing_variables(self, *, was_cut_off: bool) -> list[Variable]:
         hints, declared = self._hints, self._context.skill.meta.variables
@@ -171,30 +192,45 @@ class _Diagnosis:
             names |= hints.needed_variables
         return [Variable(name) for name in absent if name in names]
 
-    def _modules(self) -> Iterator[Denial]:
+    def _modules(self) -> Iterator[Finding]:
         mentions = _MISSING_MODULE.findall(self._output)
         if not mentions:
             return
         python_module, node_package = mentions[-1]
-        if node_package:
-            name, manifest, package = node_package, "package.json", NODE_PREFIX + node_package
-        else:  # A module's name need not be its package's, so the user has to fill that in.
-            name, manifest, package = python_module, "requirements.txt", "PACKAGE"
-        evidence = f"No installed package provides {name}."
-        alternative = f"declare one in the skill's {manifest}"
-        yield self._context.denial([Package(package)], evidence=evidence, alternative=alternative)
+        evidence = f"No installed package provides {python_module or node_package}."
+        # A module's name need not be its package's, and a guess could be a stranger's package.
+        command = "npm install -g PACKAGE" if node_package else "pip install PACKAGE"
+        advice = f"Call run_skill_code with the bash code `{command}`, naming the package that has it, and try again."
+        if not self._abilities.installs:
+            yield f"{evidence} The server has --no-install, so its operator has to run `prepare`."
+        elif not self._abilities.runs_model_code:
+            manifest = "package.json" if node_package else "requirements.txt"
+            yield f"{evidence} The skill's author has to declare one in its {manifest}."
+        elif self._context.is_kept_from_model_code:
+            why = "This skill's scripts hold rights that your code lacks, so they do not use what that installs."
+            reason = "The AI model wants to install a package that a script lacks."
+            yield self._context.denial(
+                [ModelCode()], evidence=f"{evidence} {why} Once allowed: {advice}", reason=reason
+            )
+        else:
+            yield f"{evidence} {advice}"
+
+    def _servers(self) -> Iterator[str]:
+        if not self._confined or self._context.grant.net:
+            return
+        if _CANNOT_LISTEN.search(self._output) and _DENIED.search(self._output) and not self._command.policy.listens_on:
+            yield "Here code may listen only on the port that its call names. Call again with `port`."
+        elif self._missed_its_own_server():
+            yield "Nothing listens on that port. To keep a server up, start it with `background` and `port`."
 
     def _programs(self) -> Iterator[str]:
         names = ["".join(alternatives) for alternatives in _MISSING_PROGRAM.findall(self._output)]
         if "subprocess.py" in self._output:
             names += _NO_SUCH_FILE.findall(self._output)
-        for name in missing_programs(names):
-            yield f"The program {name} is not installed, or not on the server's PATH. Ask the user to install it."
-        if _INSTALLS.search("\n".join(self._command.argv[1:]) + self._output):
-            yield (
-                "Code cannot install packages, and needs no pip or uv. "
-                "Those that it imports are installed before it starts, if well known."
-            )
+        if not self._failed:  # A good run may say "not found" of anything.
+            names = [name for name in names if f"{name}: command not found" in self._output]
+        for name in missing_programs(names, may_install=self._abilities.installs):
+            yield not_installed(name)
 
     def _files(self) -> Iterator[Finding]:
         _interpreter, _script, *arguments = self._command.argv
@@ -220,7 +256,7 @@ class _Diagnosis:
             return
         if not os.path.exists(text):  # The script may have expanded `~`, which stands for the user's home.
             text = text.replace(str(self._context.home), "~", 1)
-        path = real(os.path.expanduser(text))
+        path = self._context.original_of(real(os.path.expanduser(text)))
         folder = path if os.path.isdir(path) else path.parent
         if not os.path.isdir(folder) or folder == folder.parent or inside(path, "/proc"):
             return

@@ -7,10 +7,8 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from skill_mcp_server.core.destinations import HostRule
-from skill_mcp_server.core.machine import search_path
-from skill_mcp_server.core.programs import find_program
+from skill_mcp_server.packages.program_table import program_table
 from skill_mcp_server.packages.skill_code import SkillCode
-from skill_mcp_server.packages.well_known import well_known
 
 _SECRET = r"[A-Z][A-Z0-9_]{0,60}(?:KEY|TOKEN|SECRET|PASSWORD)"
 _READS_VARIABLE = re.compile(
@@ -31,8 +29,7 @@ _USES_NETWORK = re.compile(
     r"(?:import (?:\w++, ){0,9}|from )(?:requests|httpx|aiohttp|openai|anthropic)\b|urllib\.request|curl |fetch\(|axios"
 )
 _MOST_SCRIPTS = 100
-# Every run has a Python, with its packages in place.
-_PROVIDED = frozenset({"python", "python3", "pip", "pip3", "uv"})
+_ALSO_PLAIN_WORDS = frozenset("age buf composite convert dot fd file go gs just make parallel sd timeout tree".split())
 
 
 class Hints(NamedTuple):
@@ -79,11 +76,8 @@ def hints_of_skill(code: SkillCode, body: str) -> Hints:
     return hints_in(code_blocks + scripts)
 
 
-def missing_programs(names: Iterable[str]) -> list[str]:
-    return sorted(name for name in set(names) - _PROVIDED if find_program(name, search_path()) is None)
-
-
 @cache
 def _program_pattern() -> re.Pattern[str]:
     """Matches a known name where a command would start: a line, a pipe, or a list of arguments."""
-    return re.compile(rf"""(?:^[ \t]*+|\| |&& |\$\(|\[["'])({"|".join(well_known().programs)})["' ]""", re.MULTILINE)
+    names = "|".join(sorted(program_table().commands - _ALSO_PLAIN_WORDS))
+    return re.compile(rf"""(?:^[ \t]*+|\| |&& |\$\(|\[["'])({names})["' ]""", re.MULTILINE)

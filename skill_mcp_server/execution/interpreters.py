@@ -6,7 +6,9 @@ from pathlib import Path
 
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.programs import find_program, is_batch_file
+from skill_mcp_server.packages.program_table import not_installed
 from skill_mcp_server.packages.skill_code import Program
+from skill_mcp_server.sandbox.system import CLIENTS
 
 _RELATIVE_IMPORT = re.compile(r"^from \.", re.MULTILINE)
 _MODULE_SYNTAX = re.compile(
@@ -17,6 +19,13 @@ _MODULE_SYNTAX = re.compile(
     """,
     re.MULTILINE | re.VERBOSE,
 )
+_TOP_LEVEL_AWAIT = re.compile(
+    r"^(?![\s/]).*\bawait\s|^(?:try|if|for|while)\b.*\{\n(?:[ \t].*\n|\n){0,50}?[ \t].*\bawait\s", re.MULTILINE
+)
+_OTHER_RUNTIME = re.compile(
+    r"\A#!.*\b(?P<shebang>bun|deno)\b|^[^/*\n]*\b(?P<api>Bun|Deno)\.(?:argv|args|file|write|read|serve)", re.MULTILINE
+)
+_RUNTIME_ARGUMENTS = {"bun": [], "deno": ["run", "--allow-all"]}
 # It goes on the code's first line, so that line numbers in errors stay true.
 _PROVIDE_REQUIRE = 'globalThis.require = (await import("node:module")).createRequire(import.meta.url); '
 _LONGEST_ARGUMENT = 120_000
@@ -43,8 +52,10 @@ def command_line(program: Program, *, skill_folder: Path, path: str) -> list[str
             return _python(program, skill_folder=skill_folder, path=path)
         case "bash":
             return _bash(program, path)
+        case "typescript" | "node" if runtime := _other_runtime(program):
+            return [_interpreter(runtime, path), *_RUNTIME_ARGUMENTS[runtime], str(program.path)]
         case "typescript":
-            return [*_tsx(path), str(program.path)]
+            return [*_tsx(program, path), str(program.path)]
         case name:
             return [_interpreter(name, path), str(program.path)]
 
@@ -68,21 +79,29 @@ def _bash(program: Program, path: str) -> list[str]:
     return [bash, str(program.path)]
 
 
-def _tsx(path: str) -> list[str]:
+def _other_runtime(program: Program) -> str | None:
+    """Returns `bun` or `deno` for a script that is written for one of those."""
+    match = _OTHER_RUNTIME.search(program.text)
+    return (match["shebang"] or match["api"]).lower() if match else None
+
+
+def _tsx(program: Program, path: str) -> list[str]:
     """tsx's own command is a batch file on Windows, and on macOS needs a socket whose path is too long."""
     if command := find_program("tsx", path):
         # It goes by its full path, because Node would look for the bare name in the workspace first.
         loader = Path(command).parent.parent / "tsx/dist/loader.mjs"
         if loader.is_file():
-            return [_interpreter("node", path), "--import", loader.as_uri()]
+            node = [_interpreter("node", path), "--import", loader.as_uri()]
+            if _TOP_LEVEL_AWAIT.search(program.text):
+                node += ["--import", (CLIENTS / "typescript.mjs").as_uri()]
+            return node
     return [_interpreter("tsx", path)]
 
 
 def _interpreter(name: str, path: str) -> str:
     interpreter = find_program(name, path)
     if interpreter is None:
-        product = "Git for Windows, which has it" if name == "bash" and sys.platform == "win32" else "it"
-        raise Error(f"This script needs the program {name}, which is not installed. Ask the user to install {product}.")
+        raise Error(f"This script cannot start. {not_installed(name)}")
     if is_batch_file(interpreter):
         raise Error(
             f"This script needs the program {name}, but {interpreter} is a batch file, which would take "

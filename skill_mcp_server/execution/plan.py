@@ -1,48 +1,55 @@
 """Makes the plan of a run: its command line, its variables, and what it may touch. Nothing changes a plan later."""
 
-import os
-import sys
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.machine import search_path
 from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.text import encodable
 from skill_mcp_server.execution.context import RunContext
 from skill_mcp_server.execution.interpreters import command_line
 from skill_mcp_server.execution.private_folders import prepare_folders
-from skill_mcp_server.execution.protection import Protection, protection_for
+from skill_mcp_server.execution.private_installs import PrivateInstalls, pip_folder
+from skill_mcp_server.execution.protection import protection_for
+from skill_mcp_server.execution.stubs import Stubs
+from skill_mcp_server.execution.variables import variables_of
 from skill_mcp_server.packages.ecosystem import Environment
+from skill_mcp_server.packages.imports import imports_of
 from skill_mcp_server.packages.skill_code import Program
 from skill_mcp_server.permissions.protected_paths import ProtectedPaths
 from skill_mcp_server.sandbox.launch import Command
-from skill_mcp_server.sandbox.network.client_settings import certificate_settings, with_proxy
+from skill_mcp_server.sandbox.network.client_settings import certificate_settings
 from skill_mcp_server.sandbox.policy import Policy, ProxyEndpoint, Sandbox
-from skill_mcp_server.sandbox.system import program_paths, system_paths
+from skill_mcp_server.sandbox.system import index_settings, program_paths, system_paths
 
-_THREADS = str(min(os.cpu_count() or 1, 8))
-_FIXED_VARIABLES = {
-    "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
-    "PYTHONUTF8": "1",
-    "PYTHONUNBUFFERED": "1",
-    "PYTHONDONTWRITEBYTECODE": "1",
-    "MPLBACKEND": "Agg",
-    # git gives up on a config file that exists but cannot be read.
-    "GIT_CONFIG_NOSYSTEM": "1",
-    # Numeric libraries start a thread for every core, which can alone reach the process limit.
-    "OMP_NUM_THREADS": _THREADS,
-    "OPENBLAS_NUM_THREADS": _THREADS,
-}
-# These say who the user is and where the system keeps its programs. Libraries crash without them, and none is a secret.
-_INHERITED = """
-    USER  LOGNAME  TZ
-    USERNAME  USERDOMAIN  COMPUTERNAME  OS  COMSPEC  PATHEXT  SYSTEMDRIVE  SYSTEMROOT  WINDIR  PUBLIC  ALLUSERSPROFILE
-    PROGRAMDATA  PROGRAMFILES  PROGRAMFILES(X86)  PROGRAMW6432  COMMONPROGRAMFILES
-    NUMBER_OF_PROCESSORS  PROCESSOR_ARCHITECTURE  PROCESSOR_ARCHITEW6432  PROCESSOR_IDENTIFIER
-""".split()
-_MODULE_PATH_VARIABLES = ("PYTHONPATH", "NODE_PATH")
+_DRIVES_A_BROWSER = re.compile(r"playwright|puppeteer|selenium|chromium|chrome|mmdc", re.IGNORECASE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Invocation:
+    """Says what a call wants to have run."""
+
+    program: Program
+    cwd: Path
+    arguments: Sequence[str] = ()
+    stdin: str = ""
+    background: bool = False
+    port: int | None = None
+    """Where the program is going to listen."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Surroundings:
+    """Holds what was made ready for a run before it is planned."""
+
+    sandbox: Sandbox
+    environments: Sequence[Environment]
+    """Python's comes first."""
+    projects: Callable[[], list[Path]]
+    mentions: str
+    """The text of the call, in which it may name some of the projects."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,62 +63,63 @@ class RunPlan:
     """What the environments have to say, such as a package that was left out."""
 
 
+@dataclass(frozen=True, kw_only=True)
 class Planner:
     """Makes the plan of each run. Its methods read and write files, so call them in a thread."""
 
-    def __init__(self, protected_paths: ProtectedPaths, *, multi_tenant: bool) -> None:
-        self._protected_paths = protected_paths
-        self._multi_tenant = multi_tenant
+    protected_paths: ProtectedPaths
+    stubs: Stubs
+    multi_tenant: bool
 
     def plan(
-        self,
-        context: RunContext,
-        program: Program,
-        *,
-        arguments: Sequence[str],
-        cwd: Path,
-        environments: Sequence[Environment],
-        projects: Sequence[Path],
-        mentions: str,
-        sandbox: Sandbox,
-        proxy: ProxyEndpoint | None,
+        self, context: RunContext, invocation: Invocation, surroundings: Surroundings, proxy: ProxyEndpoint
     ) -> RunPlan:
-        """Returns the plan. `mentions` is the text of the call, in which it may name some of the `projects`."""
         if str(context.workspace) in context.sources:
             raise Error("The workspace is also a source, and code may not change a source. Choose another --workspace.")
-        prepare_folders(context)
+        program, environments, sandbox = invocation.program, surroundings.environments, surroundings.sandbox
+        texts = [*imports_of(context.code, program).texts.values(), *invocation.arguments]
+        prepare_folders(context, texts=texts)
+        installs = PrivateInstalls.of(context, shared_python=environments[0].folder)
+        installs.prepare()
+        self.stubs.prepare()
 
-        variables = _variables(context, environments, sandbox=sandbox, proxy=proxy)
+        env = variables_of(context, environments, installs=installs, stubs=self.stubs, sandbox=sandbox, proxy=proxy)
         placed_program = program._replace(path=context.placed(program.path))
-        argv = command_line(placed_program, skill_folder=context.skill_folder, path=variables["PATH"])
-        argv += [encodable(argument) for argument in arguments]
-        protection = protection_for(context, self._protected_paths, projects=projects, cwd=cwd, mentions=mentions)
-        policy = self._policy(context, program, environments=environments, protection=protection, proxy=proxy)
+        argv = command_line(placed_program, skill_folder=context.skill_folder, path=env["PATH"])
+        argv += [encodable(argument) for argument in invocation.arguments]
+        policy = self._policy(context, invocation, surroundings, proxy=proxy, installs=installs, texts=texts)
 
         notes: list[str] = []
         for environment in environments:
             notes += environment.notes
-        command = Command(argv=argv, env=variables, cwd=context.placed(cwd), policy=policy)
+        cwd = context.placed(invocation.cwd)
+        command = Command(argv=argv, env=env, cwd=cwd, policy=policy, waits_for_all=invocation.background)
         return RunPlan(context=context, sandbox=sandbox, command=command, notes=tuple(notes))
 
     def _policy(
         self,
         context: RunContext,
-        program: Program,
+        invocation: Invocation,
+        surroundings: Surroundings,
         *,
-        environments: Sequence[Environment],
-        protection: Protection,
-        proxy: ProxyEndpoint | None,
+        proxy: ProxyEndpoint,
+        installs: PrivateInstalls,
+        texts: list[str],
     ) -> Policy:
-        write = [*context.writable_folders, context.home]
+        protection = protection_for(
+            context,
+            self.protected_paths,
+            projects=surroundings.projects(),
+            cwd=invocation.cwd,
+            mentions=surroundings.mentions,
+        )
+        write = [*context.writable_folders, context.home, installs.folder]
         if context.grant.writable:
             write.append(context.skill_folder)
 
-        read = [*system_paths(), context.code.folder, *context.code.shared]
-        for environment in environments:
+        read = [*system_paths(), *self.stubs.readable, pip_folder(), *_code_to_read(context, invocation.program)]
+        for environment in surroundings.environments:
             read += [environment.folder, *environment.also_readable]
-        if context.written_by_model or not _inside_any(program.path, [context.code.folder, *context.code.shared]):
-            read.append(program.path.parent)  # It is code that a model wrote, or the server's worker.
         for path in (*program_paths(), *certificate_settings().values(), *context.grant.folders):
             # Listing a path as readable inside a writable folder would make it read-only.
             if not _inside_any(path, write):
@@ -122,14 +130,25 @@ class Planner:
             tmp=context.tmp,
             read=tuple(read),
             write=tuple(write),
-            hidden=self._protected_paths.hidden,
+            hidden=(*self.protected_paths.hidden, *index_settings()),
             secret_files=context.code.secret_files,
             movable=_targets_inside(protection.in_other_projects, write),
             absent=_targets_inside(protection.absent, write),
             net=context.grant.net,
             proxy=proxy,
-            multi_tenant=self._multi_tenant,
+            listens_on=invocation.port,
+            browser=any(_DRIVES_A_BROWSER.search(text) for text in texts),
+            multi_tenant=self.multi_tenant,
         )
+
+
+def _code_to_read(context: RunContext, program: Program) -> list[Path]:
+    paths = [context.code.folder, *context.code.shared]
+    if context.written_by_model or not _inside_any(program.path, paths):
+        paths.append(program.path.parent)  # It is code that a model wrote, or the server's worker.
+    if context.runnable_copy:
+        paths.append(context.runnable_copy.folder)
+    return paths
 
 
 def _targets_inside(protected: list[Path], writable: list[Path]) -> tuple[Path, ...]:
@@ -139,34 +158,3 @@ def _targets_inside(protected: list[Path], writable: list[Path]) -> tuple[Path, 
 
 def _inside_any(path: Path, folders: Iterable[Path]) -> bool:
     return any(inside(path, folder) for folder in folders)
-
-
-def _variables(
-    context: RunContext, environments: Sequence[Environment], *, sandbox: Sandbox, proxy: ProxyEndpoint | None
-) -> dict[str, str]:
-    skill_folder, home, tmp = str(context.skill_folder), str(context.home), str(context.tmp)
-    variables = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-    variables |= _FIXED_VARIABLES
-    variables |= {"HOME": home, "TMPDIR": tmp, "SKILL_DIR": skill_folder, "CLAUDE_SKILL_DIR": skill_folder}
-    variables["CLAUDE_PLUGIN_ROOT"] = str(context.placed(context.plugin_root))
-    variables |= {"CLAUDE_PLUGIN_DATA": home, "CLAUDE_PROJECT_DIR": str(context.project)}
-    if sys.platform == "win32":
-        variables |= {"USERPROFILE": home, "APPDATA": home, "LOCALAPPDATA": home, "TEMP": tmp, "TMP": tmp}
-        variables["HOMEDRIVE"], variables["HOMEPATH"] = os.path.splitdrive(home)
-        # Otherwise a git.exe in the workspace would be found before the real one.
-        variables["NoDefaultCurrentDirectoryInExePath"] = "1"
-
-    program_folders = []
-    for environment in environments:
-        variables |= environment.variables
-        program_folders.append(environment.programs)
-    program_folders += sandbox.programs
-    variables["PATH"] = os.pathsep.join([*map(str, program_folders), search_path()])
-
-    for name in _MODULE_PATH_VARIABLES:
-        installed = [variables[name]] if name in variables else []
-        variables[name] = os.pathsep.join([*installed, skill_folder, os.path.join(skill_folder, "scripts")])
-    variables |= {name: str(path) for name, path in certificate_settings().items()}
-    if proxy:
-        variables = with_proxy(variables, proxy)
-    return variables | context.grant.variables

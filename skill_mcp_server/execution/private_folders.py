@@ -3,6 +3,7 @@
 import json
 import os
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -16,9 +17,16 @@ from skill_mcp_server.permissions.secret_files import is_secret_file
 
 _MOST_ENTRIES = 2000
 _MOST_FILES_NAMED = 5
+_SCRATCH_SUFFIXES = ("", ".cache", ".lock", ".pid", ".pyc", ".tmp")
+# Where each host keeps skills in the user's home, by the word that shows that code looks there.
+_PLACES_OF_HOSTS = {
+    f".{host}": f".{host}/skills"
+    for host in ("agents", "claude", "clawdbot", "codex", "copilot", "cursor", "gemini", "kiro", "openclaw", "qwen")
+} | {"opencode": ".config/opencode/skills", ".pi/": ".pi/agent/skills", "windsurf": ".codeium/windsurf/skills"}
 
 
-def prepare_folders(context: RunContext) -> None:
+def prepare_folders(context: RunContext, *, texts: Sequence[str]) -> None:
+    """Makes the folders of a run. `texts` hold its code and its arguments."""
     for folder in (context.workspace, context.home, context.tmp):
         folder.mkdir(parents=True, exist_ok=True)
     _link_granted_folders(context.home, context.grant.folders)
@@ -26,6 +34,26 @@ def prepare_folders(context: RunContext) -> None:
         _add_git_identity(context.home)
     if context.grant.writable:
         _update_copy(context.code.folder, context.skill_folder)
+    for host, place in _PLACES_OF_HOSTS.items():
+        if any(host in text for text in texts):
+            _link_skills(context, context.home / place)
+
+
+def _link_skills(context: RunContext, place: Path) -> None:
+    """Makes the skill, and those that it uses, appear where a host keeps skills.
+
+    Each is a folder of links, so that a script can still keep files of its own there.
+    """
+    folders = {folder.name: folder for folder in context.code.shared if os.path.isfile(folder / "SKILL.md")}
+    folders |= dict.fromkeys(context.skill_names, context.code.folder)
+    for name, folder in folders.items():
+        for entry in os.listdir(folder) if folder.is_dir() else ():
+            link, target = Confined(context.home, place / name / entry), context.placed(folder) / entry
+            with suppress(OSError):
+                if link.path.is_symlink() and link.path.readlink() != target:
+                    link.delete()
+                if not os.path.lexists(link.path):
+                    link.link_to(target)
 
 
 def _link_granted_folders(home: Path, granted: tuple[Path, ...]) -> None:
@@ -70,9 +98,10 @@ def _update_copy(original: Path, copy: Path) -> None:
             continue
         if changed_at(entry.stat()) >= last_copied_at:
             target = Confined(copy, copy / os.path.relpath(entry.path, original))
-            mode = 0o755 if os.access(entry.path, os.X_OK) else 0o644
             with suppress(OSError):
-                target.write(Path(entry.path).read_bytes(), mode=mode)
+                data = Path(entry.path).read_bytes()
+                is_program = data.startswith(b"#!") or os.access(entry.path, os.X_OK)
+                target.write(data, mode=0o755 if is_program else 0o644)
     os.replace(next_marker, marker)
 
 
@@ -82,7 +111,8 @@ def private_files_note(context: RunContext, since_nanoseconds: int) -> str | Non
     for folder in (context.home, context.tmp):
         for entry in islice(walk(folder, enter=lambda entry: not entry.name.startswith(".")), _MOST_ENTRIES):
             with suppress(OSError):
-                is_document = "." in entry.name.lstrip(".") and entry.is_file(follow_symlinks=False)
+                suffix = os.path.splitext(entry.name)[1]
+                is_document = suffix not in _SCRATCH_SUFFIXES and entry.is_file(follow_symlinks=False)
                 if is_document and changed_at(entry.stat()) >= since_nanoseconds:
                     found.append(entry.path)
     if not found:

@@ -3,10 +3,9 @@
 import json
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import anyio
@@ -19,16 +18,22 @@ from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.progress import Progress
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.text import encodable
+from skill_mcp_server.execution.author_paths import as_the_author_meant, with_scripts_found
+from skill_mcp_server.execution.background_runs import BackgroundRuns
 from skill_mcp_server.execution.changes.indexes import Indexes
 from skill_mcp_server.execution.changes.run_changes import RunChanges
 from skill_mcp_server.execution.chosen_sandbox import ChosenSandbox
 from skill_mcp_server.execution.context import RunContext
-from skill_mcp_server.execution.diagnosis import diagnosed, sounds_refused
+from skill_mcp_server.execution.diagnosis import Abilities, diagnosed, sounds_refused
 from skill_mcp_server.execution.interpreters import save_model_code
-from skill_mcp_server.execution.plan import Planner, RunPlan
+from skill_mcp_server.execution.lock_files import restore_real_urls
+from skill_mcp_server.execution.plan import Invocation, Planner, Surroundings
+from skill_mcp_server.execution.prepared_run import PreparedRun
 from skill_mcp_server.execution.prerequisites import sandbox_for
 from skill_mcp_server.execution.private_folders import private_files_note
+from skill_mcp_server.execution.run_service import RunService
 from skill_mcp_server.execution.slots import Slots
+from skill_mcp_server.execution.stubs import Stubs
 from skill_mcp_server.execution.worker_version import WorkerVersion
 from skill_mcp_server.execution.workers import WORKER_PROGRAM, Worker, Workers
 from skill_mcp_server.packages.ecosystem import Environment
@@ -38,8 +43,7 @@ from skill_mcp_server.permissions.obeyed_files import obeyed_in
 from skill_mcp_server.permissions.protected_paths import ProtectedPaths
 from skill_mcp_server.results.result import Result
 from skill_mcp_server.sandbox import process
-from skill_mcp_server.sandbox.network.proxy import Proxies, Proxy
-from skill_mcp_server.sandbox.policy import Sandbox
+from skill_mcp_server.sandbox.network.proxy import Proxies
 
 
 class Runner:
@@ -51,6 +55,7 @@ class Runner:
         *,
         protected_paths: ProtectedPaths,
         sandbox: ChosenSandbox,
+        installer: Installer,
         workers: Workers,
         indexes: Indexes,
         proxies: Proxies,
@@ -58,64 +63,59 @@ class Runner:
         self._settings = settings
         self._protected_paths = protected_paths
         self._sandbox = sandbox
+        self._installer = installer
         self._workers = workers
         self._indexes = indexes
         self._proxies = proxies
-        self._installer = Installer(settings)
-        self._planner = Planner(protected_paths, multi_tenant=settings.http is not None)
+        stubs = Stubs(settings.state_dir / "stubs", installer.programs)
+        self._planner = Planner(protected_paths=protected_paths, stubs=stubs, multi_tenant=settings.http is not None)
         self._slots = Slots()
+        self._background = BackgroundRuns(proxies.servers)
 
-    async def run_script(
-        self,
-        context: RunContext,
-        program: Program,
-        *,
-        arguments: Sequence[str] = (),
-        stdin: str = "",
-        cwd: Path,
-        progress: Progress,
-    ) -> Result:
-        sandbox = sandbox_for(context, await self._sandbox.choice(), code=program.text)
-        if any("\0" in argument for argument in arguments):
+    async def run_script(self, context: RunContext, invocation: Invocation, progress: Progress) -> Result:
+        sandbox = sandbox_for(context, await self._sandbox.choice(), code=invocation.program.text)
+        if any("\0" in argument for argument in invocation.arguments):
             raise Error("An argument holds a NUL character, which no program can receive. Pass such data as a file.")
-        environments = await self._install(context, program, progress)
-        mentions = " ".join(arguments)
+        context, invocation = await run_sync(as_the_author_meant, context, invocation)
+        program = invocation.program
+        environments = await self._installer.provide(context.code, program, context.named_packages, progress)
+        mentions = " ".join(invocation.arguments)
         if context.written_by_model:
             mentions += f" {program.text}"
 
-        async with self._slots.hold(context.caller.id), self._recording(context) as record:
+        room = self._background if invocation.background else self._slots
+        async with room.hold(context.caller.id), self._recording(context, is_long=invocation.background) as record:
             progress.report(f"Running {program.path.name}")
-            plan, proxy = await self._plan(
-                context,
-                program,
-                arguments=arguments,
-                cwd=cwd,
-                environments=environments,
-                record=record,
-                mentions=mentions,
-                sandbox=sandbox,
+            surroundings = Surroundings(
+                sandbox=sandbox, environments=environments, projects=record.projects, mentions=mentions
             )
-            with closing(proxy):
-                data = stdin.encode(errors="replace")
-                done = await process.run(sandbox, plan.command, stdin=data, seconds=self._settings.timeout)
+            with closing(await self._prepare(context, invocation, surroundings, progress)) as run:
+                record.relay_url = run.proxy.endpoint.url
+                done = await self._execute(run, invocation, progress)
 
-        ok = done.exit_code == 0 and not done.stopped
+        ok = not done.exit_code and not done.stopped
         notes = [done.stopped] if done.stopped else []
-        notes += [*record.notes, *plan.notes]
+        if done.exit_code is None:
+            notes.append("The job was cancelled, and all its processes were ended.")
+        notes += [*record.notes, *run.plan.notes]
         if ok and not record.files and (note := await run_sync(private_files_note, context, record.started_at)):
             notes.append(note)
         result = Result(
             done.stdout, ok=ok, exit_code=done.exit_code, log=done.stderr, files=record.files, notes=tuple(notes)
         )
-        return await self._explained(result, plan=plan, program=program, proxy=proxy)
+        return await self._explained(result, run, program)
 
-    async def run_model_code(
-        self, context: RunContext, *, language: str, code: str, cwd: Path, progress: Progress
-    ) -> Result:
+    @asynccontextmanager
+    async def model_code(self, context: RunContext, *, language: str, code: str) -> AsyncIterator[Program]:
+        """Saves code that a model wrote as a program, for as long as the block lasts."""
+
+        def save() -> Program:
+            text = with_scripts_found(code, context) if language == "bash" else code
+            return save_model_code(language, encodable(text), folder=folder)
+
         folder = await run_sync(_new_folder_in, context.private_folder)
         try:
-            program = await run_sync(partial(save_model_code, language, encodable(code), folder=folder))
-            return await self.run_script(context, program, cwd=cwd, progress=progress)
+            yield await run_sync(save)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -124,75 +124,86 @@ class Runner:
     ) -> Result:
         """Calls the function `name` of `program`, in a worker that stays warm for the next call."""
         sandbox = sandbox_for(context, await self._sandbox.choice(), code=program.text)
-        environments = self._warm_environments(context) or await self._install(context, program, progress)
+        environments = self._warm_environments(context)
+        if not environments:
+            environments = await self._installer.provide(context.code, program, context.named_packages, progress)
         mentions = json.dumps(arguments, ensure_ascii=False)
+        server_ports = tuple(self._proxies.servers.of(context.private_folder))
 
         async with self._slots.hold(context.caller.id), self._recording(context) as record:
             progress.report(f"Calling {name}")
-            version = WorkerVersion.of(context, environments=environments, record=record, mentions=mentions)
+            version = WorkerVersion.of(
+                context, environments=environments, record=record, mentions=mentions, server_ports=server_ports
+            )
             worker = await self._workers.take(context.private_folder, version)
             if worker is None:
-                plan, proxy = await self._plan(
-                    context,
-                    WORKER_PROGRAM,
-                    arguments=(),
-                    cwd=context.workspace,
-                    environments=environments,
-                    record=record,
-                    mentions=mentions,
-                    sandbox=sandbox,
+                invocation = Invocation(program=WORKER_PROGRAM._replace(companions=(program,)), cwd=context.workspace)
+                surroundings = Surroundings(
+                    sandbox=sandbox, environments=environments, projects=record.projects, mentions=mentions
                 )
-                worker = await Worker.start(plan, program, proxy=proxy)
+                worker = await Worker.start(await self._prepare(context, invocation, surroundings, progress), program)
+            worker.run.service.progress = progress
+            record.relay_url = worker.run.proxy.endpoint.url
             try:
                 result = await worker.call(name, arguments, seconds=self._settings.timeout)
             finally:
                 await self._workers.put_back(worker, owner=context.private_folder, version=version)
 
-        notes = record.notes if result.ok else (*record.notes, *worker.plan.notes)
-        result = replace(result, files=record.files, notes=notes)
-        return await self._explained(result, plan=worker.plan, program=program, proxy=worker.proxy)
+        notes = record.notes if result.ok else (*record.notes, *worker.run.plan.notes)
+        return await self._explained(replace(result, files=record.files, notes=notes), worker.run, program)
 
-    async def _plan(
-        self,
-        context: RunContext,
-        program: Program,
-        *,
-        arguments: Sequence[str],
-        cwd: Path,
-        environments: list[Environment],
-        record: RunChanges,
-        mentions: str,
-        sandbox: Sandbox,
-    ) -> tuple[RunPlan, Proxy]:
-        """Returns the plan, and the proxy that it names, which has to be closed when the process has ended."""
-        proxy = self._proxies.open(sandbox, rules=context.grant.hosts, whole_network=context.grant.net)
+    async def _prepare(
+        self, context: RunContext, invocation: Invocation, surroundings: Surroundings, progress: Progress
+    ) -> PreparedRun:
+        service = RunService(self._installer, progress)
+        proxy = self._proxies.open(
+            surroundings.sandbox,
+            owner=context.private_folder,
+            rules=context.grant.hosts,
+            whole_network=context.grant.net,
+            service=service.answer,
+        )
         try:
-            plan = await run_sync(
-                lambda: self._planner.plan(
-                    context,
-                    program,
-                    arguments=arguments,
-                    cwd=cwd,
-                    environments=environments,
-                    projects=record.projects(),
-                    mentions=mentions,
-                    sandbox=sandbox,
-                    proxy=proxy.endpoint,
+            if invocation.port:
+                self._proxies.servers.check_free(
+                    context.private_folder, invocation.port, is_private=proxy.has_own_network
                 )
-            )
+                proxy.listens_on = invocation.port
+            plan = await run_sync(self._planner.plan, context, invocation, surroundings, proxy.endpoint)
         except BaseException:
             proxy.close()
             raise
-        return plan, proxy
+        return PreparedRun(plan, proxy, service)
 
-    async def _explained(self, result: Result, *, plan: RunPlan, program: Program, proxy: Proxy) -> Result:
+    async def _execute(self, run: PreparedRun, invocation: Invocation, progress: Progress) -> process.Finished:
+        plan, stdin = run.plan, invocation.stdin.encode(errors="replace")
+        try:
+            if invocation.background:
+                return await self._background.run(plan, run.proxy, stdin=stdin, progress=progress)
+            seconds = self._settings.timeout
+            return await process.run(
+                plan.sandbox, plan.command, stdin=stdin, seconds=seconds, on_output=progress.output.extend
+            )
+        finally:
+            progress.output.clear()  # The result has all of it.
+
+    async def _explained(self, result: Result, run: PreparedRun, program: Program) -> Result:
         """Adds what the run lacked. Code that was refused something often goes on without it, and exits with 0."""
-        traffic = proxy.take_traffic()
+        notes = [failure for failure in run.service.take_failures() if failure not in result.log + result.text]
+        result = replace(result, notes=(*result.notes, *notes))
+        traffic = run.proxy.take_traffic()
         if result.ok and not traffic.refusals and not sounds_refused(result):
             return result
-        return await run_sync(
-            lambda: diagnosed(result, plan=plan, program=program, traffic=traffic, protected=self._protected_paths)
-        )
+
+        def diagnose() -> Result:
+            abilities = Abilities(
+                protected=self._protected_paths,
+                installs=self._installer.may_install,
+                runs_model_code=self._sandbox.runs_model_code(),
+            )
+            return diagnosed(result, plan=run.plan, program=program, traffic=traffic, abilities=abilities)
+
+        return await run_sync(diagnose)
 
     def _warm_environments(self, context: RunContext) -> list[Environment]:
         """Returns those of an idle worker, if they still serve. That saves checking every file in them."""
@@ -203,22 +214,22 @@ class Runner:
             mark_used(environment.folder)
         return version.environments
 
-    async def _install(self, context: RunContext, program: Program, progress: Progress) -> list[Environment]:
-        from_header, granted = context.skill.meta.packages, context.grant.packages
-        find_orders = partial(
-            self._installer.orders_for, context.code, program, from_header=from_header, granted=granted
-        )
-        return [await order.provide(progress) for order in await run_sync(find_orders)]
-
     @asynccontextmanager
-    async def _recording(self, context: RunContext) -> AsyncIterator[RunChanges]:
+    async def _recording(self, context: RunContext, *, is_long: bool = False) -> AsyncIterator[RunChanges]:
         """Records the changes to the writable folders. That also ends if the run is cancelled, to log what it left."""
         record = await run_sync(lambda: RunChanges(context, self._indexes, guarded=self._guarded_names(context)))
         try:
             yield record
         finally:
             with anyio.CancelScope(shield=True):
-                await run_sync(record.finish)
+                await run_sync(lambda: record.finish(is_long=is_long))
+                if record.relay_url:
+                    record.notes += await restore_real_urls(
+                        record.files,
+                        roots=context.writable_folders,
+                        relay_url=record.relay_url,
+                        installer=self._installer,
+                    )
 
     def _guarded_names(self, context: RunContext) -> set[Path]:
         names: set[Path] = set()

@@ -24,9 +24,18 @@ class WorkerVersion(NamedTuple):
     environment_stamps: list[Stamp | None]
     protection: Hashable
     named_projects: set[str]
+    server_ports: tuple[int, ...]
 
     @classmethod
-    def of(cls, context: RunContext, *, environments: list[Environment], record: RunChanges, mentions: str) -> Self:
+    def of(
+        cls,
+        context: RunContext,
+        *,
+        environments: list[Environment],
+        record: RunChanges,
+        mentions: str,
+        server_ports: tuple[int, ...],
+    ) -> Self:
         projects = record.project_names()
         return cls(
             skill_digest=context.skill.digest,
@@ -37,6 +46,7 @@ class WorkerVersion(NamedTuple):
             environment_stamps=_stamps_of(environments),
             protection=record.protection_version,
             named_projects=names_in(mentions, projects) if len(projects) > limits.PROJECTS_IN_DETAIL else set(),
+            server_ports=server_ports,
         )
 
     def has_environments_for(self, context: RunContext) -> bool:

@@ -12,11 +12,10 @@ import anyio
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.json_pipe import JsonPipe, PipeClosedError
 from skill_mcp_server.core.skill import Json
-from skill_mcp_server.execution.plan import RunPlan
+from skill_mcp_server.execution.prepared_run import PreparedRun
 from skill_mcp_server.execution.worker_version import WorkerVersion
 from skill_mcp_server.packages.skill_code import Program
 from skill_mcp_server.results.result import Result
-from skill_mcp_server.sandbox.network.proxy import Proxy
 from skill_mcp_server.sandbox.process import Child, timeout_message
 from skill_mcp_server.sandbox.system import INSIDE
 
@@ -28,9 +27,8 @@ _MOST_IDLE = 16
 class Worker:
     """Is a sandboxed process that holds one skill's `tools.py`, and calls its functions."""
 
-    def __init__(self, *, plan: RunPlan, program: Program, child: Child, log: IO[bytes], proxy: Proxy) -> None:
-        self.plan = plan
-        self.proxy = proxy
+    def __init__(self, *, run: PreparedRun, program: Program, child: Child, log: IO[bytes]) -> None:
+        self.run = run
         self.is_reusable = False
         """Its last call ended in a way that lets it take another."""
         self._has_code = False
@@ -40,21 +38,21 @@ class Worker:
         self._log = log
 
     @classmethod
-    async def start(cls, plan: RunPlan, program: Program, *, proxy: Proxy) -> Self:
+    async def start(cls, run: PreparedRun, program: Program) -> Self:
         with ExitStack() as on_failure:
-            on_failure.callback(proxy.close)
+            on_failure.callback(run.close)
             # Unlike a pipe, a file needs no reader between calls, and survives a crash.
             log = on_failure.enter_context(tempfile.TemporaryFile("w+b", buffering=0))
-            child = await Child.start(plan.sandbox, plan.command, stderr=log)
+            child = await Child.start(run.plan.sandbox, run.plan.command, stderr=log)
             on_failure.pop_all()
-        return cls(plan=plan, program=program, child=child, log=log, proxy=proxy)
+        return cls(run=run, program=program, child=child, log=log)
 
     @property
     def is_alive(self) -> bool:
         return self._child.process.returncode is None
 
     async def call(self, name: str, arguments: Json, *, seconds: float) -> Result:
-        path = self.plan.context.placed(self._program.path)
+        path = self.run.plan.context.placed(self._program.path)
         request = {"path": str(path), "function": name, "arguments": arguments}
         if not self._has_code:
             request["code"] = self._program.text
@@ -83,7 +81,7 @@ class Worker:
 
     async def stop(self) -> int:
         self._log.close()
-        self.proxy.close()
+        self.run.close()
         return await self._child.stop()
 
     def _take_log(self) -> str:

@@ -11,6 +11,7 @@ _PATH = r"[^\s`'\"()<>\[\]*|,;#]{1,300}"
 _OUTWARD_PATH = re.compile(
     rf"(?:{SKILL_FOLDER.pattern})/(?P<from_skill_folder>\.\./{_PATH})"
     rf"|(?:{PLUGIN_ROOT.pattern})/(?P<from_plugin_root>{_PATH})"
+    rf"|(?:~|\$HOME|\$\{{HOME\}})/\.\w+/skills/(?P<other_skill>[\w-]{{1,99}})/"
     rf"|(?<![\w./])(?P<relative>\.\./{_PATH})"
 )
 _SKILL_FOLDER_PREFIX = re.compile(rf"(?:{SKILL_FOLDER.pattern})/")
@@ -37,10 +38,12 @@ class Citation(NamedTuple):
 
 def outward_paths(body: str) -> Iterator[OutwardPath]:
     """Yields the paths that may leave the skill's folder."""
-    if "../" not in body and "PLUGIN_ROOT" not in body:
+    if "../" not in body and "PLUGIN_ROOT" not in body and "/skills/" not in body:
         return
     for match in _OUTWARD_PATH.finditer(body):
         path = match["from_skill_folder"] or match["from_plugin_root"] or match["relative"]
+        if match["other_skill"]:
+            path = f"../{match['other_skill']}"
         yield OutwardPath(path.rstrip(".:"), from_plugin_root=match["from_plugin_root"] is not None)
 
 

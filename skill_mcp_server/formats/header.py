@@ -6,7 +6,7 @@ from typing import Any
 
 from skill_mcp_server.core.destinations import HostRule
 from skill_mcp_server.core.errors import FormatError
-from skill_mcp_server.core.skill import Json, Kind, Metadata, Problem
+from skill_mcp_server.core.skill import NODE_PREFIX, Json, Kind, Metadata, Problem
 from skill_mcp_server.core.text import encodable, quote, shorten
 from skill_mcp_server.formats.fields import Fields, as_switch, as_text, key_lines
 from skill_mcp_server.formats.json5_sections import HOST_SECTIONS, read_json5_object
@@ -14,6 +14,8 @@ from skill_mcp_server.formats.json5_sections import HOST_SECTIONS, read_json5_ob
 _SPELLINGS = {"user-invokable": "user-invocable"}
 _KEYWORD_KEYS = ("intent-keywords", "keywords", "tags", "triggers", "trigger-keywords")
 _ECOSYSTEM_KEYS = ("python", "pip", "npm", "node")
+_PREFIX_BY_KIND = {"pip": "", "pipx": "", "uv": "", "python": "", "npm": NODE_PREFIX, "node": NODE_PREFIX}
+_VERSION = re.compile(r"[<>=~^]|v?\d+(\.|\+|$)")
 _MARKUP_PREFIXES = ("#", "---", "===", "```", "<", "|", "![", "[![")
 # A comma parts two requirements, unless it is inside [extras] or before another version bound.
 _LIST_SEPARATOR = re.compile(r"[\n，、]|,(?![^\[\]]{0,100}\])(?!\s{0,9}[<>=!~])")
@@ -89,6 +91,7 @@ class Header:
             variables=self._variables(requirements),
             hosts=self._hosts(requirements),
             argument_names=self._argument_names(),
+            installs=self._installs(requirements),
         )
 
     def host_sections(self) -> list[Fields]:
@@ -185,6 +188,23 @@ class Header:
         message = f"`{key}` is not valid JSON, or is very long, so it is ignored."
         self.warn(message, fix="Write it as YAML.", line=fields.line_of(key))
         return _NO_FIELDS
+
+    def _installs(self, requirements: list[Fields]) -> tuple[str, ...]:
+        """Returns the packages of OpenClaw's `install` steps, and those in `requires` or `dependencies` by kind."""
+        by_kind: list[tuple[str, Any]] = []
+        for section in (*requirements, self._get("dependencies")):
+            if isinstance(section, dict):
+                by_kind += section.items()
+        for section in (self._metadata, *self.host_sections()):
+            steps = section.get("install")
+            for step in steps if isinstance(steps, list) else ():
+                if isinstance(step, dict):
+                    by_kind.append((as_text(step.get("kind")), step.get("package") or step.get("packages")))
+        packages = []
+        for kind, names in by_kind:
+            if kind in _PREFIX_BY_KIND:  # `python: ">=3.10"` names a version, and no package.
+                packages += [_PREFIX_BY_KIND[kind] + name for name in _as_list(names) if not _VERSION.match(name)]
+        return tuple(packages)
 
     def _packages(self) -> list[str]:
         """Returns the `dependencies`, which are a list, lists by ecosystem, or versions by name."""

@@ -11,8 +11,8 @@ from skill_mcp_server.core.skill import Json, Metadata
 from skill_mcp_server.formats.numbered_arguments import numbered_arguments
 
 ARGUMENTS = re.compile(r"\$ARGUMENTS\b(?!\[)|\$\{ARGUMENTS\}")
-SKILL_FOLDER = re.compile(r"\{baseDir\}|\$\{CLAUDE_SKILL_DIR\}|\$CLAUDE_SKILL_DIR\b")
-PLUGIN_ROOT = re.compile(r"\$\{CLAUDE_PLUGIN_ROOT\}|\$CLAUDE_PLUGIN_ROOT\b")
+SKILL_FOLDER = re.compile(r"\{baseDir\}|\$\{CLAUDE_SKILL_DIR(?::?[-?][^{}\n]{0,200})?\}|\$CLAUDE_SKILL_DIR\b")
+PLUGIN_ROOT = re.compile(r"\$\{CLAUDE_PLUGIN_ROOT(?::?[-?][^{}\n]{0,200})?\}|\$CLAUDE_PLUGIN_ROOT\b")
 
 _START = r"(?=[$\\{])"  # Looking at the first character alone makes the search quicker.
 _VARIABLE = (

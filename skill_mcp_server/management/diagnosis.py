@@ -24,6 +24,7 @@ from skill_mcp_server.hosts.installations import Installation, installations
 from skill_mcp_server.llm.model import Model
 from skill_mcp_server.management.findings import Finding
 from skill_mcp_server.management.self_test import OpenServer, self_test
+from skill_mcp_server.packages.program_table import missing_programs
 from skill_mcp_server.permissions.grants import Grants
 from skill_mcp_server.permissions.skill_tables import Grantee, id_of, table_of
 from skill_mcp_server.sandbox.selection import choose
@@ -52,7 +53,7 @@ async def diagnose(settings: Settings, *, open_server: OpenServer) -> list[Findi
         findings += await self_test(settings, sandbox=sandbox, open_server=open_server)
     except OSError as error:
         findings.append(Finding("run", "error", f"The test could not be set up. Is the disk full? {error}"))
-    findings += _programs()
+    findings += _programs(settings)
     findings += _folders(settings)
     findings += _hosts()
     findings += await _upstreams(settings)
@@ -106,7 +107,7 @@ def _sandbox(settings: Settings) -> tuple[str | None, list[Finding]]:
     return name, findings
 
 
-def _programs() -> Iterator[Finding]:
+def _programs(settings: Settings) -> Iterator[Finding]:
     yield Finding("python", "ok", f"{BASE_PYTHON} ({sys.version.split()[0]})")
     try:
         yield Finding("uv", "ok", find_uv_bin())
@@ -115,6 +116,8 @@ def _programs() -> Iterator[Finding]:
     for name, purpose in _PROGRAMS.items():
         if path := find_program(name, search_path()):
             yield Finding(name, "ok", path)
+        elif name != "git" and not missing_programs([name], may_install=not settings.no_install):
+            yield Finding(name, "ok", "It is installed when code first calls it.")
         else:
             yield Finding(name, "note", f"Not found. Install it for {purpose}.")
 

@@ -1,5 +1,6 @@
 """Does ahead of time what a first call would otherwise wait for."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,19 +15,24 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.progress import Progress
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import count
+from skill_mcp_server.execution import page_viewer
+from skill_mcp_server.execution.hints import hints_of_skill
+from skill_mcp_server.execution.shared_code import code_of
 from skill_mcp_server.management.dialogue import Dialogue
 from skill_mcp_server.management.trimming import CacheTrimmer
+from skill_mcp_server.packages.ecosystem import Named
+from skill_mcp_server.packages.imports import imports_of
 from skill_mcp_server.packages.installer import Installer, Order
-from skill_mcp_server.packages.skill_code import SkillCode
 from skill_mcp_server.permissions.grants import Grants
 from skill_mcp_server.search.index import SearchIndex
 
+_MAKES_DOCUMENTS = re.compile(r"\b(?:pdf|docx|pptx|xlsx)\b", re.IGNORECASE)
 _MOST_SKILLS_NAMED = 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class Preparation:
-    """Updates the git sources, and builds the index and the environments. A step that fails stops no other."""
+    """Updates the git sources, builds the index, and installs what skills need. A step that fails stops no other."""
 
     settings: Settings
     catalog: Catalog
@@ -76,10 +82,14 @@ class Preparation:
     def _orders_of(self, skill: Skill, installer: Installer) -> Iterator[Order]:
         if skill.folder is None:
             return
-        files = SkillFiles(skill, self.catalog.content(skill).body, self.catalog.snapshot)
-        code = SkillCode.of(files.folder, tuple(files.shared))
-        granted = self.grants.of(skill).packages
+        body = self.catalog.content(skill).body
+        code = code_of(SkillFiles(skill, body, self.catalog.snapshot))
+        named = Named.of(skill, body, granted=self.grants.of(skill).packages)
+        commands = {*skill.meta.programs, *hints_of_skill(code, body).programs}
         for script in code.scripts:
-            yield from installer.orders_for(
-                code, code.program(script), from_header=skill.meta.packages, granted=granted
-            )
+            program = code.program(script)
+            yield from installer.orders_for(code, program, named)
+            commands |= imports_of(code, program).commands
+        yield from installer.program_orders(commands)
+        if code.scripts and _MAKES_DOCUMENTS.search(skill.meta.description):
+            yield Order(installer.python, page_viewer.REQUIREMENTS)

@@ -49,6 +49,7 @@ _ENVIRONMENT_SCRATCH = rf"{_DIGEST}\.building-{_RANDOM}"
 _ENVIRONMENT_KINDS = (
     _Kind("environments/python", rf"{_DIGEST}(\.closest)?", scratch=_ENVIRONMENT_SCRATCH),
     _Kind("environments/node", _DIGEST, scratch=_ENVIRONMENT_SCRATCH),
+    _Kind("environments/programs", _DIGEST, scratch=_ENVIRONMENT_SCRATCH),
 )
 _ARCHIVE_VERSIONS = _Kind("archives/*", _DIGEST, scratch=rf"\.{_RANDOM}")
 _CHECKOUTS = _Kind("git/*/commits", "[0-9a-f]{40}|[0-9a-f]{64}", scratch=f"tmp{_RANDOM}")

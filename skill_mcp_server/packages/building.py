@@ -28,7 +28,8 @@ class InstallError(Error):
     def __init__(self, output: str) -> None:
         self.output = without_credentials(output)
         advice = "Check the server's connection to its package index, and the names that the skill declares."
-        if tells_of_full_disk(output):
+        self.is_for_a_full_disk = tells_of_full_disk(output)
+        if self.is_for_a_full_disk:
             advice = "The disk is full. Ask the user to free some space, and then try again."
         super().__init__(f"The packages could not be installed: {shorten(self.output, 800)}\n{advice}")
 

@@ -3,16 +3,31 @@
 To add a kind, write one module with a class that fits `Ecosystem`, and list it in `installer.py`.
 """
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Hashable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol, Self
 
 from skill_mcp_server.core.progress import Progress
+from skill_mcp_server.core.skill import Skill
+from skill_mcp_server.formats.install_lines import packages_to_install
 from skill_mcp_server.packages.imports import Imports
 from skill_mcp_server.packages.skill_code import Program, SkillCode
 
-NODE_PREFIX = "npm:"
+
+class Named(NamedTuple):
+    """Holds the packages that are named outside a skill's code, each with the prefix of its ecosystem."""
+
+    in_header: tuple[str, ...] = ()
+    """What the skill's header lists as `dependencies`."""
+    in_install_steps: tuple[str, ...] = ()
+    """What its instructions or its `metadata` say to install. Some are for other tasks, or are only examples."""
+    granted: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, skill: Skill, body: str, *, granted: tuple[str, ...]) -> Self:
+        in_install_steps = (*skill.meta.installs, *packages_to_install(body))
+        return cls(in_header=skill.meta.packages, in_install_steps=in_install_steps, granted=granted)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,10 +37,8 @@ class Clues:
     code: SkillCode
     program: Program
     imports: Imports
-    from_header: tuple[str, ...]
-    """What the skill's header lists as `dependencies`."""
-    granted: tuple[str, ...]
-    """What the operator added for this ecosystem, without its prefix."""
+    named: Named
+    """Only this ecosystem's packages, without their prefix."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,13 +57,20 @@ class Environment:
     folder: Path
     programs: Path
     """The folder to put on the PATH."""
-    variables: Mapping[str, str] = field(default_factory=dict)
+    node_modules: Path | None = None
     also_readable: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()
     """What the model should know, such as a package that was left out."""
 
 
-class Ecosystem(Hashable, Protocol):
+class Provider(Hashable, Protocol):
+    """Installs one kind of thing."""
+
+    async def provide(self, requirements: Requirements, progress: Progress) -> Environment:
+        """Returns the environment, and builds it if it is not in the cache."""
+
+
+class Ecosystem(Provider, Protocol):
     """Finds and installs one kind of package."""
 
     prefix: str
@@ -58,6 +78,3 @@ class Ecosystem(Hashable, Protocol):
 
     def requirements(self, clues: Clues) -> Requirements | None:
         """Returns what the program needs, or None if it needs no environment of this kind. It may read files."""
-
-    async def provide(self, requirements: Requirements, progress: Progress) -> Environment:
-        """Returns the environment, and builds it if it is not in the cache."""

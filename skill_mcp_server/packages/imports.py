@@ -4,24 +4,37 @@ import ast
 import os
 import re
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
 from skill_mcp_server.core.errors import FormatError
 from skill_mcp_server.formats.functions import parse_python
-from skill_mcp_server.formats.languages import language_of
+from skill_mcp_server.formats.languages import LANGUAGES, language_of
+from skill_mcp_server.formats.shell import commands_in
+from skill_mcp_server.packages.program_table import missing_programs, program_table
 from skill_mcp_server.packages.skill_code import Program, SkillCode
 from skill_mcp_server.packages.well_known import well_known
 
 NODE_LANGUAGES = frozenset({"node", "typescript"})
 
-_IMPORT_IN_TEXT = re.compile(
+IMPORT_IN_TEXT = re.compile(
     r"""(?:^|["';])[ \t]*+(?:from ([\w.]++) import|import ([\w., ]++))|python3? -m ([\w.]++)""", re.MULTILINE
 )
-_NODE_IMPORT = re.compile(r"""(?:\brequire\s*+\(|\bimport\s*+\(?|\bfrom)\s*+["']([^"'\n]{1,200})["']""")
-_SCRIPT_NAME = re.compile(r"(?<![\w-])[\w-]{1,100}\.(?:py|sh|[cm]?js|ts)\b")
-_NODE_SUFFIXES = ("", ".js", ".mjs", ".cjs", ".ts", "/index.js")
+NODE_IMPORT = re.compile(r"""(?:\brequire\s*+\(|\bimport\s*+\(?|\bfrom)\s*+["']([^"'\n]{1,200})["']""")
+_FILE_NAME = re.compile(r"(?<![\w-])\w[\w-]{0,100}+(?:\.\w{1,4}\b)?")
+_INTERPRETER = re.compile(r"""(?<![\w./-])(python3?|sys\.executable|bash|sh|zsh|node|tsx|bun|uv|source|cat|\.)["', ]""")
+_STARTS_PROGRAMS = re.compile(r"subprocess|os\.(system|popen|exec)|child_process|shutil\.which|Bun\.spawn")
+_STARTED_PROGRAM = re.compile(
+    r"""(?:\b(?:run|call|check_output|check_call|Popen|which|system|(?:spawn|exec|execFile)(?:Sync)?)\(\s*+\[?"""
+    r"""|(?:cmd|command) ?= ?\[)\s*+f?["'`]([a-z][\w.+-]*+)["'` ]"""
+)
+_RUN_AS_MODULE = re.compile(r"""["']-m["'],\s*+["']([\w.]++)["']""")
+_SHELLS = ("bash", "zsh")
+_NEAR = 300
+SCRIPT_NAME = re.compile(r"(?<![\w-])[\w-]{1,100}\.(?:py|sh|[cm]?js|ts)\b")
+NODE_SUFFIXES = ("", ".js", ".mjs", ".cjs", ".ts", "/index.js")
 _IMPORTS_BY_NAME = ("find_spec(", "import_module(", "__import__(")
 _MOST_FILES = 500
 
@@ -34,10 +47,27 @@ class Imports:
     """Requirements from the table of well-known packages."""
     unknown: set[str] = field(default_factory=set)
     """Python modules that are neither the skill's, nor standard, nor in the table."""
+    optional: set[str] = field(default_factory=set)
+    """Those of the unknown ones that are imported in a `try`."""
+    commands: set[str] = field(default_factory=set)
+    """The programs that it seems to start through the PATH."""
+    executed: set[Path] = field(default_factory=set)
+    """The skill's scripts that it may start without naming their interpreter."""
     node: set[str] = field(default_factory=set)
     languages: set[str] = field(default_factory=set)
     texts: dict[Path, str] = field(default_factory=dict)
     """Every file that was followed."""
+    companions: set[Path] = field(default_factory=set)
+    """Those of the files that are the user's."""
+
+    @property
+    def own_texts(self) -> dict[Path, str]:
+        return {path: text for path, text in self.texts.items() if path not in self.companions}
+
+    @property
+    def unknown_commands(self) -> set[str]:
+        """Returns the commands that only a package could provide."""
+        return set(missing_programs(self.commands)) - program_table().commands
 
 
 @lru_cache(maxsize=64)
@@ -53,7 +83,9 @@ class _ImportFinder:
         self._queue: list[Path] = []
 
     def find(self) -> Imports:
-        self._visit(self._program)
+        self._found.companions = {companion.path for companion in self._program.companions}
+        for program in (self._program, *self._program.companions):
+            self._visit(program)
         for path in self._queue:  # Visiting a file adds those that it leads to.
             if path not in self._found.texts and len(self._found.texts) < _MOST_FILES:
                 text = self._code.text(path)
@@ -66,7 +98,12 @@ class _ImportFinder:
         whole = "\n".join(self._found.texts.values())
         for module, implied in well_known().implied.items():
             if well_known().python[module] in self._found.python:
-                self._found.python.update(package for sign, package in implied.items() if sign in whole)
+                for sign, packages in implied.items():
+                    if sign in whole:
+                        self._found.python.update(packages.split())
+        for module, commands in well_known().calls.items():
+            if well_known().python[module] in self._found.python:
+                self._found.commands.update(commands)
 
     def _visit(self, program: Program) -> None:
         path, text = program.path, program.text
@@ -76,10 +113,14 @@ class _ImportFinder:
             self._read_python(path, text)
         elif program.language in NODE_LANGUAGES:
             self._read_node(path, text)
-        else:  # A shell script can hold either, and can call any of the skill's scripts.
+            self._found.commands.add("node")
+        else:  # A shell script can hold either.
             self._read_python_as_text(path, text)
             self._read_node(path, text)
-            self._follow_script_names(text)
+            self._found.commands |= commands_in(text) if program.language in _SHELLS else {program.language}
+        if program.language in _SHELLS or _STARTS_PROGRAMS.search(text):
+            self._follow_script_names(text, caller=path)
+            self._found.commands.update(_STARTED_PROGRAM.findall(text))
 
     def _read_python(self, path: Path, text: str) -> None:
         try:
@@ -95,10 +136,17 @@ class _ImportFinder:
                 if isinstance(node, ast.Import | ast.ImportFrom):
                     self._read_import(path, node, lazy=lazy)
                 elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-                    if _SCRIPT_NAME.fullmatch(os.path.basename(node.value)):
-                        self._follow_script_names(node.value)
-                    elif imports_by_name and node.value in well_known().python:
-                        self._add_module(node.value, importer=path, lazy=True)
+                    self._read_string(path, node.value, imports_by_name=imports_by_name)
+                elif isinstance(node, ast.Try):
+                    self._found.optional.update(_imported_by(node.body))
+        for module in _RUN_AS_MODULE.findall(text):
+            self._add_module(module, importer=path, lazy=True)
+
+    def _read_string(self, path: Path, text: str, *, imports_by_name: bool) -> None:
+        if SCRIPT_NAME.fullmatch(os.path.basename(text)):
+            self._queue += self._code.files_named(text)
+        elif imports_by_name and text in well_known().python:
+            self._add_module(text, importer=path, lazy=True)
 
     def _read_import(self, path: Path, node: ast.Import | ast.ImportFrom, *, lazy: bool) -> None:
         for alias in node.names:
@@ -111,13 +159,15 @@ class _ImportFinder:
                 self._add_module(f"{node.module}.{alias.name}", importer=path, lazy=lazy)
 
     def _read_python_as_text(self, path: Path, text: str) -> None:
-        for alternatives in _IMPORT_IN_TEXT.findall(text):
+        for alternatives in IMPORT_IN_TEXT.findall(text):
             for name in "".join(alternatives).split(","):
                 self._add_module(name.strip().partition(" ")[0], importer=path, lazy=False)
 
     def _add_module(self, name: str, *, importer: Path, lazy: bool) -> None:
         top_name = name.partition(".")[0]
         if not top_name or top_name in sys.stdlib_module_names:
+            return
+        if self._found.companions & {importer.parent / f"{top_name}.py", importer.parent / top_name / "__init__.py"}:
             return
         own_files = []
         for root in (self._program.path.parent, self._code.folder, self._code.folder / "scripts"):
@@ -145,18 +195,37 @@ class _ImportFinder:
         return [file for file in candidates if file in self._code.files]
 
     def _read_node(self, path: Path, text: str) -> None:
-        for specifier in _NODE_IMPORT.findall(text):
+        for specifier in NODE_IMPORT.findall(text):
             if specifier.startswith((".", "/")):
-                candidates = [Path(os.path.normpath(path.parent / (specifier + end))) for end in _NODE_SUFFIXES]
+                candidates = [Path(os.path.normpath(path.parent / (specifier + end))) for end in NODE_SUFFIXES]
                 self._queue += [file for file in candidates if file in self._code.files]
             else:
                 name_parts = 2 if specifier.startswith("@") else 1
                 self._found.node.add("/".join(specifier.split("/")[:name_parts]))
-            self._follow_script_names(specifier)
+            self._queue += self._code.files_named(specifier) if SCRIPT_NAME.search(specifier) else []
 
-    def _follow_script_names(self, text: str) -> None:
-        for name in set(_SCRIPT_NAME.findall(text)):
-            self._queue += self._code.files_named(name)
+    def _follow_script_names(self, text: str, *, caller: Path) -> None:
+        """Follows each of the skill's scripts that the text names outside a comment."""
+        for line in text.split("\n"):
+            if line.lstrip().startswith(("#", "//")):
+                continue
+            for word in _FILE_NAME.finditer(line):
+                for file in self._code.files_named(word[0]):
+                    if file != caller and self._is_script(file):
+                        self._queue.append(file)
+                        if not _INTERPRETER.search(line, max(0, word.start() - _NEAR), word.start()):
+                            self._found.executed.add(file)
+
+    def _is_script(self, file: Path) -> bool:
+        return file.suffix.lower() in LANGUAGES or (not file.suffix and self._code.text(file).startswith("#!"))
+
+
+def _imported_by(statements: list[ast.stmt]) -> Iterator[str]:
+    for statement in statements:
+        if isinstance(statement, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in statement.names)
+        elif isinstance(statement, ast.ImportFrom) and statement.module:
+            yield statement.module.partition(".")[0]
 
 
 def _well_known_module(name: str) -> str | None:

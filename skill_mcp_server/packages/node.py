@@ -2,23 +2,45 @@
 
 import json
 import os
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple, Self
 
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.machine import search_path
 from skill_mcp_server.core.names import digest
-from skill_mcp_server.core.paths import real
-from skill_mcp_server.core.programs import find_program, is_batch_file
+from skill_mcp_server.core.programs import is_batch_file
 from skill_mcp_server.core.progress import Progress
+from skill_mcp_server.core.skill import NODE_PREFIX
 from skill_mcp_server.packages import manifests
 from skill_mcp_server.packages.building import build_once, is_built, run_tool
-from skill_mcp_server.packages.ecosystem import NODE_PREFIX, Clues, Environment, Requirements
+from skill_mcp_server.packages.ecosystem import Clues, Environment, Requirements
 from skill_mcp_server.packages.imports import NODE_LANGUAGES
+from skill_mcp_server.packages.program_table import program_table
+from skill_mcp_server.packages.programs import Programs
 from skill_mcp_server.packages.well_known import well_known
 
-_IMPORT_HOOK = real(Path(__file__).with_name("node_packages.mjs"))
 _ESSENTIALS = ("package.json", "node_modules")
+
+
+class Npm(NamedTuple):
+    """Runs npm outside the sandbox, with the operator's settings."""
+
+    command: list[str]
+    path: str
+
+    @classmethod
+    async def find(cls, programs: Programs, progress: Progress) -> Self:
+        npm, node = await programs.find("npm", progress), await programs.find("node", progress)
+        path = os.pathsep.join([os.path.dirname(node), search_path()])
+        if is_batch_file(npm):  # This is what npm.cmd starts, but here no path passes through cmd.exe.
+            return cls([node, str(Path(npm).parent / "node_modules/npm/bin/npm-cli.js")], path)
+        return cls([npm], path)
+
+    async def run(self, arguments: list[str], *, cwd: Path) -> str:
+        variables = {**os.environ, "PATH": self.path, "NO_COLOR": "1", "npm_config_update_notifier": "false"}
+        return await run_tool([*self.command, *arguments], cwd=cwd, env=variables)
 
 
 class Node:
@@ -26,20 +48,21 @@ class Node:
 
     prefix = NODE_PREFIX
 
-    def __init__(self, folder: Path, *, may_install: bool) -> None:
+    def __init__(self, folder: Path, programs: Programs) -> None:
         self._folder = folder
-        self._may_install = may_install
+        self._programs = programs
 
     def requirements(self, clues: Clues) -> Requirements | None:
         imports = clues.imports
         has_node_files = bool(imports.languages & NODE_LANGUAGES)
-        if clues.program.language == "python" and not has_node_files:
-            return None
-
-        versions = dict.fromkeys(imports.node & well_known().node, "latest")
+        commands = well_known().node_commands
+        names = (imports.node & well_known().node) | {
+            commands[name] for name in imports.unknown_commands & commands.keys()
+        }
+        versions = dict.fromkeys(names, "latest") | _from_install_steps(clues)
         if imports.node or has_node_files:
-            versions |= manifests.node_requirements(clues.code, imports.texts, imported=imports.node)
-            for package in clues.granted:
+            versions |= manifests.node_requirements(clues.code, imports.own_texts, imported=imports.node)
+            for package in clues.named.granted:
                 name, version = _split(package)
                 versions[name] = manifests.checked_node_range(name, version or "latest", where="The grant")
         if "typescript" in imports.languages:
@@ -53,11 +76,27 @@ class Node:
         target = self._folder / digest(json.dumps(list(versions.items())))
         if await is_built(target, essentials=_ESSENTIALS):
             return _environment(target)
-        if not self._may_install:
+        if not self._programs.may_install:
             return _environment(target, f"--no-install is set, so these are missing: {', '.join(versions)}.")
+        npm = await Npm.find(self._programs, progress)
         progress.report_install(versions)
-        await build_once(target, partial(_install, versions), essentials=_ESSENTIALS)
+        await build_once(target, partial(_install, npm, versions), essentials=_ESSENTIALS)
         return _environment(target)
+
+
+def _from_install_steps(clues: Clues) -> dict[str, str]:
+    """Returns those that the program uses. If it calls a command that none is named for, any may be the one."""
+    listed: dict[str, str] = {}
+    for name, version in map(_split, clues.named.in_install_steps):
+        with suppress(Error):
+            if name not in program_table().packages:
+                listed.setdefault(name, manifests.checked_node_range(name, version or "latest", where=""))
+    commands = clues.imports.unknown_commands if listed else set()
+    commands -= {*well_known().python_commands, *well_known().node_commands}
+    used = clues.imports.node | commands
+    if commands - listed.keys():
+        used |= listed.keys() - well_known().node
+    return {name: version for name, version in listed.items() if name in used}
 
 
 def _split(package: str) -> tuple[str, str]:
@@ -69,37 +108,13 @@ def _split(package: str) -> tuple[str, str]:
 
 def _environment(folder: Path, *notes: str) -> Environment:
     modules = folder / "node_modules"
-    variables = {
-        "NODE_PATH": str(modules),
-        "NODE_OPTIONS": f"--import={_IMPORT_HOOK.as_uri()}",
-        "SKILL_NODE_PACKAGES": str(folder),
-    }
-    return Environment(
-        folder=folder, programs=modules / ".bin", variables=variables, also_readable=(_IMPORT_HOOK,), notes=notes
-    )
+    return Environment(folder=folder, programs=modules / ".bin", node_modules=modules, notes=notes)
 
 
-async def _install(versions: dict[str, str], folder: Path) -> None:
-    npm = _npm_command()
-    if npm is None:
-        raise Error(
-            f"The packages {', '.join(versions)} need npm, which is not installed. Ask the user to install Node.js."
-        )
+async def _install(npm: Npm, versions: dict[str, str], folder: Path) -> None:
     (folder / "package.json").write_text(json.dumps({"private": True, "dependencies": versions}))
     # With --prefix, npm on Windows would take the folder for the global one, and install it into itself.
     options = ["--no-global", "--loglevel=error", "--ignore-scripts", "--no-audit", "--no-fund", "--legacy-peer-deps"]
     # npm builds a dependency that comes from git, so it gets no git to fetch one with.
     options.append(f"--git={folder / 'no-git'}")
-    variables = {**os.environ, "PATH": search_path(), "NO_COLOR": "1", "npm_config_update_notifier": "false"}
-    await run_tool([*npm, "install", *options], cwd=folder, env=variables)
-
-
-def _npm_command() -> list[str] | None:
-    npm = find_program("npm", search_path())
-    if npm is None:
-        return None
-    if not is_batch_file(npm):
-        return [npm]
-    # This is what npm.cmd starts, but here no path passes through cmd.exe.
-    node, script = find_program("node", search_path()), Path(npm).parent / "node_modules/npm/bin/npm-cli.js"
-    return [node, str(script)] if node and script.is_file() else None
+    await npm.run(["install", *options], cwd=folder)

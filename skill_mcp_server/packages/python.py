@@ -118,12 +118,9 @@ class Python:
             if packages:
                 progress.report_install(packages)
             await build_once(target, partial(_install, python, packages), essentials=_ESSENTIALS)
-        if sys.platform == "win32":
-            _add_python3(target / _PROGRAMS)
         return Environment(
             folder=target,
             programs=target / _PROGRAMS,
-            variables={"VIRTUAL_ENV": str(target)},
             also_readable=tuple(installation_of(Path(python).parent)),
             notes=tuple(notes),
         )
@@ -143,14 +140,14 @@ async def _interpreter(version: str) -> str:
     with suppress(InvalidSpecifier, InstallError):
         if _VERSION not in SpecifierSet(version):
             find = [find_uv_bin(), "python", "find", "--quiet", "--system", "--no-project", "--no-python-downloads"]
-            found = await run_tool([*find, "--", version], cwd=Path(Path.home().anchor), env=_uv_variables())
+            found = await run_tool([*find, "--", version], cwd=Path(Path.home().anchor), env=uv_variables())
             return str(real(found.strip()))
     return BASE_PYTHON
 
 
 async def _install(python: str, packages: tuple[str, ...], folder: Path) -> None:
     # Run from the empty folder, uv finds the operator's settings and none of a skill's.
-    run = partial(run_tool, cwd=folder, env=_uv_variables())
+    run = partial(run_tool, cwd=folder, env=uv_variables())
     await run([find_uv_bin(), "venv", "--quiet", "--no-project", "--relocatable", "--python", python, str(folder)])
     if not packages:
         return
@@ -159,13 +156,6 @@ async def _install(python: str, packages: tuple[str, ...], folder: Path) -> None
     await run([find_uv_bin(), "pip", "install", *options, "--", *packages])
     with suppress(InstallError):  # Some packages ship files that are not meant to compile.
         await run([python, "-I", "-S", "-m", "compileall", "-qq", "-j0", "-x", _PACKAGE_TESTS, str(folder)])
-
-
-def _add_python3(programs: Path) -> None:
-    """Skills call `python3`, which on Windows is missing or opens the Store."""
-    if not (programs / "python3.exe").exists():
-        with suppress(PermissionError):  # Another server has just added it, and is running it.
-            write_atomically(programs / "python3.exe", (programs / "python.exe").read_bytes())
 
 
 def _culprit(output: str, packages: tuple[str, ...]) -> str | None:
@@ -181,7 +171,8 @@ def _culprit(output: str, packages: tuple[str, ...]) -> str | None:
     return min(positions, key=lambda package: (positions[package], not Requirement(package).specifier), default=None)
 
 
-def _uv_variables() -> dict[str, str]:
+def uv_variables() -> dict[str, str]:
+    """Returns the environment for uv outside the sandbox, which holds the operator's index settings."""
     variables = {name: value for name, value in os.environ.items() if not _DROPPED_VARIABLES.fullmatch(name)}
     if "PIP_INDEX_URL" in variables and not variables.keys() & {"UV_INDEX_URL", "UV_DEFAULT_INDEX"}:
         variables["UV_DEFAULT_INDEX"] = variables["PIP_INDEX_URL"]

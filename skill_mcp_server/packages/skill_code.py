@@ -32,6 +32,8 @@ class Program(NamedTuple):
     language: str
     text: str
     saved_on_windows: bool = False
+    companions: tuple["Program", ...] = ()
+    """The programs in the user's folders that it names, and their own modules."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +84,14 @@ class SkillCode:
             )
         data = self._read(path)
         return Program(path, language, text, saved_on_windows=b"\r\n" in data or data.startswith(codecs.BOM_UTF8))
+
+    def runnable_bytes(self, path: Path) -> bytes:
+        """Returns a script as the system can execute it, or nothing if it is too large to be one."""
+        data = self._read(path)
+        if len(data) == limits.MAIN_FILE_BYTES:
+            return b""
+        script = data.removeprefix(codecs.BOM_UTF8)
+        return script.replace(b"\r\n", b"\n") if script.startswith(b"#!") and b"\0" not in script else data
 
     def files_named(self, name: str) -> list[Path]:
         return self._files_by_name.get(PurePosixPath(name).name, [])

@@ -1,4 +1,4 @@
-"""Reads the table of well-known packages and programs, well_known.toml."""
+"""Reads the table of well-known packages, well_known.toml."""
 
 import tomllib
 from functools import cache
@@ -15,8 +15,12 @@ class WellKnown(NamedTuple):
     """Modules that are not installed for an import inside a function."""
     implied: dict[str, dict[str, str]]
     """For a module, the packages that it also needs when the code holds a certain text."""
+    calls: dict[str, list[str]]
+    """For a module, the programs that it starts."""
     node: frozenset[str]
-    programs: tuple[str, ...]
+    python_commands: dict[str, str]
+    """The requirement for each command that a package brings."""
+    node_commands: dict[str, str]
 
 
 @cache
@@ -29,5 +33,7 @@ def well_known() -> WellKnown:
         large=frozenset(python["large"]),
         implied=python["implied"],
         node=frozenset(table["node"]["same"]),
-        programs=tuple(table["programs"]),
+        calls=python["calls"],
+        python_commands=python["commands"],
+        node_commands=table["node"]["commands"],
     )

@@ -57,6 +57,8 @@ class Call:
     allowed_once: AllowedOnce
     invoke: Handler
     """Sends a nested call through the router."""
+    may_become_job: bool = False
+    """Whoever called can collect a result later."""
     by_user: bool = False
     """A person chose it as a prompt; no model did."""
     chain: tuple[Skill, ...] = ()
@@ -86,7 +88,7 @@ class Call:
 
     async def nested(self, name: str, arguments: Json) -> Result:
         """Calls another tool for the same caller."""
-        return await self.invoke(replace(self, name=name, arguments=arguments))
+        return await self.invoke(replace(self, name=name, arguments=arguments, may_become_job=False))
 
     def check_nesting(self, skill: Skill) -> None:
         """Raises an error if `skill` may not start calls of its own."""

@@ -13,7 +13,7 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, UnknownToolError, reason
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.core.text import encodable, fit, shorten
-from skill_mcp_server.execution.background_jobs import BackgroundJobs
+from skill_mcp_server.execution.background_jobs import BackgroundJobs, still_running
 from skill_mcp_server.formats.evaluator import Evaluator
 from skill_mcp_server.hooks.dispatch import Hooks
 from skill_mcp_server.hooks.events import ToolCall, ToolOutcome
@@ -44,14 +44,17 @@ class Router:
     usage: Usage
     page_size: PageSize
 
-    async def answer(self, call: Call, *, may_become_job: bool) -> Result:
+    async def answer(self, call: Call) -> Result:
         """Returns the presented result of a call from outside. It raises only `UnknownToolError`."""
         try:
             tool = await self._find_tool(call)
             work = partial(self._run_and_present, tool, call)
-            if tool.slow and may_become_job:
-                return await self.background_jobs.run(work, caller=call.caller, progress=call.progress)
-            return await work()
+            if not (tool.slow and call.may_become_job):
+                return await work()
+            outcome = await self.background_jobs.run(work, caller=call.caller, progress=call.progress)
+            if isinstance(outcome, Result):
+                return outcome
+            return await run_sync(lambda: present(still_running(outcome), call, self.page_size))
         except UnknownToolError:
             raise
         except Exception as error:

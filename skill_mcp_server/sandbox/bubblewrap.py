@@ -21,6 +21,7 @@ class Bubblewrap:
 
     name = "bubblewrap"
     has_own_network = True
+    launcher_listens = True
     gaps = "With the network granted, code also reaches this machine's own ports and abstract sockets."
     programs: tuple[Path, ...] = ()
 
@@ -35,10 +36,7 @@ class Bubblewrap:
         command += _shared_memory_options(program, policy)
         command += _file_system_options(policy)
         command.append("--")
-        launcher = {}
-        if policy.proxy and not policy.net:
-            launcher = {"proxy_port": policy.proxy.port, "proxy_channel": policy.proxy.channel}
-        return Enforcement(wrapper=command, launcher=launcher)
+        return Enforcement(wrapper=command, launcher=policy.proxy.for_launcher() if policy.proxy else {})
 
 
 def _file_system_options(policy: Policy) -> list[str]:

@@ -34,6 +34,7 @@ class Landlock:
 
     name = "landlock"
     has_own_network = False
+    launcher_listens = True
     gaps = (
         "It cannot make part of a writable folder read-only: inside one, code can change sources, a host's MCP config "
         "and git's hooks, and read its skill's .env. Code can also see which files and processes exist, and change the "
@@ -58,8 +59,8 @@ class Landlock:
         # They reach the launcher through `marshal`, which takes only plain tuples.
         encoded = [(os.fsencode(rule.path), rule.access) for rule in rules]
         launcher: dict[str, object] = {"landlock": encoded, "net": policy.net, "office_sockets": has_libreoffice}
-        if policy.proxy and not policy.net:
-            launcher["proxy_port"] = policy.proxy.port
+        if policy.proxy:
+            launcher |= policy.proxy.for_launcher()
         return Enforcement(wrapper=[], launcher=launcher)
 
 

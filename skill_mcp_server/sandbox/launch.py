@@ -17,7 +17,8 @@ from skill_mcp_server.sandbox.system import INSIDE
 
 # Isolated from the environment and from site-packages, Python starts fast and runs only the launcher.
 _BARE_PYTHON = (BASE_PYTHON, "-I", "-S")
-_START_LAUNCHER = f"import sys; sys.path.append({str(INSIDE.parent)!r}); from inside.launcher import main; main()"
+_LAUNCHER = "windows_launcher" if sys.platform == "win32" else "launcher"
+_START_LAUNCHER = f"import sys; sys.path.append({str(INSIDE.parent)!r}); from inside.{_LAUNCHER} import main; main()"
 
 
 class Command(NamedTuple):
@@ -27,6 +28,8 @@ class Command(NamedTuple):
     env: dict[str, str]
     cwd: Path
     policy: Policy
+    waits_for_all: bool = False
+    """The run lasts until all that it started has exited, as a server that puts itself in the background needs."""
 
 
 class Launch:
@@ -54,8 +57,8 @@ class Launch:
         launcher = [*_BARE_PYTHON, "-c", _START_LAUNCHER, str(spec_descriptor), str(lifeline_descriptor)]
         self.argv = enforcement.wrapper + launcher
         descriptors = [spec_descriptor, lifeline_descriptor]
-        if "proxy_channel" in enforcement.launcher:
-            descriptors.append(enforcement.launcher["proxy_channel"])
+        if "channel" in enforcement.launcher:
+            descriptors.append(enforcement.launcher["channel"])
         self.options = {
             "env": {"LC_ALL": "C.UTF-8"},
             "cwd": "/",
@@ -104,6 +107,7 @@ def _spec_of(command: Command) -> dict[str, Any]:
         "argv": [os.fsencode(word) for word in command.argv],
         "env": {os.fsencode(name): os.fsencode(value) for name, value in command.env.items()},
         "cwd": os.fsencode(command.cwd),
+        "waits_for_all": command.waits_for_all,
         "file_bytes": limits.FILE_BYTES,
         "process_bytes": limits.PROCESS_BYTES,
         "processes": limits.PROCESSES,
@@ -111,6 +115,5 @@ def _spec_of(command: Command) -> dict[str, Any]:
 
 
 def _windows_argv(command: Command) -> list[str]:
-    launcher = [*_BARE_PYTHON, str(INSIDE / "windows_launcher.py")]
-    server_pid = os.getpid()
-    return [*launcher, str(server_pid), str(limits.PROCESS_BYTES), str(limits.PROCESSES), *command.argv]
+    numbers = (os.getpid(), limits.PROCESS_BYTES, limits.PROCESSES, int(command.waits_for_all))
+    return [*_BARE_PYTHON, "-c", _START_LAUNCHER, *map(str, numbers), *command.argv]

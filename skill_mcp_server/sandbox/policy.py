@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from skill_mcp_server.core.paths import inside
 
 Access = Literal["hidden", "read", "write"]
+Carries = Literal["everything", "remote hosts", "nothing"]
 
 
 class Layer(NamedTuple):
@@ -21,10 +22,20 @@ class ProxyEndpoint(NamedTuple):
     """Says where on 127.0.0.1 a run finds its proxy."""
 
     port: int
+    carries: Carries = "everything"
+    """A run with the whole network needs it only to reach the operator's proxy, or only for its service."""
     channel: int | None = None
-    """In a network namespace, the descriptor through which the launcher gives the server a listener on that port."""
-    is_optional: bool = False
-    """The run has the whole network, and the proxy only leads to the operator's."""
+    """The descriptor through which the launcher gives the server its listeners, if the launcher opens those."""
+    server_ports: tuple[int, ...] = ()
+    """The ports on which the run finds the servers of its skill's jobs."""
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    def for_launcher(self) -> dict[str, object]:
+        """Returns the keys that make the launcher open the listeners."""
+        return {"channel": self.channel, "ports": [self.port, *self.server_ports]} if self.channel else {}
 
 
 @dataclass(frozen=True)
@@ -44,7 +55,11 @@ class Policy:
     """These do not exist. A sandbox that can keep them from being made does so."""
     net: bool = False
     proxy: ProxyEndpoint | None = None
-    """Without `net`, this is all that code can connect to."""
+    """Without `net`, this is all that code can connect to, apart from its own servers."""
+    listens_on: int | None = None
+    """The port of the run's own server, for a sandbox that has to know it beforehand."""
+    browser: bool = False
+    """The code drives a browser, for which a sandbox may have to allow more."""
     multi_tenant: bool = False
     """Whether other callers' code runs on this machine too."""
 
@@ -114,6 +129,8 @@ class Sandbox(Protocol):
     """What it does not stop, for `doctor`."""
     has_own_network: bool
     """Code without the whole network is in a network namespace, where the server's 127.0.0.1 is not its own."""
+    launcher_listens: bool
+    """The launcher opens the ports that such code connects to, and knows which servers are the run's own."""
     programs: tuple[Path, ...]
     """Folders for the front of the PATH, with stand-ins for programs that would fail in it."""
 
@@ -126,6 +143,7 @@ class Unconfined:
 
     name = "none"
     has_own_network = False
+    launcher_listens = False
     gaps = "Code runs with all of your rights. Only the server's environment variables are kept from it."
     programs: tuple[Path, ...] = ()
 

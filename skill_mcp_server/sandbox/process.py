@@ -1,6 +1,7 @@
 """Starts a sandboxed process, collects its output, and ends its whole tree."""
 
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from subprocess import PIPE
 from typing import IO, NamedTuple, Self
@@ -18,7 +19,8 @@ _GRACE_SECONDS = 2
 class Finished(NamedTuple):
     """Holds how a process ended, and what it printed."""
 
-    exit_code: int
+    exit_code: int | None
+    """It has none if it was cancelled."""
     stdout: str
     stderr: str
     stopped: str | None
@@ -63,8 +65,19 @@ def timeout_message(seconds: float) -> str:
     return f"It timed out, and was stopped at the limit of {seconds:g} s. Do less in one run, or raise --timeout."
 
 
-async def run(sandbox: Sandbox, command: Command, *, stdin: bytes, seconds: float) -> Finished:
-    """Runs the command until it exits, or reaches the limit on time or output."""
+async def run(
+    sandbox: Sandbox,
+    command: Command,
+    *,
+    stdin: bytes,
+    seconds: float,
+    on_output: Callable[[bytes], None] = lambda chunk: None,
+    stop: anyio.CancelScope | None = None,
+) -> Finished:
+    """Runs the command until it exits, or reaches the limit on time or output.
+
+    Cancelling `stop` ends it too, and what it has printed is still returned.
+    """
     stdout, stderr = bytearray(), bytearray()
     stopped = None
 
@@ -72,13 +85,15 @@ async def run(sandbox: Sandbox, command: Command, *, stdin: bytes, seconds: floa
         assert child.process.stdin
         with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError, OSError):  # It need not read its input.
             await child.process.stdin.send(stdin)
-            await child.process.stdin.aclose()
+            if stdin or not command.waits_for_all:  # Some servers exit when their input ends.
+                await child.process.stdin.aclose()
 
     async def collect(stream: ByteReceiveStream | None, into: bytearray) -> None:
         nonlocal stopped
         assert stream
         async for chunk in stream:
             into += chunk
+            on_output(chunk)
             if len(stdout) + len(stderr) > limits.OUTPUT_BYTES:
                 stopped = (
                     f"It was stopped at the limit of {limits.size(limits.OUTPUT_BYTES)} of output. Write to a file."
@@ -87,7 +102,7 @@ async def run(sandbox: Sandbox, command: Command, *, stdin: bytes, seconds: floa
 
     child = await Child.start(sandbox, command)
     try:
-        with anyio.move_on_after(seconds) as deadline:
+        with anyio.move_on_after(seconds) as deadline, stop or anyio.CancelScope():
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(feed)
                 tasks.start_soon(collect, child.process.stdout, stdout)

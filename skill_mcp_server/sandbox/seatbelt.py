@@ -36,14 +36,21 @@ _NETWORK = """
   (global-name "com.apple.SystemConfiguration.configd")
   (global-name "com.apple.SystemConfiguration.DNSConfiguration"))
 """
-# Even without a window, LibreOffice registers as an application, and aborts if it cannot. Opening another application
-# is an operation of its own, which stays denied.
-_OFFICE = """
+# Even without a window, LibreOffice or a browser registers as an application, and aborts if it cannot. Opening
+# another application is an operation of its own, which stays denied.
+_APPLICATION = """
 (allow mach-lookup
   (global-name "com.apple.coreservices.launchservicesd")
   (global-name "com.apple.CoreServices.coreservicesd")
   (global-name "com.apple.lsd.mapdb")
   (global-name "com.apple.windowserver.active"))
+"""
+# A browser's processes find each other by a name that ends in the first one's id.
+_BROWSER = """
+(allow mach-register mach-lookup
+  (global-name-prefix "com.google.Chrome.MachPortRendezvousServer.")
+  (global-name-prefix "com.microsoft.edgemac.MachPortRendezvousServer.")
+  (global-name-prefix "org.chromium.Chromium.MachPortRendezvousServer."))
 """
 # Each entry costs a rule, and macOS refuses a profile that is too large.
 _MOST_ENTRIES_IN_TMP = 300
@@ -54,6 +61,7 @@ class Seatbelt:
 
     name = "seatbelt"
     has_own_network = False
+    launcher_listens = False
     gaps = (
         "Code can see which files exist, can make files in /tmp, and can use those that other programs put there "
         "while it runs. A process that starts a session of its own can outlive its run."
@@ -68,9 +76,14 @@ class Seatbelt:
         if policy.net:
             profile.rules.append(_NETWORK)
         elif policy.proxy:
-            profile.rules.append(f'(allow network-outbound (remote ip "localhost:{policy.proxy.port}"))')
-        if find_program("soffice", search_path()):
-            profile.rules.append(_OFFICE)
+            for port in filter(None, (policy.proxy.port, *policy.proxy.server_ports, policy.listens_on)):
+                profile.rules.append(f'(allow network-outbound (remote ip "localhost:{port}"))')
+            if policy.listens_on:
+                profile.rules.append(f'(allow network-bind network-inbound (local ip "localhost:{policy.listens_on}"))')
+        if policy.browser or find_program("soffice", search_path()):
+            profile.rules.append(_APPLICATION)
+        if policy.browser:
+            profile.rules.append(_BROWSER)
 
         layers = policy.layers()
         launcher: dict[str, object] = {}

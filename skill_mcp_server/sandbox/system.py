@@ -4,12 +4,12 @@ import mimetypes
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from glob import glob
 from pathlib import Path
 
 from skill_mcp_server.core.machine import (
     BASE_PYTHON,
+    cached_until_an_install,
     developer_tools,
     installation_of,
     search_path,
@@ -17,17 +17,20 @@ from skill_mcp_server.core.machine import (
 from skill_mcp_server.core.paths import inside, real
 
 INSIDE = real(Path(__file__).with_name("inside"))
+CLIENTS = INSIDE / "clients"
 HOMEBREW_PREFIXES = ("/opt/homebrew", "/usr/local", "/home/linuxbrew/.linuxbrew")
 
 _SYSTEM = """
     /usr  /bin  /sbin  /lib  /lib32  /lib64  /nix/store  /opt/libreoffice*  /sys/devices/system/cpu
+    /opt/google/chrome  /opt/microsoft/msedge
     /var/cache/fontconfig  /var/lib/libreoffice  /var/lib/texmf  /var/lib/ghostscript
 
     /System/Library  /System/Volumes/Preboot  /System/iOSSupport  /var/db/dyld  /var/db/timezone  /var/select
     /Library/Apple  /Library/Developer  /Library/Fonts  /Library/Frameworks  /Library/Java  /Library/Perl
     /Library/Ruby  /Library/TeX  /Library/Filesystems/NetFSPlugins  /Library/Preferences/Logging
     /Library/Preferences/.GlobalPreferences.plist  /Library/Preferences/com.apple.dt.Xcode.plist
-    /Applications/LibreOffice.app
+    /Applications/LibreOffice.app  /Applications/Inkscape.app  /Applications/Google?Chrome.app
+    /Applications/Microsoft?Edge.app  /Applications/Chromium.app
 """.split()
 # The rest of /etc can hold passwords, which matters when the server runs as root. Landlock and Seatbelt let code see
 # that a file exists, so one that a library opens whenever it exists has to be here.
@@ -45,7 +48,7 @@ _OPEN_IN_HOMEBREW = """
 """.split()
 
 
-@cache
+@cached_until_an_install
 def system_paths() -> tuple[Path, ...]:
     """Returns what the launcher and any program need to read."""
     paths = [real(entry) for entry in _system_entries()]
@@ -55,13 +58,13 @@ def system_paths() -> tuple[Path, ...]:
     return (*paths, *installation_of(Path(BASE_PYTHON).parent), INSIDE)
 
 
-@cache
+@cached_until_an_install
 def system_links() -> tuple[tuple[str, str], ...]:
     """Returns those system paths that are links, such as /bin, with where they lead."""
     return tuple((path, os.path.realpath(path)) for path in _system_entries() if os.path.realpath(path) != path)
 
 
-@cache
+@cached_until_an_install
 def program_paths() -> tuple[Path, ...]:
     """Returns what the user's own programs need to read."""
     folders = {Path(entry) for entry in search_path().split(os.pathsep) if entry and not inside(entry, "/usr/bin")}
@@ -72,7 +75,15 @@ def program_paths() -> tuple[Path, ...]:
     return tuple(path for folder in sorted(folders) for path in installation_of(folder))
 
 
-@cache
+@cached_until_an_install
+def index_settings() -> tuple[Path, ...]:
+    """Returns the files among the programs in which npm and pip may keep the operator's logins."""
+    prefixes = {Path(folder).parent for folder in search_path().split(os.pathsep)}
+    files = [prefix / name for prefix in prefixes for name in ("etc/npmrc", "pip.conf")]
+    return tuple(real(file) for file in files if os.path.isfile(file))
+
+
+@cached_until_an_install
 def _system_entries() -> tuple[str, ...]:
     homebrews = [prefix for prefix in HOMEBREW_PREFIXES if os.path.isdir(f"{prefix}/Cellar")]
     closed = [f"{prefix}/{name}" for prefix in homebrews for name in _CLOSED_IN_HOMEBREW]

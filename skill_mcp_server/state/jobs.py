@@ -33,6 +33,8 @@ _OWNER_FILE = "job.json"
 _HEARTBEAT_FILE = "heartbeat"
 _CANCEL_FILE = "cancel"
 _RESULT_FILE = "result.json"
+_OUTPUT_FILE = "output"
+_SEEN_FILE = "seen"
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,24 @@ class Job:
     def status(self) -> str:
         return (self.folder / _HEARTBEAT_FILE).read_text(encoding="utf-8")
 
+    def add_output(self, text: str) -> None:
+        with open(self.folder / _OUTPUT_FILE, "ab") as file:
+            file.write(text.encode(errors="replace"))
+
+    def take_output(self) -> str:
+        """Returns what the job has printed since the last time."""
+        seen = 0
+        with suppress(FileNotFoundError):
+            seen = int((self.folder / _SEEN_FILE).read_bytes())
+        try:
+            with open(self.folder / _OUTPUT_FILE, "rb") as file:
+                file.seek(seen)
+                data = file.read()
+        except FileNotFoundError:
+            return ""
+        write_atomically(self.folder / _SEEN_FILE, str(seen + len(data)).encode(), durable=False)
+        return data.decode(errors="replace")
+
     def request_cancel(self) -> None:
         (self.folder / _CANCEL_FILE).touch()
 
@@ -65,6 +85,8 @@ class Job:
     def finish(self, result: Result) -> None:
         """Stores a result that has been presented, so that its text and attachments are all there is to it."""
         write_atomically(self.folder / _RESULT_FILE, _encode_result(result))
+        with suppress(OSError):  # The result has all of it.
+            (self.folder / _OUTPUT_FILE).unlink()
 
     def result(self) -> Result | None:
         """Returns the result, or None while the job runs."""

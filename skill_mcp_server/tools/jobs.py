@@ -1,12 +1,13 @@
 """Defines `wait_for_job`, which collects the result of work that outlasted its call."""
 
+import math
 from dataclasses import dataclass
 
 import anyio
 from anyio.to_thread import run_sync
 
 from skill_mcp_server.core import limits
-from skill_mcp_server.execution.background_jobs import still_running
+from skill_mcp_server.execution.background_jobs import POLL_SECONDS, still_running
 from skill_mcp_server.results.result import Result
 from skill_mcp_server.router.call import Call, Effect, Tool
 from skill_mcp_server.router.schemas import field, takes
@@ -26,8 +27,13 @@ class JobTools:
         return [
             Tool(
                 name="wait_for_job",
-                description="Wait for the result of work that answered `job: <handle>`, or cancel it.",
-                schema=takes({"job": field("string", "The handle.")}, cancel=field("boolean")),
+                description="Wait for the result of work that answered `job: <handle>`, or cancel it. "
+                "While it runs, this gives its new output.",
+                schema=takes(
+                    {"job": field("string", "The handle.")},
+                    cancel=field("boolean"),
+                    seconds=field("number", f"How long to wait. Default and limit: {limits.JOB_AFTER_SECONDS}."),
+                ),
                 handler=self._wait,
                 effect=Effect.KEEPS_RECORDS,
             )
@@ -36,11 +42,15 @@ class JobTools:
     async def _wait(self, call: Call) -> Result:
         handle = call.arguments["job"].removeprefix("job:").strip()
         job = await run_sync(self.jobs.find, handle, call.caller.id)
+        seconds = min(call.arguments.get("seconds", math.inf), limits.JOB_AFTER_SECONDS)
         if call.arguments.get("cancel"):
             await run_sync(job.request_cancel)
-        with anyio.move_on_after(limits.JOB_AFTER_SECONDS):
-            while (result := await run_sync(job.result)) is None:
-                call.progress.report(await run_sync(job.status))
-                await anyio.sleep(_POLL_SECONDS)
-            return result
-        return still_running(job, call.progress.status)
+            seconds = limits.JOB_AFTER_SECONDS
+        # Even the shortest look lets the job save what it has just printed.
+        deadline = anyio.current_time() + max(seconds, 2 * POLL_SECONDS)
+        while (result := await run_sync(job.result)) is None:
+            if anyio.current_time() >= deadline:
+                return await run_sync(still_running, job)
+            call.progress.report(await run_sync(job.status))
+            await anyio.sleep(_POLL_SECONDS)
+        return result

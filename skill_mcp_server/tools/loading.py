@@ -153,6 +153,8 @@ class LoadTools:
             notes.append(_functions_note(content.code, can_call=can_call))
         if note := _files_note(skill, files):
             notes.append(note)
+        if call.calling_skill is None and (note := self.guide.sub_agents_note(body)):
+            notes.append(note)
 
         variable = cache(partial(self._variable, call, skill, files))
         text = placeholders.fill_in(body, skill.meta, values, variable=variable)

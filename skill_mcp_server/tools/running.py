@@ -10,6 +10,7 @@ from anyio.to_thread import run_sync
 from skill_mcp_server.catalog.catalog import Catalog
 from skill_mcp_server.catalog.skill_files import SkillFiles
 from skill_mcp_server.config.settings import Settings
+from skill_mcp_server.core.destinations import HIGHEST_PORT
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.guard import confine
 from skill_mcp_server.core.names import suggestion
@@ -17,9 +18,12 @@ from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import quote
 from skill_mcp_server.execution.context import RunContext
+from skill_mcp_server.execution.plan import Invocation
 from skill_mcp_server.execution.runner import Runner
+from skill_mcp_server.execution.shared_code import code_of
 from skill_mcp_server.formats.evaluator import Evaluator
 from skill_mcp_server.formats.signatures import Function, public_functions
+from skill_mcp_server.packages.ecosystem import Named
 from skill_mcp_server.packages.skill_code import Program, SkillCode
 from skill_mcp_server.permissions.denial import DeniedError
 from skill_mcp_server.permissions.grants import Grants
@@ -32,8 +36,11 @@ from skill_mcp_server.router.call import Call, Effect, Tool
 from skill_mcp_server.router.schemas import SKILL, field, takes
 
 _CWD = field("string", "A folder in the workspace, or a granted one. Default: the workspace.")
+_BACKGROUND = field("boolean", "Keep it running as a job, as a server needs.")
+_PORT = field("integer", "Where it listens.")
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _MOST_IMAGES = 4
+_LOWEST_PORT = 1024  # Those below are the system's.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +65,8 @@ class RunTools:
                     args=field("array", "One item for each argument. There is no shell.", items=field("string")),
                     stdin=field("string"),
                     cwd=_CWD,
+                    background=_BACKGROUND,
+                    port=_PORT,
                 ),
                 handler=self._run_script,
                 effect=Effect.RUNS_CODE,
@@ -66,7 +75,7 @@ class RunTools:
             Tool(
                 name="run_skill_code",
                 description="Run code or shell commands that you wrote by a skill's instructions, "
-                "sandboxed in the workspace. It can import the skill's modules and well-known packages. "
+                "sandboxed in the workspace. It can import the skill's modules, and use pip and npm. "
                 "Returns the exit code, the output and the files it made.",
                 schema=takes(
                     {
@@ -75,6 +84,8 @@ class RunTools:
                         "code": field("string"),
                     },
                     cwd=_CWD,
+                    background=_BACKGROUND,
+                    port=_PORT,
                 ),
                 handler=self._run_code,
                 effect=Effect.RUNS_CODE,
@@ -102,14 +113,7 @@ class RunTools:
             return context, context.code.program(script), self._cwd(call, context)
 
         context, program, cwd = await run_sync(locate)
-        result = await self.runner.run_script(
-            context,
-            program,
-            arguments=call.arguments.get("args", ()),
-            stdin=call.arguments.get("stdin", ""),
-            cwd=cwd,
-            progress=call.progress,
-        )
+        result = await self.runner.run_script(context, _invocation(call, program, cwd=cwd), call.progress)
         return await self._completed(call, result, context)
 
     async def _run_code(self, call: Call) -> Result:
@@ -121,9 +125,9 @@ class RunTools:
         if self.settings.http and not self.settings.allow_code:
             raise Error("Over HTTP, run_skill_code needs the server to be started with --allow-code.")
         context, cwd = await run_sync(locate)
-        result = await self.runner.run_model_code(
-            context, language=call.arguments["language"], code=call.arguments["code"], cwd=cwd, progress=call.progress
-        )
+        language, code = call.arguments["language"], call.arguments["code"]
+        async with self.runner.model_code(context, language=language, code=code) as program:
+            result = await self.runner.run_script(context, _invocation(call, program, cwd=cwd), call.progress)
         return await self._completed(call, result, context)
 
     async def _call_function(self, call: Call) -> Result:
@@ -164,23 +168,22 @@ class RunTools:
             # A YAML skill shares its folder with others, so code that is written for it gets an empty one.
             code = SkillCode.of(private_folder / "no-files")
         else:
-            shared = tuple(files.shared)
-            if script and not any(folder in script.parents for folder in (files.folder, *shared)):
-                shared += (script,)
-            code = SkillCode.of(files.folder, shared)
+            code = code_of(files, script=script)
 
+        grant = self.grants.of(skill, call.chain, once=call.take_allowed_once(skill))
         return RunContext(
             caller=call.caller,
             skill=skill,
             calling_skills=call.chain,
             code=code,
             plugin_root=files.plugin_root if files else code.folder,
-            skills_grant=self.grants.of(skill, call.chain, once=call.take_allowed_once(skill)),
+            skills_grant=grant,
             would_ask=call.would_ask,
             workspace=workspace.ensure(),
             project=workspace.project,
             private_folder=private_folder,
             sources=call.snapshot.places,
+            named_packages=Named.of(skill, self.catalog.content(skill).body, granted=grant.packages),
             written_by_model=written_by_model,
         )
 
@@ -214,6 +217,26 @@ class RunTools:
         if paths:
             result = replace(result, images=await run_sync(_read_images, paths[:_MOST_IMAGES], context))
         return result
+
+
+def _invocation(call: Call, program: Program, *, cwd: Path) -> Invocation:
+    background = call.arguments.get("background", False)
+    if background and not call.may_become_job:
+        raise Error(
+            "background needs a host that stays connected, so a workflow, a sub-agent or `call` cannot use it. "
+            "Start the server and use it in one run."
+        )
+    port = call.arguments.get("port") or None  # Some models fill in every argument, and give 0 for none.
+    if port and not _LOWEST_PORT <= port <= HIGHEST_PORT:
+        raise Error(f"port must be from {_LOWEST_PORT} to {HIGHEST_PORT}, not {port}.")
+    return Invocation(
+        program=program,
+        cwd=cwd,
+        arguments=call.arguments.get("args", ()),
+        stdin=call.arguments.get("stdin", ""),
+        background=background,
+        port=port and int(port),
+    )
 
 
 def _find_function(skill: Skill, code: str, name: str) -> Function:

@@ -20,7 +20,7 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.names import digest, loosely, suggestion
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import count, fit, quote, shorten
-from skill_mcp_server.execution.hints import missing_programs
+from skill_mcp_server.packages.program_table import missing_programs
 from skill_mcp_server.results.page_size import PageSize
 from skill_mcp_server.results.result import Result
 from skill_mcp_server.router.arguments import describe

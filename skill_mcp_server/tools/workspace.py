@@ -16,6 +16,7 @@ from skill_mcp_server.core.guard import Confined, confine
 from skill_mcp_server.core.names import suggestion
 from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.text import quote
+from skill_mcp_server.execution.page_viewer import PageViewer, has_pages
 from skill_mcp_server.permissions.denial import Denial, DeniedError
 from skill_mcp_server.permissions.grants import Grant, Grants
 from skill_mcp_server.permissions.protected_paths import ProtectedPaths
@@ -34,6 +35,7 @@ class WorkspaceTools:
 
     grants: Grants
     protected_paths: ProtectedPaths
+    viewer: PageViewer
 
     def tools(self) -> list[Tool]:
         return [
@@ -41,9 +43,15 @@ class WorkspaceTools:
                 name="read_workspace_file",
                 description="Read a text or image file in the workspace, where skills' code runs and the user's "
                 "files go, or in a granted folder. A folder, or no path, gives a listing.",
-                schema=takes({}, path=field("string"), offset=OFFSET),
-                handler=lambda call: run_sync(self._read, call),
+                schema=takes(
+                    {},
+                    path=field("string"),
+                    offset=OFFSET,
+                    page=field("integer", "Shows this page of a PDF or Office file. The first is 1."),
+                ),
+                handler=self._read_or_show,
                 effect=Effect.READS,
+                slow=True,
             ),
             Tool(
                 name="write_workspace_file",
@@ -59,14 +67,27 @@ class WorkspaceTools:
             ),
         ]
 
-    def _read(self, call: Call) -> Result:
+    async def _read_or_show(self, call: Call) -> Result:
+        number = call.arguments.get("page")
+        if not number:  # Some models fill in every argument, and give 0 for none.
+            return await run_sync(self._read, call)
+        document = await run_sync(self._existing, call)
+        return await self.viewer.show(document, int(number), call.progress)
+
+    def _existing(self, call: Call) -> Confined:
         target = self._locate(call, writing=False)
         if not target.path.exists():
             raise _no_such_file(target)
+        return target
+
+    def _read(self, call: Call) -> Result:
+        target = self._existing(call)
         page = Page("read_workspace_file", offset_of(call))
         result = read_path(target, page, mask=self.grants.mask, whole=call.is_workflow_step)
 
         notes = []
+        if has_pages(target.path) and target.path.is_file():
+            notes.append("To see it, call again with page=1.")
         if target.path == call.workspace.root:
             if granted := self._grant(call).folders:
                 notes.append(f"Granted folders: {', '.join(map(str, granted))}")

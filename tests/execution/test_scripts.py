@@ -101,7 +101,11 @@ async def test_a_writable_copy_keeps_its_state_and_follows_the_author(world):
         ("open('SKILL.md')", {}, "For the skill's own SKILL.md, give "),
         ("import os; os.environ['SHOP_REGION']", {}, "grant a --env SHOP_REGION"),
         ("import subprocess; subprocess.run(['no-such-program'])", {}, "The program no-such-program is not installed"),
-        ("import no_such_module", {}, "grant a --package"),
+        (
+            "import no_such_module",
+            {},
+            "provides no_such_module. Call run_skill_code with the bash code `pip install PACKAGE`",
+        ),
         ("", {"cwd": "HOME/docs"}, "outside the workspace and the granted folders.* --write HOME/docs "),
         ("", {"script": "SKILL.md"}, "is not a script.*Scripts: a.py"),
         ("", {"args": ["a\0"]}, "NUL"),

@@ -110,7 +110,7 @@ async def test_a_skill_cannot_choose_where_a_package_comes_from(world, index, li
 
 
 async def test_servers_that_want_one_environment_at_once_share_it(world, index):
-    world.skill("a", {"a.py": f"{USE}\nimport os, sys; print(os.stat(sys.prefix).st_ino)", "requirements.txt": "alpha"})
+    world.skill("a", {"a.py": f"{USE}\nimport os; print(os.stat(alpha.__file__).st_ino)", "requirements.txt": "alpha"})
     outputs = []
 
     async def serve():

@@ -15,7 +15,7 @@ from skill_mcp_server.core.machine import BASE_PYTHON
 from skill_mcp_server.sandbox import selection
 from skill_mcp_server.sandbox.inside.processes import threads_of_user
 from skill_mcp_server.sandbox.policy import Enforcement, Unconfined
-from tests.support import LINGERER, Beacon, commit, forget_the_machine, http_server, need, skill_text, write
+from tests.support import LINGERER, Beacon, commit, http_server, need, skill_text, write
 
 ATTEMPT = """
     import glob, json, os, socket, sys
@@ -116,7 +116,9 @@ async def test_a_granted_home_does_not_open_the_servers_own_files(world, any_san
         "write-config": f"open('{default_config()}', 'w')",
         "host": f"assert open('{world.home}/.cursor/mcp.json').read()",
         "cache": f"open('{world.settings().cache_dir}/planted', 'w')",
-        "own-environment": "open(sys.prefix + '/planted', 'w')",
+        "shared-environment": "open(os.environ['SKILL_PYTHON_PACKAGES'] + '/planted', 'w')",
+        "stubs": "open(os.get_exec_path()[0] + '/planted', 'w')",
+        "pip": "open(os.environ['SKILL_PIP_FOLDER'] + '/planted', 'w')",
     }
     async with world.serve(sandbox=any_sandbox, allow_write=[world.home]) as session:
         assert await possible(session, guarded | {"write": attempts["write"]}) == {"write"}
@@ -134,13 +136,10 @@ async def test_code_runs_when_the_home_is_granted_for_reading(world, any_sandbox
 async def test_the_system_files_that_python_opens_if_they_exist_are_readable(world, any_sandbox, attempts, monkeypatch):
     known = str(write(world.root / "etc/apache2/mime.types", "text/x-odd odd"))
     monkeypatch.setattr(mimetypes, "knownfiles", [*mimetypes.knownfiles, known])
-    forget_the_machine()
-    try:
-        async with world.serve(sandbox=any_sandbox) as session:
-            code = f"import mimetypes; mimetypes.init([{known!r}]); mimetypes.types_map['.odd']"
-            assert await possible(session, {"types": code}) == {"types"}
-    finally:
-        forget_the_machine()
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{world.root}/bin")  # The server looks at the machine again.
+    async with world.serve(sandbox=any_sandbox) as session:
+        code = f"import mimetypes; mimetypes.init([{known!r}]); mimetypes.types_map['.odd']"
+        assert await possible(session, {"types": code}) == {"types"}
 
 
 async def test_a_bubblewrap_without_size_works(world, monkeypatch):
@@ -148,13 +147,9 @@ async def test_a_bubblewrap_without_size_works(world, monkeypatch):
     old = f'#!/bin/sh\ncase "$*" in --help) exit ;; *--size*) exit 1 ;; esac\nexec {need("bwrap")} "$@"'
     write(world.root / "old/bwrap", old).chmod(0o755)
     monkeypatch.setenv("PATH", f"{world.root}/old:{os.environ['PATH']}")
-    forget_the_machine()
     world.skill("a", {"a.py": "import multiprocessing; multiprocessing.Lock(); print('locked')"})
-    try:
-        async with world.serve(sandbox="bubblewrap") as session:
-            assert "locked" in await session.ok("run_skill_script", skill="a", script="a.py")
-    finally:
-        forget_the_machine()
+    async with world.serve(sandbox="bubblewrap") as session:
+        assert "locked" in await session.ok("run_skill_script", skill="a", script="a.py")
 
 
 async def test_git_works_in_a_granted_repository_whose_hooks_stay_closed(world, any_sandbox):
@@ -204,7 +199,9 @@ async def test_the_limits_of_a_run_hold(world, sandbox):
     async with world.serve(sandbox=sandbox) as session:
         for script, message in zip(files, ("32 MiB of output", "MemoryError", "File too large"), strict=True):
             assert message in await session.fails("run_skill_script", skill="a", script=script)
-        assert 256 <= int((await session.ok("run_skill_script", skill="a", script="processes.sh")).split()[-1]) < 10_000
+        assert (
+            1024 <= int((await session.ok("run_skill_script", skill="a", script="processes.sh")).split()[-1]) < 10_000
+        )
 
 
 THREADS = """
@@ -218,8 +215,8 @@ THREADS = """
 async def test_under_landlock_a_run_with_too_many_threads_is_stopped(world):
     world.skill("a", {"many.py": THREADS + "    threading.Event().wait()"})
     async with world.serve(sandbox="landlock") as session:
-        text = await session.fails("run_skill_script", skill="a", script="many.py", args=["300"])
-    assert "limit of 256 processes and threads" in text
+        text = await session.fails("run_skill_script", skill="a", script="many.py", args=["1100"])
+    assert "limit of 1024 processes and threads" in text
 
 
 async def test_the_users_other_programs_do_not_use_up_a_runs_processes(world, sandbox):

@@ -10,7 +10,7 @@ from skill_mcp_server.sandbox import seatbelt, system
 from skill_mcp_server.sandbox.inside import shared_tmp
 from skill_mcp_server.sandbox.policy import Policy
 from tests.stand_ins.sandbox_exec import Profile
-from tests.support import forget_the_machine, write
+from tests.support import write
 
 pytestmark = pytest.mark.usefixtures("sandbox_exec")
 
@@ -105,7 +105,6 @@ async def test_homebrews_programs_and_xcodes_are_open_and_homebrews_data_is_not(
     monkeypatch.setattr(system, "HOMEBREW_PREFIXES", (str(brew),))
     monkeypatch.setattr(machine, "XCODE_LINKS", (str(world.root / "developer_dir"),))
     monkeypatch.setenv("PATH", f"{world.root}/stand-ins:/usr/bin")
-    forget_the_machine()
     world.skill("a", {"a.sh": 'git; cat "$@" 2>/dev/null; true'})
     async with world.serve(sandbox="seatbelt") as session:
         text = await session.ok(

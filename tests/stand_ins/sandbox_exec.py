@@ -16,12 +16,13 @@ CONFINE = """
 import _socket, _thread, ast, os, sys
 sys.path.append(sys.argv[1])
 from inside.kernel import confine
-from inside.network import send_descriptor, supervise
+from inside.network import send_descriptor
+from inside.supervisor import Supervisor
 network = sys.argv[3]
-if network.isdecimal():  # It is the one port that may be reached.
+if network[0].isdecimal():  # These are the ports that may be reached.
     own_end, childs_end = _socket.socketpair()
     if child := os.fork():
-        _thread.start_new_thread(supervise, (own_end, int(network)))
+        _thread.start_new_thread(Supervisor({int(port): int(port) for port in network.split()}).serve, (own_end,))
         code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         os._exit(code if code >= 0 else 128 - code)
     send_descriptor(childs_end, confine(ast.literal_eval(sys.argv[2]), net=False, proxy=True))
@@ -118,10 +119,11 @@ def main():
         rules.append((b"/dev/shm", "shared-memory"))
 
     inside = str(next(Path(__file__).resolve().parents[2].glob("skill_mcp_server/*/inside")).parent)
-    network = str(profile.allows("network-outbound", "*:*"))
+    ports = []
     for allowed, operations, filters in profile.rules:
         if allowed and "network-outbound" in operations and filters[0][-1].startswith("localhost:"):
-            network = filters[0][-1].removeprefix("localhost:")
+            ports.append(filters[0][-1].removeprefix("localhost:"))
+    network = " ".join(ports) or str(profile.allows("network-outbound", "*:*"))
     confine = [sys.executable, "-I", "-S", "-c", CONFINE, inside, repr(rules), network]
     os.execv(
         shutil.which("bwrap", path=os.defpath),

@@ -15,8 +15,9 @@ from skill_mcp_server.core.names import loosely
 from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.skill import Problem, Skill
 from skill_mcp_server.core.text import quote
-from skill_mcp_server.execution.hints import Hints, hints_of_skill, missing_programs
+from skill_mcp_server.execution.hints import Hints, hints_of_skill
 from skill_mcp_server.execution.prerequisites import declared_rights, likely_rights
+from skill_mcp_server.packages.program_table import missing_programs
 from skill_mcp_server.packages.skill_code import SkillCode
 from skill_mcp_server.permissions.caller import LOCAL_USER
 from skill_mcp_server.tools.searching import name_in

@@ -45,6 +45,8 @@ class RunChanges:
         """The files that were made or changed, once this is finished."""
         self.notes: tuple[str, ...] = ()
         """What the user should be told about them."""
+        self.relay_url = ""
+        """The address that the run's installers may have written into them."""
         self._context = context
         self._occupants = {path: _occupant(path) for path in guarded}
         self._indexes: list[FolderIndex] = []
@@ -78,7 +80,8 @@ class RunChanges:
         """Returns the names of the projects' folders, much more quickly than `projects` would."""
         return {mark.rsplit(os.sep, 2)[-2] for mark in self._marks}
 
-    def finish(self) -> None:
+    def finish(self, *, is_long: bool = False) -> None:
+        """A repository that appears during a long run, such as a server's, is more likely the user's than its own."""
         self._recording.close()
         files = {}
         obeyed = {path for path, before in self._occupants.items() if _has_appeared(path, before=before)}
@@ -94,7 +97,8 @@ class RunChanges:
                 if any(map(marks_a_project, names)) and (part := obeyed_part(Path(path), root=root)):
                     obeyed.add(part)
 
-        self._remember_new_repositories(obeyed)
+        if not is_long:
+            self._remember_new_repositories(obeyed)
         notes = [self._warning(sorted(obeyed))] if obeyed else []
         notes += [_incomplete_note(index.root) for index in self._indexes if not index.is_complete]
         self.notes = tuple(notes)

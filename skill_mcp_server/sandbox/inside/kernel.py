@@ -23,6 +23,7 @@ _SYSCALLS_BY_MACHINE = {
         "connect": 42,
         "io_uring_setup": 425,
         "keyctl": 250,
+        "listen": 50,
         "prlimit64": 302,
         "request_key": 249,
         "seccomp": 317,
@@ -41,6 +42,7 @@ _SYSCALLS_BY_MACHINE = {
         "connect": 203,
         "io_uring_setup": 425,
         "keyctl": 219,
+        "listen": 201,
         "prlimit64": 261,
         "request_key": 218,
         "seccomp": 277,
@@ -132,10 +134,13 @@ _SOCK_STREAM = 1
 _SOCK_SEQPACKET = 5
 _SOCK_TYPE_MASK = 0xF
 _MSG_FASTOPEN = 0x20000000
-_SIZE_OF_SOCKADDR_IN = 16
 
 _THIS_PROCESS = 0  # As a process id.
 _ALWAYS_DENIED = ("io_uring_setup", "add_key", "request_key", "keyctl", "bpf", "shmat")
+
+
+def syscall_number(name: str) -> int:
+    return _SYSCALLS_BY_MACHINE[os.uname().machine][name]
 
 
 def adopt_orphans() -> None:
@@ -146,14 +151,13 @@ def adopt_orphans() -> None:
 def confine(rules: list[tuple[bytes, str]], *, net: bool, proxy: bool = False) -> int | None:
     """Confines this process and all that it starts, irrevocably. Each rule is a path and the access to it.
 
-    With `proxy`, it returns the descriptor on which `network.supervise` has to answer for TCP sockets.
+    With `proxy`, it returns the descriptor on which a `Supervisor` has to answer for TCP sockets.
     """
     machine = os.uname().machine
-    syscalls = _SYSCALLS_BY_MACHINE[machine]
     landlock_version = _syscall(_SYS_LANDLOCK_CREATE_RULESET, None, 0, _CREATE_RULESET_VERSION)
     _turn_on(_PR_SET_NO_NEW_PRIVS)
     _restrict_files(rules, version=landlock_version)
-    _drop_capabilities(capset=syscalls["capset"])
+    _drop_capabilities(capset=syscall_number("capset"))
     checks = _checks_by_syscall(net=net, allow_truncate=landlock_version >= _TRUNCATE_SINCE)
     if proxy and not net:
         flags = _SECCOMP_FILTER_FLAG_NEW_LISTENER
@@ -250,15 +254,16 @@ def _checks_by_syscall(*, net: bool, allow_truncate: bool) -> dict[str, list[byt
 
 
 def _checks_for_a_proxy() -> dict[str, list[bytes]]:
-    """Returns the checks that replace those for no network. They pass TCP over IPv4 on to the supervisor."""
+    """Returns the checks that replace those for no network. They pass TCP on to the supervisor."""
     load_type = [_load(_SECOND_ARGUMENT), _mask(_SOCK_TYPE_MASK)]
     tcp = [*load_type, *_deny_unless_equal(_SOCK_STREAM), _notify()]
     unix = [*_deny_unless_equal(_AF_UNIX), *load_type, *_allow_only(_SOCK_STREAM, _SOCK_SEQPACKET)]
     # With this flag, sending would connect.
     no_fast_open = [_mask(_MSG_FASTOPEN), *_allow_only(0)]
     return {
-        "socket": [_load(_FIRST_ARGUMENT), *_if_equal(_AF_INET, then=tcp), *unix],
-        "connect": [_load(_THIRD_ARGUMENT), *_deny_unless_equal(_SIZE_OF_SOCKADDR_IN), _notify()],
+        "socket": [_load(_FIRST_ARGUMENT), *_if_equal(_AF_INET, then=tcp), *_if_equal(_AF_INET6, then=tcp), *unix],
+        "connect": [_notify()],
+        "listen": [_notify()],
         "sendto": [_load(_FOURTH_ARGUMENT), *no_fast_open],
         "sendmsg": [_load(_THIRD_ARGUMENT), *no_fast_open],
         "sendmmsg": [_load(_FOURTH_ARGUMENT), *no_fast_open],
@@ -316,7 +321,7 @@ def _install_filter(machine: str, checks: dict[str, list[bytes]], *, flags: int)
     instructions = _seccomp_filter(machine, checks)
     buffer = ctypes.create_string_buffer(b"".join(instructions))
     sock_fprog = struct.pack("HP", len(instructions), ctypes.addressof(buffer))
-    return _syscall(_SYSCALLS_BY_MACHINE[machine]["seccomp"], _SECCOMP_SET_MODE_FILTER, flags, sock_fprog)
+    return _syscall(syscall_number("seccomp"), _SECCOMP_SET_MODE_FILTER, flags, sock_fprog)
 
 
 def _turn_on(prctl_option: int) -> None:

@@ -3,12 +3,12 @@
 Its two arguments are file descriptors: of the spec, and of the lifeline pipe. The server holds the other end of the
 lifeline. A timeout, a cancel and the server's death all close it.
 
-The spec is a marshalled dict with `argv`, `env`, `cwd` and the limits `file_bytes`, `process_bytes` and `processes`.
-A sandbox can add:
+The spec is a marshalled dict with `argv`, `env`, `cwd`, `waits_for_all` and the limits `file_bytes`, `process_bytes`
+and `processes`. A sandbox can add:
 
 - `wrapper`: a command to put before `argv`;
 - `landlock` and `net`: what `kernel.confine` takes;
-- `proxy_port`: the port of the run's proxy, with `proxy_channel` if it has to be opened in a namespace;
+- `ports`: those of the run's localhost on which the server listens, and `channel`, by which it gets their sockets;
 - `office_sockets`: whether to clean up after LibreOffice;
 - `shared_tmp`: what `shared_tmp.record_new_entries` takes.
 """
@@ -21,6 +21,7 @@ import resource
 import signal
 import sys
 
+from .leftovers import deal_with_leftovers
 from .office import sweep_sockets
 from .processes import all_pids, parent_of, threads_of_user, wait_until_descendants_exceed
 from .shared_tmp import record_new_entries
@@ -46,6 +47,31 @@ _EVERY_PROCESS = -1  # As a process id.
 _ROOM_FOR_OTHERS = 4000
 
 
+class _Run:
+    """Is the command's process, and all that it starts."""
+
+    def __init__(self, child: int) -> None:
+        self.child = child
+        self._was_ended = False
+
+    def end(self) -> None:
+        """Kills the command, after which `main` kills the rest."""
+        self._was_ended = True
+        _send_signal(self.child, signal.SIGKILL)
+
+    def has_leftovers(self) -> bool:
+        """Says whether the command exited by itself, and left a process. macOS shows only those in its group."""
+        try:
+            if sys.platform == "linux":
+                while os.waitpid(_EVERY_PROCESS, os.WNOHANG) != (0, 0):
+                    pass
+            else:
+                os.kill(_group_of(self.child), 0)
+        except OSError:
+            return False
+        return not self._was_ended
+
+
 def main() -> "NoReturn":
     spec_descriptor, lifeline = map(int, sys.argv[1:])
     with open(spec_descriptor, "rb") as file:
@@ -60,20 +86,22 @@ def main() -> "NoReturn":
 
         adopt_orphans()
 
-    serve_network, childs_channel = _prepare_network(spec)
+    network_threads, childs_channel = _prepare_network(spec)
     child = os.fork()
     if child == 0:
         _become_command(spec, has_own_namespace=is_init, supervisor=childs_channel)
-    if serve_network:
-        _thread.start_new_thread(serve_network, ())
+    for serve in network_threads:
+        _thread.start_new_thread(serve, ())
     _let_go_of_pipes()
-    _thread.start_new_thread(_watch_lifeline, (lifeline,), {"child": child, "is_init": is_init})
+    run = _Run(child)
+    _thread.start_new_thread(_watch_lifeline, (lifeline, run), {"is_init": is_init})
     if sys.platform == "linux" and not is_init:
-        _thread.start_new_thread(_limit_processes, (spec["processes"], child))
+        _thread.start_new_thread(_limit_processes, (spec["processes"], run))
     if spec.get("office_sockets"):
         _thread.start_new_thread(sweep_sockets, ())
 
     exit_code = _wait_for(child)
+    deal_with_leftovers(run.has_leftovers, waits_for_all=spec["waits_for_all"])
     _send_signal(_group_of(child), signal.SIGKILL)
     if sys.platform == "linux" and not is_init:
         _kill_adopted()
@@ -83,16 +111,23 @@ def main() -> "NoReturn":
     os._exit(exit_code)
 
 
-def _prepare_network(spec: "dict[str, Any]") -> "tuple[Callable[[], None] | None, _socket.socket | None]":
-    """Returns what a thread has to do for the run to reach its proxy and, under Landlock, the channel to that."""
-    if sys.platform == "linux" and "proxy_port" in spec:
-        port = spec["proxy_port"]
-        if "proxy_channel" in spec:
-            to_server = network.hand_over_listener(spec["proxy_channel"], port)
-            return lambda: network.connect_on_request(to_server), None
+def _prepare_network(spec: "dict[str, Any]") -> "tuple[list[Callable[[], None]], _socket.socket | None]":
+    """Returns what threads have to do for the run's network and, under Landlock, the channel to its supervisor."""
+    if sys.platform == "linux" and "channel" in spec:
+        to_server = network.open_channel(spec["channel"])
+        if "landlock" not in spec:
+            for port in spec["ports"]:
+                network.hand_over_listener(to_server, port)
+            return [lambda: network.connect_on_request(to_server, lambda port: port not in spec["ports"])], None
+
+        # A run under bubblewrap is spared the 4 ms that ctypes takes to import.
+        from .supervisor import Supervisor  # noqa: PLC0415
+
+        supervisor = Supervisor({port: network.hand_over_listener(to_server, 0) for port in spec["ports"]})
         own_end, childs_end = _socket.socketpair()
-        return lambda: network.supervise(own_end, port), childs_end
-    return None, None
+        threads = [lambda: supervisor.serve(own_end), lambda: network.connect_on_request(to_server, supervisor.is_own)]
+        return threads, childs_end
+    return [], None
 
 
 def _become_command(
@@ -127,11 +162,10 @@ def _set_limits(spec: "dict[str, Any]", *, has_own_namespace: bool) -> None:
         _set_limit(resource.RLIMIT_NPROC, threads_of_user() + room)
 
 
-def _limit_processes(limit: int, child: int) -> None:
+def _limit_processes(limit: int, run: _Run) -> None:
     wait_until_descendants_exceed(limit)
     os.write(_STDERR, f"\nIt was stopped at the limit of {limit} processes and threads. Start fewer.\n".encode())
-    _send_signal(_group_of(child), signal.SIGKILL)
-    _send_signal(child, signal.SIGKILL)
+    run.end()
 
 
 def _set_limit(kind: int, value: int) -> None:
@@ -160,15 +194,15 @@ def _let_go_of_pipes() -> None:
     os.dup2(null_device, _STDOUT)
 
 
-def _watch_lifeline(lifeline: int, *, child: int, is_init: bool) -> None:
+def _watch_lifeline(lifeline: int, run: _Run, *, is_init: bool) -> None:
     """Passes each byte from the server on to the tree as a signal, and kills the command when the pipe closes."""
     if is_init:
         tree = _EVERY_PROCESS  # In its own PID namespace, there are no others.
     else:
-        tree = _group_of(child)
+        tree = _group_of(run.child)
     while byte := os.read(lifeline, 1):
         _send_signal(tree, ord(byte))
-    _send_signal(child, signal.SIGKILL)
+    run.end()
 
 
 def _wait_for(child: int) -> int:

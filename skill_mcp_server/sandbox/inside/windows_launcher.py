@@ -1,4 +1,4 @@
-"""Usage: windows_launcher.py SERVER_PID MEMORY_BYTES PROCESSES COMMAND...
+"""Takes the arguments SERVER_PID MEMORY_BYTES PROCESSES WAITS_FOR_ALL COMMAND...
 
 Runs the command in a job object, which Windows empties when this process ends. That happens when the command exits,
 when the server stops it, and when the server dies.
@@ -11,11 +11,14 @@ import sys
 import threading
 from ctypes import wintypes
 
+from .leftovers import deal_with_leftovers
+
 assert sys.platform == "win32"
 
 CANNOT_START = 127
 
 # The numbers and layouts are those of winnt.h.
+_PROCESS_IDS = 3
 _EXTENDED_LIMITS = 9
 _LIMIT_PROCESSES, _LIMIT_MEMORY, _KILL_ON_CLOSE = 0x8, 0x100, 0x2000
 _SYNCHRONIZE = 0x100000
@@ -47,20 +50,26 @@ class _Limits(ctypes.Structure):
     )
 
 
+class _ProcessIds(ctypes.Structure):
+    _fields_ = (("in_job", wintypes.DWORD), ("in_list", wintypes.DWORD), ("ids", ctypes.c_size_t * 1024))
+
+
 def main() -> None:
-    server, memory, processes = map(int, sys.argv[1:4])
-    command = sys.argv[4:]
+    server, memory, processes, waits_for_all = map(int, sys.argv[1:5])
+    command = sys.argv[5:]
     try:
-        _enter_job(memory=memory, processes=processes)
+        job = _enter_job(memory=memory, processes=processes)
         threading.Thread(target=_exit_with, args=(server,), daemon=True).start()
         child = subprocess.Popen(_command_line(command), stdin=sys.stdin, stdout=sys.stdout, stderr=sys.stderr)
     except OSError as error:
         sys.stderr.buffer.write(f"{command[0]} could not be started: {error}\n".encode(errors="replace"))
         sys.exit(CANNOT_START)
-    _kernel.ExitProcess(wintypes.UINT(child.wait()))  # Python's own exit cannot give a crash's 32-bit code.
+    exit_code = child.wait()
+    deal_with_leftovers(lambda: _has_others(job), waits_for_all=bool(waits_for_all))
+    _kernel.ExitProcess(wintypes.UINT(exit_code))  # Python's own exit cannot give a crash's 32-bit code.
 
 
-def _enter_job(*, memory: int, processes: int) -> None:
+def _enter_job(*, memory: int, processes: int) -> wintypes.HANDLE:
     """Every process that this one starts is in the job from its first moment."""
     job = wintypes.HANDLE(_kernel.CreateJobObjectW(None, None))
     basic = _BasicLimits(flags=_LIMIT_PROCESSES | _LIMIT_MEMORY | _KILL_ON_CLOSE, processes=processes)
@@ -69,6 +78,14 @@ def _enter_job(*, memory: int, processes: int) -> None:
         raise ctypes.WinError(ctypes.get_last_error())
     if not _kernel.AssignProcessToJobObject(job, wintypes.HANDLE(_kernel.GetCurrentProcess())):
         raise ctypes.WinError(ctypes.get_last_error())
+    return job
+
+
+def _has_others(job: wintypes.HANDLE) -> bool:
+    """Says whether the job holds a process besides this one."""
+    ids = _ProcessIds()
+    _kernel.QueryInformationJobObject(job, _PROCESS_IDS, ctypes.byref(ids), ctypes.sizeof(ids), None)
+    return bool(ids.in_job > 1)
 
 
 def _exit_with(server: int) -> None:
@@ -84,7 +101,3 @@ def _command_line(command: list[str]) -> str:
         return subprocess.list2cmdline(command)
     escaped = (word.replace("\\", "\\\\").replace('"', '\\"') for word in arguments)
     return " ".join(f'"{word}"' for word in (program, *escaped))
-
-
-if __name__ == "__main__":
-    main()

@@ -12,9 +12,11 @@ CHUNK_BYTES = 256 * 1024
 class Peer:
     """Is the other end of one connection. `role` is this end's: `h11.CLIENT` or `h11.SERVER`."""
 
-    def __init__(self, stream: ByteStream, role: Any) -> None:
+    def __init__(self, stream: ByteStream, role: Any, *, unread: bytes = b"") -> None:
         self.stream = stream
         self._http = h11.Connection(role)
+        if unread:
+            self._http.receive_data(unread)
 
     @property
     def unread(self) -> bytes:

@@ -1,34 +1,44 @@
 """Gives each run a proxy of its own, so that every connection and refusal belongs to one skill and one caller."""
 
-import errno
 import logging
 import socket
 import sys
+import zlib
+from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from ipaddress import ip_address
+from pathlib import Path
 from typing import NamedTuple
 
 import anyio
-from anyio.abc import SocketListener, SocketStream, TaskGroup
+from anyio.abc import ByteStream, SocketStream, TaskGroup
 from anyio.to_thread import run_sync
 
-from skill_mcp_server.core import limits
 from skill_mcp_server.core.destinations import Address, Destination, HostRule
+from skill_mcp_server.core.service import Service
+from skill_mcp_server.sandbox.network.connection import NobodyListensError, Route, carry
 from skill_mcp_server.sandbox.network.decision import Access, RefusedError
 from skill_mcp_server.sandbox.network.operator_proxy import has_operator_proxy, operator_proxy_for
-from skill_mcp_server.sandbox.network.relay import NobodyListensError, Route, relay
-from skill_mcp_server.sandbox.policy import ProxyEndpoint, Sandbox
+from skill_mcp_server.sandbox.network.ports import (
+    PROXY_PORT,
+    accept_all,
+    is_free,
+    is_local,
+    listen_preferably_on,
+    port_of,
+)
+from skill_mcp_server.sandbox.network.servers import Connect, Servers, forward
+from skill_mcp_server.sandbox.policy import Carries, ProxyEndpoint, Sandbox
 
 if sys.platform != "win32":
-    from skill_mcp_server.sandbox.network.namespace import Namespace
+    from skill_mcp_server.sandbox.network.channel import Channel
 
 logger = logging.getLogger(__name__)
 
-# In a network of its own any port would do. This one lies above those that programs choose or are given.
-_PORT_IN_A_NAMESPACE = 61080
+# Installers keep their caches by an index's address, so a skill's proxy has the same port each time if it can.
+_PORTS_TO_SHARE = 900
 _MOST_REFUSALS = 20
-_RETRY_SECONDS = 0.1
 _SECONDS_FOR_AN_ADDRESS = 5
 
 
@@ -45,43 +55,63 @@ class Proxies:
     def __init__(self, tasks: TaskGroup, own_ports: set[int]) -> None:
         self._tasks = tasks
         self._own_ports = own_ports
+        self.servers = Servers(own_ports)
 
-    def open(self, sandbox: Sandbox, *, rules: tuple[HostRule, ...], whole_network: bool) -> "Proxy":
-        """Returns a proxy, which has to be closed. Code with the whole network needs one only behind the operator's."""
-        everything = whole_network or sandbox.name == "none"
-        access = Access(rules=rules, everything=everything, is_own_port=self._is_own_port)
-        proxy = Proxy(access)
-        if not everything or has_operator_proxy():
-            proxy.listen(in_namespace=sandbox.has_own_network and not everything, own_ports=self._own_ports)
-            self._tasks.start_soon(proxy.serve)
+    def open(
+        self, sandbox: Sandbox, *, owner: Path, rules: tuple[HostRule, ...], whole_network: bool, service: Service
+    ) -> "Proxy":
+        """Returns a proxy, which has to be closed. `owner` is the private folder of the run's skill."""
+        carries: Carries = "everything"
+        if whole_network or sandbox.name == "none":
+            carries = "remote hosts" if has_operator_proxy() else "nothing"
+        proxy = Proxy(
+            Access(rules=rules, everything=carries == "remote hosts", is_own_port=self._is_own_port),
+            carries=carries,
+            launcher_listens=sandbox.launcher_listens and carries == "everything",
+            usual_port=PROXY_PORT + zlib.crc32(bytes(owner)) % _PORTS_TO_SHARE,
+            own_ports=None if sandbox.has_own_network and carries == "everything" else self._own_ports,
+            servers=self.servers.of(owner),
+        )
+        self._tasks.start_soon(proxy.serve, service)
         return proxy
 
     def _is_own_port(self, address: Address, port: int) -> bool:
-        return port in self._own_ports and _is_local(address)
+        return port in self._own_ports and is_local(address)
 
 
 class Proxy:
-    """Accepts the connections of one run or worker, and remembers what it refused."""
+    """Accepts the connections of one run or worker, and remembers what it refused.
 
-    def __init__(self, access: Access) -> None:
-        self.endpoint: ProxyEndpoint | None = None
-        """Where code finds it, once it listens."""
+    It adds its ports to `own_ports`, which is None if they lie in a network of the run's own.
+    """
+
+    def __init__(
+        self,
+        access: Access,
+        *,
+        carries: Carries,
+        launcher_listens: bool,
+        usual_port: int,
+        own_ports: set[int] | None,
+        servers: Mapping[int, Connect],
+    ) -> None:
+        self.listens_on: int | None = None
+        """The port that the call has named for the run's own server."""
+        self.has_own_network = own_ports is None
         self._access = access
+        self._own_ports = own_ports
+        self._servers = servers
         self._scope = anyio.CancelScope()
         self._sockets = ExitStack()
         self._was_used = False
         self._refusals: list[RefusedError] = []
-
-    def listen(self, *, in_namespace: bool, own_ports: set[int]) -> None:
-        if sys.platform != "win32" and in_namespace:
-            namespace = self._sockets.enter_context(closing(Namespace()))
-            self.endpoint = ProxyEndpoint(_PORT_IN_A_NAMESPACE, channel=namespace.descriptor)
-            self._entrance: socket.socket | Namespace = namespace
+        if sys.platform != "win32" and launcher_listens:
+            channel = self._sockets.enter_context(closing(Channel()))
+            self._entrance: socket.socket | Channel = channel
+            self.endpoint = ProxyEndpoint(PROXY_PORT, channel=channel.descriptor, server_ports=tuple(servers))
         else:
-            self._entrance = self._sockets.enter_context(socket.create_server(("127.0.0.1", 0)))
-            self.endpoint = ProxyEndpoint(self._entrance.getsockname()[1], is_optional=self._access.everything)
-            own_ports.add(self.endpoint.port)
-            self._sockets.callback(own_ports.discard, self.endpoint.port)
+            self._entrance = self._keep(listen_preferably_on(usual_port))
+            self.endpoint = ProxyEndpoint(port_of(self._entrance), carries=carries, server_ports=tuple(servers))
 
     @cached_property
     def _has_operator_proxy(self) -> bool:
@@ -96,49 +126,67 @@ class Proxy:
     def close(self) -> None:
         self._scope.cancel()
 
-    async def serve(self) -> None:
+    async def serve(self, service: Service) -> None:
         """Runs until it is closed. It raises nothing, because it runs in the server's own task group."""
         with self._sockets, self._scope:
             try:
-                entrance = self._entrance
-                listening = entrance if isinstance(entrance, socket.socket) else await entrance.listener()
-                if listening:
-                    await self._accept(await SocketListener.from_socket(listening))
+                ports = self.endpoint.server_ports
+                if isinstance(self._entrance, socket.socket):
+                    listeners = [self._entrance]
+                else:
+                    listeners = [self._keep(each) for each in await self._entrance.listeners(1 + len(ports))]
+                serve_proxy = partial(carry, dial=self._dial, service=service, port=self.endpoint.port)
+                async with anyio.create_task_group() as tasks:
+                    tasks.start_soon(accept_all, listeners[0], serve_proxy)
+                    for port, listener in zip(ports, listeners[1:], strict=False):
+                        tasks.start_soon(
+                            accept_all, listener, partial(forward, connect=self._connect_to_job, port=port)
+                        )
             except Exception as error:
                 logger.error("The proxy of a run failed", exc_info=error)
 
-    async def _accept(self, listener: SocketListener) -> None:
-        room = anyio.Semaphore(limits.RUN_CONNECTIONS)
-
-        async def carry(stream: SocketStream) -> None:
+    async def connect_to_own_server(self, port: int) -> ByteStream | None:
+        """Returns a connection to the run's server. Without a launcher to ask, the port must be known to be its."""
+        if isinstance(self._entrance, socket.socket):
+            with suppress(OSError):
+                return await anyio.connect_tcp("localhost", port)
+        elif connection := await self._entrance.connect(port):
             try:
-                async with stream:
-                    await relay(stream, self._dial)
-            except Exception as error:  # One connection must not end the others.
-                logger.warning("A connection of a run failed: %r", error)
-            finally:
-                room.release()
+                return await SocketStream.from_socket(connection)
+            except ValueError:  # It has been reset already.
+                connection.close()
+        return None
 
-        async with listener, anyio.create_task_group() as tasks:
-            while True:
-                await room.acquire()
-                try:
-                    tasks.start_soon(carry, await listener.accept())
-                except OSError:  # The server may be out of descriptors for a moment.
-                    room.release()
-                    await anyio.sleep(_RETRY_SECONDS)
+    def _keep(self, listener: socket.socket) -> socket.socket:
+        self._sockets.enter_context(listener)
+        if self._own_ports is not None:
+            self._own_ports.add(port_of(listener))
+            self._sockets.callback(self._own_ports.discard, port_of(listener))
+        return listener
+
+    async def _connect_to_job(self, port: int) -> ByteStream | None:
+        connect = self._servers.get(port)
+        return await connect(port) if connect else None
+
+    async def _dial_locally(self, destination: Destination) -> ByteStream | None:
+        """To code, localhost first means the servers that it or its skill's jobs have started."""
+        port = destination.port
+        if port in self._servers or port == self.listens_on:
+            if server := await self._servers.get(port, self.connect_to_own_server)(port):
+                return server
+            raise NobodyListensError
+        if not isinstance(self._entrance, socket.socket):
+            if server := await self.connect_to_own_server(port):
+                return server
+            if not self._access.covers(destination) and is_free(port):
+                raise NobodyListensError
+        return None
 
     async def _dial(self, destination: Destination, scheme: str) -> Route:
         self._was_used = True
-        # To code, localhost first means the servers that it started itself.
-        if destination.is_this_machine and not isinstance(self._entrance, socket.socket):
-            if destination.port == _PORT_IN_A_NAMESPACE:
-                raise RefusedError(destination, "own port")
-            if own_server := await self._entrance.connect(destination.port):
-                self._refusals = [each for each in self._refusals if each.destination != destination]
-                return Route(await _stream_of(own_server))
-            if not self._access.covers(destination) and _is_free(destination.port):
-                raise NobodyListensError
+        if destination.is_this_machine and (server := await self._dial_locally(destination)):
+            self._refusals = [each for each in self._refusals if each.destination != destination]
+            return Route(server)
         try:
             return await self._dial_out(destination, scheme)
         except RefusedError as refusal:
@@ -161,40 +209,8 @@ class Proxy:
         return Route(await anyio.connect_tcp(last, destination.port))
 
 
-async def _stream_of(connection: socket.socket) -> SocketStream:
-    try:
-        return await SocketStream.from_socket(connection)
-    except ValueError:  # It has been reset already.
-        connection.close()
-        raise NobodyListensError from None
-
-
-def _is_free(port: int) -> bool:
-    """Says whether nothing on this machine listens on `port`, without connecting to it."""
-    for family, address in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
-        try:
-            with socket.socket(family) as probe:
-                probe.bind((address, port))
-        except OSError as error:
-            if error.errno in (errno.EADDRINUSE, errno.EACCES):
-                return False
-    return True
-
-
 async def _addresses_of(destination: Destination) -> list[Address]:
     if address := destination.address:
         return [address]
     found = await anyio.getaddrinfo(destination.host, destination.port, type=socket.SOCK_STREAM)
     return [ip_address(socket_address[0]) for *_, socket_address in found]
-
-
-def _is_local(address: Address) -> bool:
-    """Says whether `address` is one of this machine's, which are those that a socket can be bound to."""
-    if address.is_loopback or address.is_unspecified:
-        return True
-    try:
-        with socket.socket(socket.AF_INET6 if address.version == 6 else socket.AF_INET) as probe:
-            probe.bind((str(address), 0))
-    except OSError:
-        return False
-    return True

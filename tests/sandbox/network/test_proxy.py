@@ -293,9 +293,3 @@ async def test_behind_the_operators_proxy_the_whole_network_still_reaches_localh
                 "run_skill_script", skill="a", script="clients.mjs", args=[local.url]
             )
     assert company.seen == []
-
-
-async def test_under_landlock_a_server_is_told_that_it_needs_the_whole_network(world):
-    world.skill("a", {"serve.py": "import http.server; http.server.HTTPServer(('127.0.0.1', 0), None)"})
-    async with world.serve(sandbox="landlock") as session:
-        assert "grant a --net" in await session.fails("run_skill_script", skill="a", script="serve.py")

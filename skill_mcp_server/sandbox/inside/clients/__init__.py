@@ -1,1 +1,1 @@
-"""Holds what a run's Python and Node load first, so that their HTTP clients use the proxy."""
+"""Holds what a run's Python and Node load first, so that they find the proxy, the packages and a browser."""

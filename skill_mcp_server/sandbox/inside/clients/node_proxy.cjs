@@ -64,8 +64,6 @@ function redirectFetch() {
   };
 }
 
-if (proxyPort) {
-  redirectAgents(http.Agent, false);
-  redirectAgents(https.Agent, true);
-  if (globalThis.fetch) redirectFetch();
-}
+redirectAgents(http.Agent, false);
+redirectAgents(https.Agent, true);
+if (globalThis.fetch) redirectFetch();

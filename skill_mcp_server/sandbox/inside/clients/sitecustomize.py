@@ -1,5 +1,6 @@
-"""Makes aiohttp obey the proxy's variables, which it ignores unless asked. Python imports this when it starts."""
+"""Gives every Python of a run pip, and makes aiohttp obey the proxy's variables. Python imports this when it starts."""
 
+import os
 import sys
 
 TYPE_CHECKING = False  # Every script would pay for importing `typing`.
@@ -28,4 +29,20 @@ class _AiohttpFinder:
         return spec
 
 
-sys.meta_path.insert(0, _AiohttpFinder())
+class _PipFinder:
+    """Lends the server's pip to an environment that has none."""
+
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+        if name != "pip" or "SKILL_PIP_FOLDER" not in os.environ:
+            return None
+        # Only a run of pip pays for this import.
+        from importlib.machinery import PathFinder  # noqa: PLC0415
+
+        if sys.argv[:1] == ["-m"] and "--user" in sys.argv:  # The environment is the user's own already.
+            sys.argv.remove("--user")
+        return PathFinder.find_spec(name, [*sys.path, os.environ["SKILL_PIP_FOLDER"]])
+
+
+sys.meta_path.insert(0, _PipFinder())
+if "SKILL_USES_PROXY" in os.environ:
+    sys.meta_path.insert(0, _AiohttpFinder())

@@ -1,9 +1,10 @@
-"""Carries one connection of a proxy: a tunnel, or one HTTP request and its response."""
+"""Carries one connection of a proxy: a tunnel, one HTTP request and its response, or a query of its service."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterable, Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
 
 import anyio
 import h11
@@ -11,6 +12,7 @@ from anyio.abc import ByteStream
 
 from skill_mcp_server.core.destinations import Destination
 from skill_mcp_server.core.errors import reason
+from skill_mcp_server.core.service import Query, QueryError, Service
 from skill_mcp_server.sandbox.network.decision import RefusedError
 from skill_mcp_server.sandbox.network.operator_proxy import OperatorProxy
 from skill_mcp_server.sandbox.network.peer import CHUNK_BYTES, Peer
@@ -39,17 +41,20 @@ Dial = Callable[[Destination, str], Awaitable[Route]]
 """Connects to a destination for the scheme "http" or "https", or raises `RefusedError`."""
 
 
-async def relay(stream: ByteStream, dial: Dial) -> None:
-    """Serves one connection of a skill's code. Whatever goes wrong ends only that connection."""
+async def carry(stream: ByteStream, *, dial: Dial, service: Service, port: int) -> None:
+    """Serves one connection of a skill's code, which finds the proxy on `port`."""
     client = Peer(stream, h11.SERVER)
     with suppress(NobodyListensError, *_BROKEN):
         request = await client.receive()
         if not isinstance(request, h11.Request):
             return
         try:
-            destination = _destination_of(request)
+            destination = _destination_of(request, own_port=port)
         except ValueError:
             await _answer(client, 400, "This is a proxy. It takes CONNECT host:port, or a whole http:// URL.")
+            return
+        if destination.is_this_machine and destination.port == port:
+            await _serve(client, request, service, base_url=f"http://127.0.0.1:{port}")
             return
         try:
             await _pass_on(client, request, destination, dial)
@@ -61,13 +66,51 @@ async def relay(stream: ByteStream, dial: Dial) -> None:
             await _answer(client, 502, f"{destination} closed the connection without a valid answer.")
 
 
-def _destination_of(request: h11.Request) -> Destination:
+def _destination_of(request: h11.Request, *, own_port: int) -> Destination:
+    if request.target.startswith(b"/"):
+        # A web page can get a browser to send this too, but only under a name of its own.
+        named = Destination.parse(dict(request.headers).get(b"host", b"").decode(), default_port=80)
+        if not named.is_this_machine or named.port != own_port:
+            raise ValueError(named)
+        return named
     if request.method == b"CONNECT":
         return Destination.parse(request.target.decode(), default_port=443)
     url = _ABSOLUTE_URL.fullmatch(request.target)
     if url is None:
         raise ValueError(request.target)
     return Destination.parse(url["authority"].decode(), default_port=80)
+
+
+async def _serve(client: Peer, request: h11.Request, service: Service, *, base_url: str) -> None:
+    """Answers a request for the proxy's own address, which some clients send through the proxy all the same."""
+    if request.method == b"CONNECT":
+        await _accept_tunnel(client)
+        client = Peer(client.stream, h11.SERVER, unread=client.unread)
+        if not isinstance(request := await client.receive(), h11.Request):
+            return
+    if request.method not in (b"GET", b"HEAD"):
+        await _answer(client, 405, "Code can only download from here.")
+        return
+    path = unquote(urlsplit(request.target.decode()).path)
+    accept = dict(request.headers).get(b"accept", b"").decode(errors="replace")
+    try:
+        async with service(Query(path=path, accept=accept, base_url=base_url)) as reply:
+            headers = [*reply.headers.items(), ("Connection", "close")]
+            await client.send(h11.Response(status_code=200, headers=headers))
+            if request.method == b"GET":
+                await _send_body(client, reply.body)
+            await client.send(h11.EndOfMessage())
+    except QueryError as error:
+        if client.can_be_answered:
+            await _answer(client, error.status, str(error))
+
+
+async def _send_body(client: Peer, body: bytes | AsyncIterable[bytes]) -> None:
+    if isinstance(body, bytes):
+        await client.send(h11.Data(data=body))
+    else:
+        async for chunk in body:
+            await client.send(h11.Data(data=chunk))
 
 
 async def _pass_on(client: Peer, request: h11.Request, destination: Destination, dial: Dial) -> None:
@@ -87,19 +130,27 @@ async def _pass_on(client: Peer, request: h11.Request, destination: Destination,
 
 async def _tunnel(client: Peer, route: Route, destination: Destination) -> None:
     greeting = await route.through.open_tunnel(route.stream, destination) if route.through else b""
+    await _accept_tunnel(client)
+    await copy_both_ways(client.stream, route.stream, to_server=client.unread, to_client=greeting)
+
+
+async def _accept_tunnel(client: Peer) -> None:
     await client.receive()  # This is the end of the request, which has no body.
     await client.send(h11.Response(status_code=200, reason=b"Connection established", headers=[]))
-    await _copy_both_ways(client, route.stream, greeting=greeting)
 
 
 async def _upgrade(client: Peer, route: Route, request: h11.Request) -> None:
     """Passes on a request such as a WebSocket's, after which the two ends no longer speak HTTP."""
     await Peer(route.stream, h11.CLIENT).send(request)
-    await _copy_both_ways(client, route.stream, greeting=b"")
+    await copy_both_ways(client.stream, route.stream, to_server=client.unread)
     await client.stream.aclose()  # Nothing of the proxy's own may follow.
 
 
-async def _copy_both_ways(client: Peer, server: ByteStream, *, greeting: bytes) -> None:
+async def copy_both_ways(
+    client: ByteStream, server: ByteStream, *, to_server: bytes = b"", to_client: bytes = b""
+) -> None:
+    """Joins two connections until both have ended. The bytes that are given are sent first."""
+
     async def copy(source: ByteStream, target: ByteStream, first: bytes) -> None:
         try:
             if first:
@@ -114,8 +165,8 @@ async def _copy_both_ways(client: Peer, server: ByteStream, *, greeting: bytes) 
             tasks.cancel_scope.cancel()
 
     async with anyio.create_task_group() as tasks:
-        tasks.start_soon(copy, client.stream, server, client.unread)
-        tasks.start_soon(copy, server, client.stream, greeting)
+        tasks.start_soon(copy, client, server, to_server)
+        tasks.start_soon(copy, server, client, to_client)
 
 
 async def _exchange(client: Peer, route: Route, request: h11.Request) -> None:
@@ -185,6 +236,7 @@ async def _answer(client: Peer, status: int, text: str) -> None:
     body = f"{text}\n".encode()
     headers = [("Content-Type", "text/plain"), ("Content-Length", str(len(body))), ("Connection", "close")]
     # Many clients show nothing of a refused tunnel but this line.
-    await client.send(h11.Response(status_code=status, reason=text.encode("ascii", "replace"), headers=headers))
+    phrase = " ".join(text.split()).encode("ascii", "replace")
+    await client.send(h11.Response(status_code=status, reason=phrase, headers=headers))
     await client.send(h11.Data(data=body))
     await client.send(h11.EndOfMessage())

@@ -1,0 +1,47 @@
+"""Finds the code outside a skill's folder that its scripts use, such as a plugin's `bin` or a repository's `lib`."""
+
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from skill_mcp_server.catalog.skill_files import SkillFiles
+from skill_mcp_server.packages.skill_code import SkillCode
+
+_LOOKS_UPWARD = re.compile(r"\.\.[/\"']|/\.\.|PLUGIN_ROOT|\.parent\.parent|parents\[|dirname\(\s*(os\.path\.)?dirname")
+# A script works out the folder above in many ways, but then names one of these.
+_USUAL_FOLDER = re.compile(
+    r"""(?:[})]"?/|\$\w+"?/|[/,] ?["'])(_?(?:bin|common|core|helpers|libs?|scripts|shared|src|tools|utils))\b"""
+)
+_NAMED_OUTRIGHT = re.compile(r"""(?:\.\.|PLUGIN_ROOT(?::-[^}]{0,99})?\}?"?|\bskills)/(\w[\w.-]{0,99})""")
+_LEVELS = 4
+_MOST_NAMES = 50
+_MOST_FILES_READ = 200
+
+
+def code_of(files: SkillFiles, *, script: Path | None = None) -> SkillCode:
+    """Returns the skill's code, with the shared places that its instructions cite or its scripts name."""
+    shared = list(files.shared)
+    if script and not any(folder in script.parents for folder in (files.folder, *shared)):
+        shared.append(script)
+    if files.plugin_root != files.folder and (programs := files.opened_by_citing(files.plugin_root / "bin")):
+        shared.append(programs)
+
+    code = SkillCode.of(files.folder, tuple(dict.fromkeys(shared)))
+    for _round in range(2):  # What a script uses may use more in turn.
+        named = [above / name for name in _names_in(code) for above in files.folder.parents[:_LEVELS]]
+        opened = [files.opened_by_citing(path, alone=True) for path in named if path.exists()]
+        if not (more := [path for path in dict.fromkeys(opened) if path and path not in code.shared]):
+            break
+        code = SkillCode.of(files.folder, (*code.shared, *more))
+    return code
+
+
+@lru_cache(maxsize=256)
+def _names_in(code: SkillCode) -> tuple[str, ...]:
+    names: set[str] = set()
+    for path in sorted(code.files, key=lambda path: (code.folder not in path.parents, path))[:_MOST_FILES_READ]:
+        text = code.text(path)
+        names.update(_NAMED_OUTRIGHT.findall(text))
+        if _LOOKS_UPWARD.search(text):
+            names.update(_USUAL_FOLDER.findall(text))
+    return tuple(sorted(names)[:_MOST_NAMES])

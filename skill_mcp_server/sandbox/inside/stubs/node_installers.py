@@ -1,0 +1,69 @@
+"""Sends an install that belongs to no project of the user's into the skill's private place."""
+
+import json
+import os
+
+from .places import is_bare_workspace, is_read_only
+
+_INSTALLING = ("install", "i", "add", "ci")
+_GLOBAL_FLAGS = ("-g", "--global", "--location=global")
+_FOLDER_OPTIONS = ("--prefix", "--dir", "--cwd", "-C")
+
+
+def command(name: str, arguments: list[str]) -> list[str]:
+    """Returns what to run in place of npm, pnpm, yarn or bun. It may change the working folder."""
+    private = os.environ.get("SKILL_INSTALLS")
+    if name == "pnpm" and private:  # Before version 11 it reads only this, of which npm would complain.
+        os.environ["npm_config_store_dir"] = os.path.join(private, "cache", "pnpm")  # noqa: SIM112
+
+    folder, words = _folder_and_words(arguments)
+    if name == "npm" and not _lock_has_urls(folder):  # Then it never names the relay, even while a job runs.
+        os.environ["npm_config_omit_lockfile_registry_resolved"] = "true"  # noqa: SIM112
+    is_install = bool(words) and words[0] in _INSTALLING and not set(arguments) & set(_GLOBAL_FLAGS)
+    if not is_install or not private or not os.path.isdir(folder):
+        return [name, *arguments]
+    is_shared = folder == os.curdir and len(words) > 1 and is_bare_workspace("package.json")
+    if not is_shared and not is_read_only(folder):
+        return [name, *arguments]
+
+    packages = [os.path.abspath(word) if word.startswith(".") else word for word in words[1:]] or _declared_in(folder)
+    target = os.path.join(private, "node")
+    os.makedirs(target, exist_ok=True)
+    os.chdir(target)
+    if not os.path.exists("package.json"):
+        with open("package.json", "w") as manifest:
+            manifest.write("{}")
+    return ["npm", "install", "--legacy-peer-deps", *packages]
+
+
+def _folder_and_words(arguments: list[str]) -> tuple[str, list[str]]:
+    """Returns the folder that the command is for, and the arguments that are no options."""
+    folder, words = os.curdir, []
+    remaining = iter(arguments)
+    for argument in remaining:
+        option, _, value = argument.partition("=")
+        if option in _FOLDER_OPTIONS:
+            folder = value or next(remaining, folder)
+        elif option in ("--registry", "--loglevel", "--omit") and not value:
+            next(remaining, None)
+        elif not argument.startswith("-"):
+            words.append(argument)
+    return folder, words
+
+
+def _lock_has_urls(folder: str) -> bool:
+    try:
+        with open(os.path.join(folder, "package-lock.json"), "rb") as file:
+            return b'"resolved": "http' in file.read()
+    except OSError:
+        return False
+
+
+def _declared_in(folder: str) -> list[str]:
+    try:
+        with open(os.path.join(folder, "package.json"), "rb") as file:
+            manifest = json.load(file)
+    except FileNotFoundError:
+        return []
+    versions = manifest.get("devDependencies", {}) | manifest.get("dependencies", {})
+    return [f"{name}@{version}" for name, version in versions.items()]
