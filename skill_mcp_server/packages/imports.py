@@ -25,6 +25,7 @@ IMPORT_IN_TEXT = re.compile(
 NODE_IMPORT = re.compile(r"""(?:\brequire\s*+\(|\bimport\s*+\(?|\bfrom)\s*+["']([^"'\n]{1,200})["']""")
 _FILE_NAME = re.compile(r"(?<![\w-])\w[\w-]{0,100}+(?:\.\w{1,4}\b)?")
 _INTERPRETER = re.compile(r"""(?<![\w./-])(python3?|sys\.executable|bash|sh|zsh|node|tsx|bun|uv|source|cat|\.)["', ]""")
+_END_OF_COMMAND = re.compile(r"[;|]|&& (?!pwd)")  # `$(cd … && pwd)` is part of a path.
 _STARTS_PROGRAMS = re.compile(r"subprocess|os\.(system|popen|exec)|child_process|shutil\.which|Bun\.spawn")
 _STARTED_PROGRAM = re.compile(
     r"""(?:\b(?:run|call|check_output|check_call|Popen|which|system|(?:spawn|exec|execFile)(?:Sync)?)\(\s*+\[?"""
@@ -213,7 +214,8 @@ class _ImportFinder:
                 for file in self._code.files_named(word[0]):
                     if file != caller and self._is_script(file):
                         self._queue.append(file)
-                        if not _INTERPRETER.search(line, max(0, word.start() - _NEAR), word.start()):
+                        before = line[max(0, word.start() - _NEAR) : word.start()]
+                        if not _INTERPRETER.search(_END_OF_COMMAND.split(before)[-1]):
                             self._found.executed.add(file)
 
     def _is_script(self, file: Path) -> bool:
