@@ -175,6 +175,8 @@ class _Diagnosis:
 
     def _missed_its_own_server(self) -> bool:
         """Says whether it was refused on a port of localhost that no other program of this machine listens on."""
+        if self._traffic.found_no_server and not self._traffic.refusals:
+            return True
         if self._traffic.refusals or not _NO_NETWORK.search(self._output):
             return False
         ports = [int(port) for port in _PORT_OF_LOCALHOST.findall(self._output)[-_MOST_PORTS:]]

@@ -47,6 +47,8 @@ class Traffic(NamedTuple):
 
     was_used: bool
     refusals: tuple[RefusedError, ...]
+    found_no_server: bool
+    """Whether nothing listened on the port of localhost that it tried last."""
 
 
 class Proxies:
@@ -104,6 +106,7 @@ class Proxy:
         self._scope = anyio.CancelScope()
         self._sockets = ExitStack()
         self._was_used = False
+        self._found_no_server = False
         self._refusals: list[RefusedError] = []
         if sys.platform != "win32" and launcher_listens:
             channel = self._sockets.enter_context(closing(Channel()))
@@ -119,8 +122,8 @@ class Proxy:
 
     def take_traffic(self) -> Traffic:
         """Returns what was asked for since the last time."""
-        traffic = Traffic(self._was_used, tuple(self._refusals))
-        self._was_used, self._refusals = False, []
+        traffic = Traffic(self._was_used, tuple(self._refusals), self._found_no_server)
+        self._was_used, self._refusals, self._found_no_server = False, [], False
         return traffic
 
     def close(self) -> None:
@@ -184,9 +187,16 @@ class Proxy:
 
     async def _dial(self, destination: Destination, scheme: str) -> Route:
         self._was_used = True
-        if destination.is_this_machine and (server := await self._dial_locally(destination)):
-            self._refusals = [each for each in self._refusals if each.destination != destination]
-            return Route(server)
+        if destination.is_this_machine:
+            try:
+                server = await self._dial_locally(destination)
+            except NobodyListensError:
+                self._found_no_server = True
+                raise
+            if server:
+                self._found_no_server = False
+                self._refusals = [each for each in self._refusals if each.destination != destination]
+                return Route(server)
         try:
             return await self._dial_out(destination, scheme)
         except RefusedError as refusal:
