@@ -25,10 +25,6 @@ _FIELDS = {
     "paths": "The skill is offered whichever files are being worked on.",
     "shell": "No command in the text is run when the skill is loaded.",
 }
-_OPENCLAW_FIELDS = {
-    "install": "Install those programs yourself.",
-    "os": "The skill is offered on every system.",
-}
 _PLUGIN_FILES = {
     "hooks/hooks.json": ("The plugin's hooks are not carried out.", _FIELDS["hooks"]),
     ".mcp.json": ("The plugin's MCP servers are not started.", "Add them to the host, or to the --upstream file."),
@@ -52,10 +48,13 @@ def _in_header(skill: Skill, document: Document) -> Iterator[Problem]:
         if typed(value) and as_text(value) != "inherit":
             yield _note(skill.path, header.fields.line_of(key), f"This server does not carry out `{key}`.", instead)
     for section in header.host_sections():
-        for key, instead in _OPENCLAW_FIELDS.items():
-            if section.get(key):
-                message = f"This server does not carry out OpenClaw's `{key}`."
-                yield _note(skill.path, header.fields.line_of("metadata"), message, instead)
+        line = header.fields.line_of("metadata")
+        if section.get("os"):
+            message = "This server does not carry out OpenClaw's `os`."
+            yield _note(skill.path, line, message, "The skill is offered on every system.")
+        if section.get("install"):
+            message = "Of OpenClaw's `install`, this server carries out only the steps for Python and Node packages."
+            yield _note(skill.path, line, message, "Common programs arrive when called. Install any other yourself.")
 
 
 def _in_body(skill: Skill, document: Document) -> Iterator[Problem]:
