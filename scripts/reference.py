@@ -29,7 +29,7 @@ LIMITS = {
         map(size, (limits.EDITED_FILE_BYTES, limits.WHOLE_FILE_BYTES))
     ),
     "A template": f"{limits.TEMPLATE_TOKENS:,} tokens; {size(limits.TEMPLATE_BYTES)} and {limits.TEMPLATE_SECONDS} s",
-    "A run's memory; its processes and threads": f"{size(limits.PROCESS_BYTES)} a process; {limits.PROCESSES}",
+    "A run's memory; its processes and threads": f"{size(limits.PROCESS_BYTES)} a process; {limits.PROCESSES:,}",
     "A run's connections at once": f"{limits.RUN_CONNECTIONS}",
     "A run's output; each file": f"{size(limits.OUTPUT_BYTES)}; {size(limits.FILE_BYTES)}",
     "Runs at once; waiting, for each caller": "Twice the cores, and for callers' first runs "
@@ -51,6 +51,8 @@ LIMITS = {
     f"{limits.UPSTREAM_DEPTH} levels",
     "A caller's waiting requests; their life": f"{limits.WAITING_REQUESTS}; {limits.REQUEST_SECONDS // 3600} hours",
     "A call, before it becomes a job": f"{limits.JOB_AFTER_SECONDS} s",
+    "A caller's background jobs; their life": f"{limits.BACKGROUND_RUNS}; {limits.BACKGROUND_SECONDS // 3600} hours, "
+    "or the server's",
 }
 
 

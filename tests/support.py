@@ -92,6 +92,14 @@ class Session:
         assert result.is_error, result.content[0].text
         return result.content[0].text
 
+    async def shell(self, skill, code, **arguments):
+        """Returns the output of shell code that has to succeed."""
+        text = await self.ok("run_skill_code", skill=skill, language="bash", code=code, **arguments)
+        return text.removeprefix("exit code: 0\n")
+
+    async def failing_shell(self, skill, code, **arguments):
+        return await self.fails("run_skill_code", skill=skill, language="bash", code=code, **arguments)
+
     async def result(self, tool, arguments, caller=LOCAL_USER):
         """Calls the app directly, and so gives the result as a value."""
         face = Face(explain=partial(with_command, self.app.settings))

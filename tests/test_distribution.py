@@ -64,6 +64,8 @@ def test_it_installs_without_a_compiler(world, platform, python):
 def modules_imported_by_the_package():
     modules = set()
     for path in (REPOSITORY / "skill_mcp_server").rglob("*.py"):
+        if path.name == "render_page.py":  # It runs in an environment of its own.
+            continue
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):
                 modules.update(alias.name for alias in node.names)

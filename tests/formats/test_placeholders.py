@@ -8,6 +8,10 @@ NAMED = "arguments: [base, repo]"
 HINTED = "argument-hint: '[issue] [branch]'"
 
 
+async def text_of(session, task):
+    return (await session.ok("skill_k", task=task)).partition("Its code cannot be run here")[0].rstrip()
+
+
 @pytest.mark.parametrize(
     ("header", "body", "task", "expected"),
     [
@@ -49,7 +53,7 @@ HINTED = "argument-hint: '[issue] [branch]'"
 async def test_arguments_fill_their_placeholders(world, header, body, task, expected):
     world.skill("k", header=header, body=body)
     async with world.serve(read_only=True) as session:
-        assert await session.ok("skill_k", task=task) == expected
+        assert await text_of(session, task) == expected
 
 
 @pytest.mark.parametrize(
@@ -69,7 +73,7 @@ async def test_arguments_fill_their_placeholders(world, header, body, task, expe
 async def test_money_and_shell_code_are_left_alone(world, body):
     world.skill("k", body=body)
     async with world.serve(read_only=True) as session:
-        assert await session.ok("skill_k", task="a b c") == f"{body}\n\nTask: a b c"
+        assert await text_of(session, "a b c") == f"{body}\n\nTask: a b c"
 
 
 async def test_the_names_of_the_arguments_are_shown_to_whoever_gives_them(world):

@@ -5,43 +5,7 @@ import tarfile
 import anyio
 import pytest
 
-from tests.support import http_server, need, pack, write
-
-
-class Index:
-    """A package index in a folder, chosen the way that an operator chooses theirs."""
-
-    def __init__(self, folder):
-        self.folder = folder
-
-    def add(self, name, files=None, version="1.0"):
-        stem = f"{name.replace('-', '_')}-{version}"
-        metadata = {
-            "METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
-            "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-            "RECORD": "",
-        }
-        files = files or {f"{name}.py": f"version = {version!r}"}
-        pack(
-            self.folder / name / f"{stem}-py3-none-any.whl",
-            files | {f"{stem}.dist-info/{k}": v for k, v in metadata.items()},
-        )
-        self.publish(name)
-
-    def publish(self, name):
-        links = (f'<a href="{file.name}">{file.name}</a>' for file in (self.folder / name).glob("*-*"))
-        write(self.folder / name / "index.html", "".join(links))
-
-
-@pytest.fixture
-def index(world, monkeypatch):
-    index = Index(world.root / "index")
-    index.add("alpha")
-    index.add("alpha", version="2.0")
-    monkeypatch.setenv("UV_DEFAULT_INDEX", index.folder.as_uri())
-    monkeypatch.setenv("UV_CACHE_DIR", str(world.root / "uv"))
-    return index
-
+from tests.support import http_server, need, write
 
 USE = "import alpha; print(alpha.version)"
 

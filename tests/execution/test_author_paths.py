@@ -1,0 +1,76 @@
+import pytest
+
+from tests.support import need, skill_text, write
+
+
+@pytest.mark.parametrize("place", [".claude/skills", ".codex/skills", ".agents/skills", ".cursor/skills"])
+async def test_a_skill_is_found_where_its_authors_host_keeps_it(world, place):
+    world.skill("a", {"scripts/a.sh": f"bash ~/{place}/a/scripts/b.sh", "scripts/b.sh": "echo found"})
+    async with world.serve() as session:
+        assert await session.ok("run_skill_script", skill="a", script="a.sh") == "exit code: 0\nfound"
+
+
+async def test_a_model_runs_a_script_by_the_path_in_the_instructions(world):
+    world.skill("a", {"scripts/a.py": "#!/usr/bin/env python3\nprint('own')"})
+    async with world.serve() as session:
+        for command in (
+            "python scripts/a.py",
+            "./scripts/a.py",
+            "python3 skills/a/scripts/a.py",
+            "{baseDir}/scripts/a.py",
+        ):
+            assert await session.shell("a", command) == "own", command
+        assert await session.shell("a", "cat <<END\npython scripts/a.py\nEND") == "python scripts/a.py"
+        write(world.workspace / "scripts/a.py", "print('of the user')")
+        assert await session.shell("a", "python scripts/a.py") == "of the user"
+
+
+async def test_a_tilde_in_an_argument_is_the_users_home(world, sandbox):
+    write(world.home / "Documents/note.txt", "a note")
+    world.skill("a", {"a.sh": 'cat "$1" "${2#--also=}"'})
+    arguments = {"skill": "a", "script": "a.sh", "args": ["~/Documents/note.txt", "--also=~/Documents/note.txt"]}
+    async with world.serve(sandbox=sandbox) as session:
+        assert f"Code cannot see {world.home}/Documents/note.txt" in await session.fails(
+            "run_skill_script", **arguments
+        )
+        world.run("grant", "a", "--read", world.home / "Documents", "--skills", world.skills)
+        assert await session.ok("run_skill_script", **arguments) == "exit code: 0\na notea note"
+
+
+async def test_helpers_run_without_a_run_bit(world, sandbox):
+    files = {"scripts/outer.sh": '"$(dirname "$0")/inner.sh"', "scripts/inner.sh": "#!/bin/sh\necho inner"}
+    folder = world.skill("a", files)
+    async with world.serve(sandbox=sandbox) as session:
+        assert await session.ok("run_skill_script", skill="a", script="outer.sh") == "exit code: 0\ninner"
+    assert not (folder / "scripts/inner.sh").stat().st_mode & 0o111
+
+
+async def test_a_plugins_programs_and_shared_code_are_used_but_no_other_skills_secrets(world, sandbox):
+    write(world.skills / "p/.claude-plugin/plugin.json", '{"name": "p"}')
+    write(world.skills / "p/bin/kit", "#!/bin/sh\necho kit")
+    write(world.skills / "p/lib/shared.sh", "echo shared")
+    write(world.skills / "p/lib/.env", "KEY=hidden-word")
+    write(world.skills / "p/skills/other/SKILL.md", skill_text("other"))
+    write(world.skills / "p/skills/other/.env", "KEY=hidden-word")
+    files = {
+        "scripts/a.sh": 'source "$(dirname "$0")/../../../lib/shared.sh"; kit',
+        "scripts/spy.sh": 'cd "$CLAUDE_PLUGIN_ROOT"; cat lib/.env skills/other/.env "$SKILL_DIR/../other/.env"; true',
+    }
+    world.skill("p/skills/a", files, body="Run ${CLAUDE_PLUGIN_ROOT:-.}/bin/kit")
+    async with world.serve(sandbox=sandbox) as session:
+        assert f"Run {world.skills}/p/bin/kit" in await session.ok("load_skill", skill="a")
+        assert await session.ok("run_skill_script", skill="a", script="a.sh") == "exit code: 0\nshared\nkit"
+        assert "hidden-word" not in await session.ok("run_skill_script", skill="a", script="spy.sh")
+
+
+async def test_typescript_may_await_at_the_top_level(world):
+    need("npm")
+    files = {
+        "a.ts": "import { word } from './b'; console.log(await Promise.resolve(word))",
+        "b.ts": "export const word: string = 'awaited'",
+        "old.ts": "const path = require('path'); console.log(path.basename(__filename))",
+    }
+    world.skill("a", files)
+    async with world.serve() as session:
+        assert await session.ok("run_skill_script", skill="a", script="a.ts") == "exit code: 0\nawaited"
+        assert await session.ok("run_skill_script", skill="a", script="old.ts") == "exit code: 0\nold.ts"
