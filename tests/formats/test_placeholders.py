@@ -9,7 +9,7 @@ HINTED = "argument-hint: '[issue] [branch]'"
 
 
 async def text_of(session, task):
-    return (await session.ok("skill_k", task=task)).partition("Its code cannot be run here")[0].rstrip()
+    return (await session.ok("skill_k", task=task)).partition("\n\n---\nIts code cannot be run")[0]
 
 
 @pytest.mark.parametrize(
