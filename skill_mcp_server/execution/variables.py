@@ -23,6 +23,8 @@ _FIXED_VARIABLES = {
     "MPLBACKEND": "Agg",
     # git gives up on a config file that exists but cannot be read.
     "GIT_CONFIG_NOSYSTEM": "1",
+    # As root, tar would give files the owners that they have in the archive, and fail.
+    "TAR_OPTIONS": "--no-same-owner",
     # Numeric libraries start a thread for every core, which can alone reach the process limit.
     "OMP_NUM_THREADS": _THREADS,
     "OPENBLAS_NUM_THREADS": _THREADS,

@@ -74,3 +74,10 @@ async def test_typescript_may_await_at_the_top_level(world):
     async with world.serve() as session:
         assert await session.ok("run_skill_script", skill="a", script="a.ts") == "exit code: 0\nawaited"
         assert await session.ok("run_skill_script", skill="a", script="old.ts") == "exit code: 0\nold.ts"
+
+
+async def test_an_archive_from_another_users_machine_unpacks(world, sandbox):
+    world.skill("a")
+    async with world.serve(sandbox=sandbox) as session:
+        code = "echo packed > a; tar --owner=:502 --group=:50 -cf a.tar a; rm a; tar -xf a.tar && cat a"
+        assert (await session.shell("a", code)).startswith("packed")

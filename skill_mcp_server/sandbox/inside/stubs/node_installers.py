@@ -13,8 +13,9 @@ _FOLDER_OPTIONS = ("--prefix", "--dir", "--cwd", "-C")
 def command(name: str, arguments: list[str]) -> list[str]:
     """Returns what to run in place of npm, pnpm, yarn or bun. It may change the working folder."""
     private = os.environ.get("SKILL_INSTALLS")
-    if name == "pnpm" and private:  # Before version 11 it reads only this, of which npm would complain.
-        os.environ["npm_config_store_dir"] = os.path.join(private, "cache", "pnpm")  # noqa: SIM112
+    if name == "pnpm" and private:  # Before version 11 it reads only these, of which npm would complain.
+        for setting in ("store_dir", "dangerously_allow_all_builds"):
+            os.environ[f"npm_config_{setting}"] = os.environ.get(f"pnpm_config_{setting}", "")
 
     folder, words = _folder_and_words(arguments)
     if name == "npm" and not _lock_has_urls(folder):  # Then it never names the relay, even while a job runs.
