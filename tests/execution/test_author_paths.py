@@ -81,3 +81,21 @@ async def test_an_archive_from_another_users_machine_unpacks(world, sandbox):
     async with world.serve(sandbox=sandbox) as session:
         code = "echo packed > a; tar --owner=:502 --group=:50 -cf a.tar a; rm a; tar -xf a.tar && cat a"
         assert (await session.shell("a", code)).startswith("packed")
+
+
+async def test_node_renames_a_temporary_file_into_the_workspace(world, sandbox):
+    need("node")
+    code = """
+        import fs from "node:fs";
+        import { rename } from "node:fs/promises";
+        const temporary = `${process.env.TMPDIR}/file`;
+        fs.writeFileSync(temporary, "one");
+        fs.renameSync(temporary, "a");
+        fs.writeFileSync(temporary, "two");
+        await rename(temporary, "b");
+        await rename("absent", "c").catch((error) => console.log(error.code));
+    """
+    world.skill("a", {"a.mjs": code})
+    async with world.serve(sandbox=sandbox) as session:
+        assert "ENOENT" in await session.ok("run_skill_script", skill="a", script="a.mjs")
+    assert {file.name: file.read_text() for file in world.workspace.iterdir()} == {"a": "one", "b": "two"}

@@ -4,6 +4,7 @@ const path = require("node:path");
 
 if (process.env.SKILL_USES_PROXY) require("./node_proxy.cjs");
 if (process.env.SKILL_BROWSER) require("./node_browser.cjs");
+if (process.platform === "linux") require("./node_rename.cjs");
 require("./node_packages.cjs");
 
 // node-gyp would download the headers that lie beside Node already.
