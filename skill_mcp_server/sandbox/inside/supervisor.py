@@ -13,8 +13,7 @@ import os
 import sys
 from struct import pack, unpack_from
 
-from .kernel import syscall_number
-from .network import LOOPBACK, receive_descriptor
+from . import kernel, network
 
 assert sys.platform == "linux"
 
@@ -27,8 +26,8 @@ _FLAG_CONTINUE = 1
 
 _SIZE_OF_SOCKADDR_IN6 = 28
 _LISTENING = "0A"  # A socket's state in /proc/net/tcp.
-_MAPPED_LOOPBACK = f"::ffff:{LOOPBACK}"
-_THIS_MACHINE = (LOOPBACK, "0.0.0.0", "::1", "::", _MAPPED_LOOPBACK)
+_MAPPED_LOOPBACK = f"::ffff:{network.LOOPBACK}"
+_THIS_MACHINE = (network.LOOPBACK, "0.0.0.0", "::1", "::", _MAPPED_LOOPBACK)
 # Nothing tells the supervisor when code closes a socket that it never used, so the oldest copies are dropped.
 _MOST_UNUSED = 512
 
@@ -51,7 +50,7 @@ class Supervisor:
 
     def serve(self, channel: _socket.socket) -> None:
         """Answers for as long as the run lasts. The filter's descriptor arrives through `channel`."""
-        notifications = receive_descriptor(channel)
+        notifications = network.receive_descriptor(channel)
         if notifications is None:
             return
         self._notifications = notifications
@@ -64,9 +63,9 @@ class Supervisor:
             # It is a `struct seccomp_notif`, of whose call the number and the first three arguments matter.
             call_id, pid, number, first, second, third = unpack_from("=QI4xi12xi4xQI", notification)
             try:
-                if number == syscall_number("socket"):
+                if number == kernel.syscall_number("socket"):
                     self._answer(call_id, value=self._give_socket(call_id, family=first, flags=second))
-                elif number == syscall_number("listen"):
+                elif number == kernel.syscall_number("listen"):
                     self._note_listener(_inode_of(pid, first))
                     self._answer(call_id, flags=_FLAG_CONTINUE)
                 else:
@@ -104,7 +103,7 @@ class Supervisor:
             raise OSError(errno.EISCONN if _is_internet(address) else errno.EPERM, "")
         host, port = _host_and_port(address)
         if port in self._real_ports:
-            host = LOOPBACK if copy.family == _socket.AF_INET else _MAPPED_LOOPBACK
+            host = network.LOOPBACK if copy.family == _socket.AF_INET else _MAPPED_LOOPBACK
             port = self._real_ports[port]
         elif not self.is_own(port):
             raise OSError(errno.ECONNREFUSED, "")
