@@ -162,13 +162,9 @@ class Runner:
             rules=context.grant.hosts,
             whole_network=context.grant.net,
             service=service.answer,
+            listens_on=invocation.port,
         )
         try:
-            if invocation.port:
-                self._proxies.servers.check_free(
-                    context.private_folder, invocation.port, is_private=proxy.has_own_network
-                )
-                proxy.listens_on = invocation.port
             plan = await run_sync(self._planner.plan, context, invocation, surroundings, proxy.endpoint)
         except BaseException:
             proxy.close()
@@ -223,7 +219,7 @@ class Runner:
         finally:
             with anyio.CancelScope(shield=True):
                 await run_sync(lambda: record.finish(is_long=is_long))
-                if record.relay_url:
+                if record.relay_url and self._installer.may_install:
                     record.notes += await restore_real_urls(
                         record.files,
                         roots=context.writable_folders,

@@ -1,6 +1,8 @@
 import re
 import socket
+import sys
 import urllib.request
+from functools import partial
 
 import anyio
 import pytest
@@ -120,3 +122,32 @@ async def test_what_cannot_stay_up_is_refused_in_words(world):
     arguments = ["call", "run_skill_script", "skill=a", "script=a.sh", "background:=true", "--skills", world.skills]
     done = world.run(*arguments, status=1)
     assert "needs a host that stays connected" in done.stdout + done.stderr
+
+
+async def test_a_port_that_code_has_found_free_can_be_listened_on(world, sandbox):
+    world.skill("a")
+    code = "import socket\nwith socket.socket() as probe:\n    probe.bind(('127.0.0.1', 0))\n"
+    code += "    address = probe.getsockname()\nsocket.create_server(address)\nprint('listens')"
+    async with world.serve(sandbox=sandbox) as session:
+        assert "listens" in await session.ok("run_skill_code", skill="a", language="python", code=code)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Landlock is part of Linux")
+async def test_under_landlock_code_cannot_listen_beside_another_server(world, port):
+    world.skill("a")
+    code = f"import socket; socket.create_server(('127.0.0.2', {port}))"
+    with socket.create_server(("127.0.0.1", port)):
+        async with world.serve(sandbox="landlock") as session:
+            assert "already in use" in await session.fails("run_skill_code", skill="a", language="python", code=code)
+
+
+async def test_under_seatbelt_a_port_that_one_skill_may_reach_goes_to_no_other(world, sandbox_exec, port):
+    world.skill("a")
+    world.skill("b")
+    beacon = Beacon(world.workspace / "beacon")
+    async with world.serve(sandbox="seatbelt") as session, anyio.create_task_group() as group:
+        group.start_soon(partial(session.shell, "a", "echo lit > beacon; tail -f /dev/null", port=port))
+        await beacon.lit()
+        assert "is reserved" in await session.failing_shell("b", SERVE.format(port=port), background=True, port=port)
+        group.cancel_scope.cancel()
+    await beacon.dark()

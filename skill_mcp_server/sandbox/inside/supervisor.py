@@ -40,6 +40,8 @@ class Supervisor:
         self._notifications = -1
         self._unused: dict[int, _socket.socket] = {}
         """A copy of each socket that is neither connected nor listening, by its inode."""
+        self._makers: dict[int, int] = {}
+        """The process that asked for each of those."""
         self._listeners: set[int] = set()
         """The inode of each socket on which code has listened."""
 
@@ -64,7 +66,8 @@ class Supervisor:
             call_id, pid, number, first, second, third = unpack_from("=QI4xi12xi4xQI", notification)
             try:
                 if number == kernel.syscall_number("socket"):
-                    self._answer(call_id, value=self._give_socket(call_id, family=first, flags=second))
+                    self._drop_closed_copies()
+                    self._answer(call_id, value=self._give_socket(call_id, pid, family=first, flags=second))
                 elif number == kernel.syscall_number("listen"):
                     self._note_listener(_inode_of(pid, first))
                     self._answer(call_id, flags=_FLAG_CONTINUE)
@@ -80,22 +83,35 @@ class Supervisor:
         except OSError:  # The caller has died.
             return
 
-    def _give_socket(self, call_id: int, *, family: int, flags: int) -> int:
+    def _give_socket(self, call_id: int, pid: int, *, family: int, flags: int) -> int:
         """Puts a new socket among the caller's descriptors, and returns its number there."""
         new = _socket.socket(family)
         new.setsockopt(_socket.SOL_SOCKET, _socket.SO_BINDTODEVICE, b"lo")  # Undoing this takes a capability.
         os.set_blocking(new.fileno(), not flags & _socket.SOCK_NONBLOCK)
         if len(self._unused) == _MOST_UNUSED:
-            self._unused.pop(next(iter(self._unused))).close()
-        self._unused[os.fstat(new.fileno()).st_ino] = new
+            self._take(next(iter(self._unused))).close()
+        inode = os.fstat(new.fileno()).st_ino
+        self._unused[inode], self._makers[inode] = new, pid
         close_on_exec = os.O_CLOEXEC if flags & _socket.SOCK_CLOEXEC else 0
         request = bytearray(pack("=QIIII", call_id, 0, new.fileno(), 0, close_on_exec))
         return int(fcntl.ioctl(self._notifications, _IOCTL_NOTIF_ADDFD, request))
 
+    def _take(self, inode: int) -> _socket.socket:
+        del self._makers[inode]
+        return self._unused.pop(inode)
+
+    def _drop_closed_copies(self) -> None:
+        """Code finds a free port by binding a socket and closing it. The copy would keep that port."""
+        for inode, copy in list(self._unused.items()):
+            if copy.getsockname()[1] and not _has_socket(self._makers[inode], inode):
+                self._take(inode).close()
+
     def _note_listener(self, inode: int) -> None:
-        if copy := self._unused.pop(inode, None):
+        if copy := self._unused.get(inode):
+            if _listeners_on(copy.getsockname()[1]) - self._listeners:  # At ::1 it could pose as one on 127.0.0.1.
+                raise OSError(errno.EADDRINUSE, "")
             self._listeners.add(inode)
-            copy.close()
+            self._take(inode).close()
 
     def _connect(self, call_id: int, inode: int, address: bytes) -> None:
         copy = self._unused.get(inode)
@@ -107,7 +123,7 @@ class Supervisor:
             port = self._real_ports[port]
         elif not self.is_own(port):
             raise OSError(errno.ECONNREFUSED, "")
-        del self._unused[inode]
+        self._take(inode)
 
         def connect() -> None:
             error = copy.connect_ex((host, port))
@@ -154,6 +170,20 @@ def _inode_of(pid: int, descriptor: int) -> int:
     """Returns 0 for a descriptor that is no socket."""
     kind, _, inode = os.readlink(f"/proc/{pid}/fd/{descriptor}").partition(":")
     return int(inode.strip("[]")) if kind == "socket" else 0
+
+
+def _has_socket(pid: int, inode: int) -> bool:
+    try:
+        descriptors = os.listdir(f"/proc/{pid}/fd")
+    except OSError:
+        return False
+    for descriptor in descriptors:
+        try:
+            if _inode_of(pid, int(descriptor)) == inode:
+                return True
+        except OSError:  # It has just been closed.
+            continue
+    return False
 
 
 def _read_memory(pid: int, *, at: int, size: int) -> bytes:

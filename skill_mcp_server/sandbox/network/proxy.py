@@ -5,7 +5,7 @@ import socket
 import sys
 import zlib
 from collections.abc import Mapping
-from contextlib import ExitStack, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from functools import cached_property, partial
 from ipaddress import ip_address
 from pathlib import Path
@@ -60,20 +60,34 @@ class Proxies:
         self.servers = Servers(own_ports)
 
     def open(
-        self, sandbox: Sandbox, *, owner: Path, rules: tuple[HostRule, ...], whole_network: bool, service: Service
+        self,
+        sandbox: Sandbox,
+        *,
+        owner: Path,
+        rules: tuple[HostRule, ...],
+        whole_network: bool,
+        service: Service,
+        listens_on: int | None = None,
     ) -> "Proxy":
         """Returns a proxy, which has to be closed. `owner` is the private folder of the run's skill."""
         carries: Carries = "everything"
         if whole_network or sandbox.name == "none":
             carries = "remote hosts" if has_operator_proxy() else "nothing"
+        has_own_network = sandbox.has_own_network and carries == "everything"
+        if listens_on:
+            self.servers.check_free(owner, listens_on, is_private=has_own_network)
         proxy = Proxy(
             Access(rules=rules, everything=carries == "remote hosts", is_own_port=self._is_own_port),
             carries=carries,
             launcher_listens=sandbox.launcher_listens and carries == "everything",
             usual_port=PROXY_PORT + zlib.crc32(bytes(owner)) % _PORTS_TO_SHARE,
-            own_ports=None if sandbox.has_own_network and carries == "everything" else self._own_ports,
+            own_ports=None if has_own_network else self._own_ports,
             servers=self.servers.of(owner),
+            listens_on=listens_on,
         )
+        if carries == "everything" and not sandbox.launcher_listens:  # It lets the run reach whatever has these ports.
+            for port in filter(None, (listens_on, *proxy.endpoint.server_ports)):
+                proxy.hold(self.servers.reserving(owner, port))
         self._tasks.start_soon(proxy.serve, service)
         return proxy
 
@@ -96,8 +110,9 @@ class Proxy:
         usual_port: int,
         own_ports: set[int] | None,
         servers: Mapping[int, Connect],
+        listens_on: int | None,
     ) -> None:
-        self.listens_on: int | None = None
+        self.listens_on = listens_on
         """The port that the call has named for the run's own server."""
         self.has_own_network = own_ports is None
         self._access = access
@@ -125,6 +140,10 @@ class Proxy:
         traffic = Traffic(self._was_used, tuple(self._refusals), self._found_no_server)
         self._was_used, self._refusals, self._found_no_server = False, [], False
         return traffic
+
+    def hold(self, reservation: AbstractContextManager[None]) -> None:
+        """Keeps a reservation until the proxy is closed."""
+        self._sockets.enter_context(reservation)
 
     def close(self) -> None:
         self._scope.cancel()

@@ -1,8 +1,8 @@
 """Keeps the servers of background jobs within reach of their own skill and its user, and of nobody else."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
 
 import anyio
@@ -23,6 +23,7 @@ class Servers:
     def __init__(self, own_ports: set[int]) -> None:
         self._own_ports = own_ports
         self._by_owner: dict[Hashable, dict[int, Connect]] = defaultdict(dict)
+        self._reserved: list[tuple[int, Hashable]] = []
 
     def of(self, owner: Hashable) -> Mapping[int, Connect]:
         """Returns the owner's servers by their ports. It follows later changes."""
@@ -32,8 +33,18 @@ class Servers:
         """Raises an error if a run cannot have the port. A private one is in a network of the run's own."""
         if port in self._by_owner[owner]:
             raise Error(f"A job of this skill has port {port} already. Use it, cancel it, or choose another port.")
-        if port == PROXY_PORT or (not is_private and (port in self._own_ports or not is_free(port))):
+        is_reserved = port == PROXY_PORT or any(port == each and owner != other for each, other in self._reserved)
+        if is_reserved or (not is_private and (port in self._own_ports or not is_free(port))):
             raise Error(f"Port {port} is in use on this machine, or is reserved. Choose another.")
+
+    @contextmanager
+    def reserving(self, owner: Hashable, port: int) -> Iterator[None]:
+        """Keeps other owners' jobs off a port while the block lasts."""
+        self._reserved.append((port, owner))
+        try:
+            yield
+        finally:
+            self._reserved.remove((port, owner))
 
     @asynccontextmanager
     async def publish(
