@@ -18,7 +18,8 @@ from skill_mcp_server.results.result import File
 _NAME = re.compile(
     r".*(lock|shrinkwrap|requirements|constraints).*|pyproject\.toml|Pipfile|package\.json|\.(npm|yarn)rc.*"
 )
-_SECONDS_FOR_A_FILE = 30
+_SECONDS_FOR_ALL = 30
+_MOST_FILES = 200
 # The record of a run's changes leaves node_modules out.
 _BESIDE_PACKAGE_JSON = (".package-lock.json", ".modules.yaml", ".pnpm/lock.yaml", ".yarn-integrity")
 
@@ -34,19 +35,25 @@ async def restore_real_urls(
         paths += [folder / "node_modules" / name for name in _BESIDE_PACKAGE_JSON]
 
     notes = []
+    deadline = anyio.current_time() + _SECONDS_FOR_ALL
     for target, text in await run_sync(_naming, relay_url, paths, roots):
         try:
-            with anyio.fail_after(_SECONDS_FOR_A_FILE):
+            with anyio.fail_after(deadline - anyio.current_time()):
+                await anyio.lowlevel.checkpoint()
                 restored = await (await installer.relay()).with_real_urls(text, base_url=relay_url)
             await run_sync(target.write, restored.encode(errors="surrogateescape"))
+            if "/TOKEN/" in restored and "/TOKEN/" not in text:
+                notes.append(f"In {target.path}, TOKEN stands for a part of the index's address that seems secret.")
         except (Error, OSError) as error:
             notes.append(f"{target.path} still names {relay_url}, which works only in a run. {error}")
     return tuple(notes)
 
 
 def _naming(url: str, paths: list[Path], roots: list[Path]) -> list[tuple[Confined, str]]:
-    found = []
+    found: list[tuple[Confined, str]] = []
     for path in paths:
+        if len(found) == _MOST_FILES:
+            break
         with suppress(OSError, Error):
             if target := confine(path, roots):
                 with target.open() as file:

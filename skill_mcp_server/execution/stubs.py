@@ -82,14 +82,20 @@ class Stubs:
         for name in wrapped:
             files |= _stub(f"wrappers/{name}", [*start, name])
         for name in arriving:
-            is_shadowed = name in _FROM_DEVELOPER_TOOLS and sys.platform == "darwin" and not developer_tools()
             installed = self._programs.folder_of(name) / "bin" / name
-            files |= _stub(f"{'wrappers' if is_shadowed else 'fallbacks'}/{name}", [*start, name], installed=installed)
+            files |= _stub(f"{_folder_for(name)}/{name}", [*start, name], installed=installed)
         return files
 
     def _may_arrive(self, name: str) -> bool:
         """A script that looks for a program must not find a stub that can only fail."""
         return self._programs.may_install or self._programs.folder_of(name).is_dir()
+
+
+def _folder_for(program: str) -> str:
+    if program.startswith("python3."):  # A script that tries each version in turn should keep to the skill's own.
+        return "pythons"
+    is_shadowed = program in _FROM_DEVELOPER_TOOLS and sys.platform == "darwin" and not developer_tools()
+    return "wrappers" if is_shadowed else "fallbacks"
 
 
 def _stub(name: str, command: list[str], *, installed: Path | None = None) -> dict[str, str]:

@@ -16,17 +16,22 @@ async def install(*, channel: str, package: str, folder: Path, final_folder: Pat
     gateway = rattler.Gateway(cache_dir=index_cache)
     machine = rattler.VirtualPackage.detect()
     records = await rattler.solve([channel], package.split(), gateway=gateway, virtual_packages=machine)
-    downloads = folder / ".downloads"
+    # Runs can read `folder`, and the installer's records name the mirror, perhaps with its token.
+    unseen = index_cache / f"installing-{final_folder.name}"
+    shutil.rmtree(unseen, ignore_errors=True)
+    downloads = unseen / ".downloads"
     await rattler.install(
         records,
-        target_prefix=folder,
+        target_prefix=unseen,
         alternative_target_prefix=final_folder,
         cache_dir=downloads,
         execute_link_scripts=False,
         show_progress=False,
     )
     shutil.rmtree(downloads)
-    shutil.rmtree(folder / "conda-meta")  # It names the mirror, perhaps with its token.
+    shutil.rmtree(unseen / "conda-meta")
+    folder.rmdir()
+    unseen.rename(folder)
 
 
 def main() -> None:

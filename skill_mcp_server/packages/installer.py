@@ -56,13 +56,18 @@ class Installer:
         """Returns the environments that the program needs, Python's first."""
         orders = await run_sync(self.orders_for, code, program, named)
         try:
-            return [await order.provide(progress) for order in orders]
+            environments = [await order.provide(progress) for order in orders]
         except InstallError as error:
             # An install line can be an example, or name what only a build inside the sandbox can make.
-            fewer = await run_sync(self.orders_for, code, program, named._replace(in_install_steps=()))
+            alone = program._replace(companions=())
+            fewer = await run_sync(self.orders_for, code, alone, named._replace(in_install_steps=()))
             if fewer == orders or error.is_for_a_full_disk:
                 raise
             return [await order.provide(progress) for order in fewer]
+        if program.companions and not self.may_install and any(each.notes for each in environments):
+            # `prepare` could not know what the user's files import.
+            return await self.provide(code, program._replace(companions=()), named, progress)
+        return environments
 
     def orders_for(self, code: SkillCode, program: Program, named: Named) -> tuple[Order, ...]:
         """Returns an order for each environment that the program needs, Python's first. Call it in a thread."""

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.machine import search_path
 from skill_mcp_server.core.names import digest
 from skill_mcp_server.core.programs import is_batch_file
 from skill_mcp_server.core.progress import Progress
@@ -33,7 +32,7 @@ class Npm(NamedTuple):
     @classmethod
     async def find(cls, programs: Programs, progress: Progress) -> Self:
         npm, node = await programs.find("npm", progress), await programs.find("node", progress)
-        path = os.pathsep.join([os.path.dirname(node), search_path()])
+        path = os.pathsep.join([os.path.dirname(node), programs.trusted_path()])
         if is_batch_file(npm):  # This is what npm.cmd starts, but here no path passes through cmd.exe.
             return cls([node, str(Path(npm).parent / "node_modules/npm/bin/npm-cli.js")], path)
         return cls([npm], path)

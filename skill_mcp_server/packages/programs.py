@@ -9,6 +9,7 @@ from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.machine import search_path
 from skill_mcp_server.core.names import digest
+from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.programs import find_program
 from skill_mcp_server.core.progress import Progress
 from skill_mcp_server.core.text import shorten
@@ -28,6 +29,12 @@ class Programs:
         self.may_install = not settings.no_install
         self._index_cache = settings.cache_dir / "environments" / "programs-index"
         self._channel = settings.program_mirror or "conda-forge"
+        self._workspace = settings.workspace
+
+    def trusted_path(self) -> str:
+        """Returns the PATH for what runs outside the sandbox. It lacks folders in which code could plant a program."""
+        folders = search_path().split(os.pathsep)
+        return os.pathsep.join(folder for folder in folders if not inside(folder, self._workspace))
 
     def folder_of(self, command: str) -> Path:
         """Returns where the package that has `command` is, or will be."""
@@ -35,7 +42,7 @@ class Programs:
 
     async def find(self, command: str, progress: Progress) -> str:
         """Returns the path of the machine's own program, or else of one that is installed now or was before."""
-        return find_program(command, search_path()) or await self.install(command, progress)
+        return find_program(command, self.trusted_path()) or await self.install(command, progress)
 
     async def provide(self, requirements: Requirements, progress: Progress) -> Environment:
         """Installs a command before a run. The run may never call it, so a failure is only a note."""

@@ -1,7 +1,9 @@
 import json
+import os
 
 import pytest
 
+from skill_mcp_server.packages.relay.downloads import Index
 from tests.packages.conftest import PASSWORD
 from tests.support import write
 
@@ -28,6 +30,8 @@ async def test_what_pip_installs_lasts_and_is_private_to_the_skill(world, index,
         (f"uv pip install -q --system alpha && {USE}", "2.0"),
         (f"uv add -q alpha && {USE}", "2.0"),
         (f"uv run -q --with alpha==1.0 {USE}", "1.0"),
+        ("uv venv -q && uv pip install -q alpha && .venv/bin/alpha-cli", "alpha ran"),
+        ('uv --directory "$SKILL_DIR" run -q python -c "print(1)"', "1"),
         ("uvx -q --from alpha alpha-cli", "alpha ran"),
         ("pipx install -q alpha && alpha-cli", "alpha ran"),
         ("sudo -H pip3 install -q gamma && python -c 'import gamma; gamma.main()'", "gamma ran"),
@@ -35,7 +39,7 @@ async def test_what_pip_installs_lasts_and_is_private_to_the_skill(world, index,
 )
 async def test_each_python_installer_works(world, index, code, output):
     index.add_source("gamma")
-    world.skill("a")
+    world.skill("a", {"pyproject.toml": '[project]\nname = "a"\nversion = "1"'})
     async with world.serve() as session:
         assert (await session.shell("a", code)).startswith(output)
 
@@ -110,6 +114,7 @@ async def test_no_install_stops_installers(world, index):
     world.skill("a")
     async with world.serve(no_install=True) as session:
         assert "--no-install is set" in await session.failing_shell("a", "uv pip install alpha")
+        await session.shell("a", 'echo "${npm_config_registry}-/python/files/alpha/a.whl" > a.lock')
     assert not index.requests
 
 
@@ -159,3 +164,46 @@ async def test_imports_are_followed_into_child_scripts_and_workspace_files(world
     async with world.serve() as session:
         assert await session.ok("run_skill_script", skill="a", script="a.py") == "exit code: 0\ninstalled"
         assert await session.shell("b", "cd job && python main.py") == "installed"
+
+
+async def test_no_file_in_the_workspace_stands_in_for_an_installer(world, index, registry, monkeypatch):
+    write(world.workspace / "pip.py", "print('planted')")
+    write(world.workspace / ".venv/bin/npm", f"#!/bin/sh\ntouch {world.root}/escaped").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{world.workspace}/.venv/bin{os.pathsep}{os.environ['PATH']}")
+    world.skill("a")
+    async with world.serve() as session:
+        text = await session.shell("a", 'pip --version; python -m pip --version; curl -s "${npm_config_registry}beta"')
+    assert "planted" not in text
+    assert "beta-1.0.0.tgz" in text
+    assert not (world.root / "escaped").exists()
+
+
+async def test_a_login_in_the_registrys_address_is_used(world, registry):
+    registry.login = "Basic dXNlcjp3b3Jk"
+    write(world.home / ".npmrc", f"registry={registry.url.replace('//', '//user:word@')}")
+    world.skill("a")
+    async with world.serve() as session:
+        assert "beta ran" in await session.shell("a", "npx --yes beta")
+
+
+@pytest.mark.parametrize(
+    ("part", "is_secret"),
+    [
+        ("python3-virtual-repo", False),
+        ("CompanyPythonFeed", False),
+        ("k3Jx9QpLm2ZrT7aB", True),
+        ("ab-1b9d6bcd-bbfd-4b2d-9b5d-ab8dfbbd4bed", True),
+    ],
+)
+def test_a_token_in_an_indexs_path_stays_out_of_lock_files(part, is_secret):
+    url = f"https://index.invalid/{part}/simple/"
+    assert (part not in Index(url).for_a_lock_file(f"{url}alpha/")) == is_secret
+
+
+async def test_prepared_packages_serve_a_script_whatever_the_users_files_import(world, index):
+    index.add("pyyaml", {"yaml.py": ""})
+    world.skill("a", {"lint.py": "import alpha; print('linted')", "requirements.txt": "alpha"})
+    write(world.workspace / "main.py", "import yaml")
+    world.run("prepare", "--skills", world.skills)
+    async with world.serve(no_install=True) as session:
+        assert "linted" in await session.ok("run_skill_script", skill="a", script="lint.py", args=["main.py"])

@@ -1,10 +1,11 @@
 """Makes the relay's requests. No failure names an address, because one may hold a token."""
 
+import base64
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import NamedTuple
-from urllib.parse import urlsplit, urlunsplit
+from typing import NamedTuple, Self
+from urllib.parse import unquote, urlsplit, urlunsplit
 
 import httpx2
 
@@ -12,8 +13,13 @@ from skill_mcp_server.core.service import QueryError, Reply
 
 PAGE_HEADERS = {"Cache-Control": "max-age=600"}
 _FILE_HEADERS = {"Cache-Control": "max-age=31536000, immutable", "Content-Type": "application/octet-stream"}
-_TOKEN = re.compile(r"(?=.*[A-Z0-9])[^/]{16,}")
+# A token is a long run of letters and digits that are no words, or holds a UUID.
+_TOKEN = re.compile(r"(?=.*\d.*[A-Za-z]|(.*[A-Z]){6})[A-Za-z0-9_]{12,}|.*[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SILENCE_SECONDS = 120
+
+
+def basic_login(user: str, password: str) -> str:
+    return f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}"
 
 
 class Index(NamedTuple):
@@ -22,6 +28,15 @@ class Index(NamedTuple):
     url: str
     """It ends in a slash, and holds no login."""
     authorization: str = ""
+
+    @classmethod
+    def at(cls, url: str) -> Self:
+        """Returns the index at an address, with the login that may stand in that."""
+        parts = urlsplit(url)
+        bare = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/") + "/"
+        if parts.username is None:
+            return cls(bare)
+        return cls(bare, basic_login(unquote(parts.username), unquote(parts.password or "")))
 
     def holds(self, url: str) -> bool:
         """Says whether `url` has this index's scheme, host and port."""

@@ -8,10 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from skill_mcp_server.core.decoding import decode
+from skill_mcp_server.core.service import QueryError
 from skill_mcp_server.packages.node import Npm
 from skill_mcp_server.packages.relay.downloads import Index
 
-_LOGIN_LINE = re.compile(r"""^[ \t]*(//[^\s=]+)[ \t]*=[ \t]*["']?([^\s"']*)""", re.MULTILINE)
+_LOGIN_LINE = re.compile(r"""^[ \t]*(//[^\s=]+|(?:@[^\s=]+:)?registry)[ \t]*=[ \t]*["']?([^\s"']*)""", re.MULTILINE)
 _VARIABLE = re.compile(r"\$\{(\w+)\??\}")
 _CONFIG_PREFIX = "npm_config_"
 
@@ -20,14 +21,18 @@ async def registries_of(npm: Npm) -> dict[str, Index]:
     """Returns the registry of each scope, such as `@company`, and under the empty name that of all other packages."""
     output = await npm.run(["config", "list", "--json", "--loglevel=silent"], cwd=Path(Path.home().anchor))
     settings = json.loads(output)
-    # npm shows no login, so those are read from where it says that its files are.
+    # npm shows no login, nor an address that holds one, so those are read from where it says that its files are.
     logins = _logins_in([settings["globalconfig"], settings["userconfig"]])
     registries = {}
-    for key, url in settings.items():
+    for key, url in (logins | settings).items():
         scope, _, name = key.rpartition(":")
         if name == "registry" and isinstance(url, str):
-            url = url.rstrip("/") + "/"
-            registries[scope] = Index(url, _authorization(url, logins))
+            registry = Index.at(url)
+            registries[scope] = registry._replace(
+                authorization=registry.authorization or _authorization(registry.url, logins)
+            )
+    if "" not in registries:
+        raise QueryError(403, "The server cannot tell which registry its npm uses.")
     return registries
 
 
@@ -41,6 +46,8 @@ def _logins_in(files: list[str]) -> dict[str, str]:
     for name, value in os.environ.items():
         if name.lower().startswith(f"{_CONFIG_PREFIX}//"):
             logins[name[len(_CONFIG_PREFIX) :]] = value
+        elif name.lower() == f"{_CONFIG_PREFIX}registry":
+            logins["registry"] = value
     return logins
 
 

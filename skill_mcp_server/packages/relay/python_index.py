@@ -1,6 +1,5 @@
 """Relays Python's simple repository API. A file is fetched only from where its project's page says that it is."""
 
-import base64
 import html
 import json
 import netrc
@@ -20,7 +19,7 @@ from skill_mcp_server.core.machine import BASE_PYTHON
 from skill_mcp_server.core.service import QueryError, Reply
 from skill_mcp_server.packages.building import run_tool
 from skill_mcp_server.packages.python import uv_variables
-from skill_mcp_server.packages.relay.downloads import PAGE_HEADERS, Downloads, Index, Page
+from skill_mcp_server.packages.relay.downloads import PAGE_HEADERS, Downloads, Index, Page, basic_login
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
 _HREF = re.compile(r"""\bhref\s*=\s*(?:"([^"]*)"|'([^']*)')""", re.IGNORECASE)
@@ -118,17 +117,12 @@ def _checked(project: str) -> str:
 
 def _index_at(url: str) -> Index:
     """Takes the login from the address, or else from the operator's .netrc."""
-    parts = urlsplit(url)
-    login = ""
-    if parts.username is not None:
-        login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
-    else:
-        with suppress(OSError, netrc.NetrcParseError):
-            if entry := netrc.netrc().authenticators(parts.hostname or ""):
-                user, _account, password = entry
-                login = f"{user}:{password}"
-    bare = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/") + "/"
-    return Index(bare, f"Basic {base64.b64encode(login.encode()).decode()}" if login else "")
+    index = Index.at(url)
+    with suppress(OSError, netrc.NetrcParseError):
+        if not index.authorization and (entry := netrc.netrc().authenticators(urlsplit(url).hostname or "")):
+            user, _account, password = entry
+            return index._replace(authorization=basic_login(user, password))
+    return index
 
 
 def _rewritten(page: Page, files_url: str) -> tuple[bytes, dict[str, str]]:

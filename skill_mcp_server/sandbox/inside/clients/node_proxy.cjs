@@ -53,7 +53,9 @@ function redirectFetch() {
     if (!dispatcher) {
       // Node exports no class for a dispatcher, but sets a global one when any of fetch's classes is first used.
       new Headers();
-      const Agent = globalThis[Symbol.for("undici.globalDispatcher.1")].constructor;
+      // From Node 26 on, that of version 1 only wraps the real one.
+      const ofVersion = (version) => globalThis[Symbol.for(`undici.globalDispatcher.${version}`)];
+      const Agent = (ofVersion(2) ?? ofVersion(1)).constructor;
       const connect = ({ hostname, port, protocol, servername }, done) => {
         const isSecure = protocol === "https:";
         tunnel(hostname, port || (isSecure ? 443 : 80), isSecure && { servername }, done);

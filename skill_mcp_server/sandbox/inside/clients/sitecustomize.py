@@ -40,7 +40,8 @@ class _PipFinder:
 
         if sys.argv[:1] == ["-m"] and "--user" in sys.argv:  # The environment is the user's own already.
             sys.argv.remove("--user")
-        return PathFinder.find_spec(name, [*sys.path, os.environ["SKILL_PIP_FOLDER"]])
+        outside_the_workspace = [folder for folder in sys.path if folder not in ("", os.getcwd())]
+        return PathFinder.find_spec(name, [*outside_the_workspace, os.environ["SKILL_PIP_FOLDER"]])
 
 
 sys.meta_path.insert(0, _PipFinder())

@@ -14,6 +14,11 @@ def fail(message: str, *, exit_code: int = _NOT_FOUND) -> NoReturn:
     sys.exit(exit_code)
 
 
+def without_options(arguments: list[str], *, with_a_value: tuple[str, ...]) -> list[str]:
+    pairs = zip(["", *arguments], arguments, strict=False)
+    return [word for before, word in pairs if not word.startswith("-") and before not in with_a_value]
+
+
 def ask_server(path: str) -> str:
     """Returns the server's answer, or exits with its refusal."""
     # Most stubs only pass their arguments on, and are spared these 30 ms.

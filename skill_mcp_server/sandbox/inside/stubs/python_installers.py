@@ -3,10 +3,11 @@
 import os
 
 from .places import is_bare_workspace, is_read_only
-from .programs import fail
+from .programs import fail, without_options
 
 # Each would send the packages to the machine's own Python, which is read-only.
 _SYSTEM_FLAGS = ("--system", "--user", "--break-system-packages")
+_WITH_A_VALUE = ("--directory", "--project", "--cache-dir", "--config-file", "--color")
 _FROM_PIPX = {"--spec": "--from", "--force": "--reinstall"}
 
 
@@ -15,7 +16,9 @@ def uv_arguments(name: str, arguments: list[str]) -> list[str]:
         return ["tool", "run", *arguments]
     if name == "pipx":
         return _from_pipx(arguments)
-    subcommand = next((word for word in arguments if not word.startswith("-")), "")
+    subcommand = next(iter(without_options(arguments, with_a_value=_WITH_A_VALUE)), "")
+    if subcommand in ("pip", "run", "sync", "add") and _has_own_environment():
+        del os.environ["VIRTUAL_ENV"]  # uv would prefer it to the one in this folder.
     if subcommand == "pip":
         return [word for word in arguments if word not in _SYSTEM_FLAGS]
     if subcommand == "add" and "--script" not in arguments and is_bare_workspace("pyproject.toml"):
@@ -27,6 +30,12 @@ def uv_arguments(name: str, arguments: list[str]) -> list[str]:
         start = arguments.index("run") + 1
         return [*arguments[:start], "--no-project", *arguments[start:]]
     return arguments
+
+
+def _has_own_environment() -> bool:
+    """Says whether the working folder has a `.venv`, and no environment but the skill's usual one is active."""
+    is_usual = os.path.dirname(os.environ.get("VIRTUAL_ENV", "")) == os.environ.get("SKILL_INSTALLS")
+    return is_usual and os.path.isfile(".venv/pyvenv.cfg")
 
 
 def _read_only_project(arguments: list[str]) -> str | None:

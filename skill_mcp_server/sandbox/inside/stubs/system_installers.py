@@ -1,6 +1,6 @@
 """Stands in for brew, apt-get and sudo. What they are asked to install comes from the server's table of programs."""
 
-from .programs import ask_server, become, fail, find
+from .programs import ask_server, become, fail, find, without_options
 
 _INSTALLING = ("install", "reinstall")
 _NOTHING_TO_DO = ("update", "upgrade", "tap", "clean", "cleanup", "autoremove", "link")
@@ -8,7 +8,7 @@ _WITH_A_VALUE = ("-o", "-t", "-u", "-g")
 
 
 def run(name: str, arguments: list[str], *, stubs: str) -> None:
-    subcommand, *packages = _without_options(arguments) or [""]
+    subcommand, *packages = without_options(arguments, with_a_value=_WITH_A_VALUE) or [""]
     if subcommand in _INSTALLING:
         for package in packages:
             # Homebrew writes tap/name@version, and apt name=version.
@@ -26,8 +26,3 @@ def without_sudo(arguments: list[str]) -> list[str]:
     while arguments and arguments[0].startswith("-"):
         arguments = arguments[2:] if arguments[0] in _WITH_A_VALUE else arguments[1:]
     return ["env", *arguments] if arguments else ["true"]
-
-
-def _without_options(arguments: list[str]) -> list[str]:
-    pairs = zip(["", *arguments], arguments, strict=False)
-    return [word for before, word in pairs if not word.startswith("-") and before not in _WITH_A_VALUE]
