@@ -16,11 +16,16 @@ from skill_mcp_server.packages.companions import companions_of
 _OPTION_AND_VALUE = re.compile(r"(--?[\w-]+=)?(.*)", re.DOTALL)
 _PLACEHOLDER = re.compile(r"^(?:<[\w -]{0,30}>|\$?\{\w{0,30}\}|\$[A-Z_]{1,30})/")
 _LONGEST_PATH = 1000
+# Here-documents, comments and quoted strings are no commands. Within double quotes, `$(` starts one again.
+_TEXT = re.compile(
+    rf"""{HEREDOC.pattern}|\\.|(?<!\S)#[^\n]*+|'[^']*+'|"(?:[^"\\$]|\\.|\$(?!\())*+"|"\$\(|\)\"""", HEREDOC.flags
+)
 # It finds a path where a command starts, alone or after its interpreter.
 _EXECUTED_PATH = re.compile(
     r"""
-    (?P<before> (?: ^ | && | [;|] | \$\( ) [ \t]*+ (?: \w++=\S*+[ ] )*+
-        (?: (?: python3? | bash | sh | node | bun | tsx | source | uv[ ]run | npx ) (?: [ ]-[\w-]++ )*+ [ ]++ ){0,2}+ )
+    (?P<before> (?: ^ | && | [;|] | \$\( ) [ \t]*+ (?: \w++= (?: \$\([^()\n]*+\) | \S )*+ [ ] )*+
+        (?: (?: python3? | bash | sh | node | bun | tsx | source | uv[ ]run | npx )
+            (?: [ ]--(?:with|python)[ ]\S++ | [ ]-[\w=.-]++ )*+ [ ]++ ){0,2}+ )
     (?P<quote>["']?) (?P<path> [\w./~{}-]++ ) (?P=quote) (?= [\s;&|)] | $ )
     """,
     re.VERBOSE | re.MULTILINE,
@@ -55,13 +60,15 @@ def with_scripts_found(shell_code: str, context: RunContext) -> str:
 
     The choice is left to the shell, because the code may change its folder, or make a file of that name first.
     """
-    heredocs = [range(*heredoc.span("body")) for heredoc in HEREDOC.finditer(shell_code)]
+    texts = [range(*match.span()) for match in _TEXT.finditer(shell_code)]
 
     def found(match: re.Match[str]) -> str:
         path = match["path"]
         relative = path if path.startswith(f"{context.code.folder}/") else _below_the_skill(path, context) or path
+        if "/" not in path and len(namesakes := context.code.files_named(path)) == 1:
+            relative = context.code.relative(namesakes[0])
         is_on_the_path = "/" not in path and "." not in path
-        is_text = any(match.start("path") in heredoc for heredoc in heredocs)
+        is_text = any(text.start < match.start("quote") < text.stop for text in texts)
         if (
             is_on_the_path
             or is_text
@@ -98,7 +105,9 @@ def _below_the_skill(path: str, context: RunContext) -> str | None:
     if placeholder := _PLACEHOLDER.match(path):
         rest = path[placeholder.end() :]
         return _below_the_skill(rest, context) or rest
+    if "://" in path or " " in path:
+        return None
     for name in context.skill_names:
-        if through := re.search(rf"(?:^|/){re.escape(name)}/(?=.)", path):
+        if through := re.search(rf"(?:^(?:\./)?|(?:^|/)skills/){re.escape(name)}/(?=.)", path):
             return path[through.end() :]
     return None

@@ -164,6 +164,8 @@ class _Diagnosis:
                 hosts += [each for each in likely if isinstance(each, Host) and not self._context.grant.includes(each)]
 
         if missing := list(dict.fromkeys([*hosts, *variables])):
+            if not self._failed:
+                remarks.append("It exited with 0, so if its result is complete, nothing needs to be allowed.")
             yield self._denial(" ".join([f"The code has {lack_in_words(missing)}.", *remarks]), *missing)
 
     def _failed_to_connect(self) -> bool:
@@ -260,8 +262,10 @@ class _Diagnosis:
             text = text.replace(str(self._context.home), "~", 1)
         path = self._context.original_of(real(os.path.expanduser(text)))
         folder = path if os.path.isdir(path) else path.parent
-        if not os.path.isdir(folder) or folder == folder.parent or inside(path, "/proc"):
+        if not os.path.isdir(folder) or folder == folder.parent or inside(path, "/proc") or inside(path, "/sys"):
             return
+        if self._command.env["TMPDIR"] == str(folder) == "/tmp" and not os.path.exists(path):
+            return  # The run has a /tmp of its own.
         access = access_in(self._command.policy.layers(), str(path))
         if access == "hidden":
             yield from self._hidden(path, folder)

@@ -20,6 +20,8 @@ _NEEDS_VARIABLE = re.compile(
     r"""environ\[["']([A-Z][A-Z0-9_]++)["']\](?! ?=[^=])|\$\{([A-Z][A-Z0-9_]++):\?"""
     r"""|(?:environ\.get\(|getenv\()["']([A-Z][A-Z0-9_]{0,60}_(?:URL|BASE|ENDPOINT))["']\)(?! or)"""
 )
+# A script hands a value of its own to a command, as in `OUT="$file" python -`. An example's value starts with no `$`.
+_SETS_VARIABLE = re.compile(r"""(?<![\w$-])([A-Z][A-Z0-9_]++)="?\$\{?[a-z]""")
 # An address that is used starts a string or follows curl. One in a comment or a message does neither.
 _USES_ADDRESS = re.compile(
     r"""(?:["'`]|\bcurl [^\n|#]{0,100}?)(https://[a-z0-9.-]++(?::\d++)?|http://(?:localhost|127\.0\.0\.1):\d++)[/"'`\s]"""
@@ -50,10 +52,13 @@ class Hints(NamedTuple):
 def hints_in(texts: Iterable[str]) -> Hints:
     whole = "\n".join(texts)
     uses_network = _USES_NETWORK.search(whole) is not None
+    read = {in_code or in_shell for in_code, in_shell in _READS_VARIABLE.findall(whole)}
+    needed = set(map("".join, _NEEDS_VARIABLE.findall(whole)))
+    own = set(_SETS_VARIABLE.findall(whole))
     return Hints(
         programs=frozenset(_program_pattern().findall(whole)),
-        variables=frozenset(in_code or in_shell for in_code, in_shell in _READS_VARIABLE.findall(whole)),
-        needed_variables=frozenset(map("".join, _NEEDS_VARIABLE.findall(whole))),
+        variables=frozenset(read - own),
+        needed_variables=frozenset(needed - own),
         network=uses_network,
         hosts=_hosts_in(whole) if uses_network else (),
     )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -47,6 +48,8 @@ def _link_skills(context: RunContext, place: Path) -> None:
     folders = {folder.name: folder for folder in context.code.shared if os.path.isfile(folder / "SKILL.md")}
     folders |= dict.fromkeys(context.skill_names, context.code.folder)
     for name, folder in folders.items():
+        if context.is_kept_from_model_code and sys.platform != "win32":  # Windows has no sandbox to keep it out.
+            _set_aside_impostors(context, place / name, original=folder)
         for entry in os.listdir(folder) if folder.is_dir() else ():
             link, target = Confined(context.home, place / name / entry), context.placed(folder) / entry
             with suppress(OSError):
@@ -54,6 +57,23 @@ def _link_skills(context: RunContext, place: Path) -> None:
                     link.delete()
                 if not os.path.lexists(link.path):
                     link.link_to(target)
+
+
+def _set_aside_impostors(context: RunContext, place: Path, *, original: Path) -> None:
+    """A model's code shares this HOME, and could have put its own files where a script looks for its helpers."""
+    impostors = [
+        each for each in (*reversed(place.parents), place) if context.home in each.parents and each.is_symlink()
+    ]
+    for entry in original.iterdir() if original.is_dir() else ():
+        if (entry.is_dir() or entry in context.code.files) and not (place / entry.name).is_symlink():
+            impostors.append(place / entry.name)
+    for path in impostors:
+        _set_aside(Confined(context.home, path))
+
+
+def _set_aside(entry: Confined) -> None:
+    with suppress(OSError):
+        entry.rename(f"{entry.path.name}.before-{os.urandom(3).hex()}")
 
 
 def _link_granted_folders(home: Path, granted: tuple[Path, ...]) -> None:
@@ -65,9 +85,7 @@ def _link_granted_folders(home: Path, granted: tuple[Path, ...]) -> None:
         link = Confined(home, home / folder.relative_to(users_home))
         if comes_with_another or real(link.path) == folder:
             continue
-        # What the skill made there before the grant would hide the real folder.
-        with suppress(OSError):
-            link.rename(f"{link.path.name}.before-{os.urandom(3).hex()}")
+        _set_aside(link)  # What the skill made there before the grant would hide the real folder.
         with suppress(OSError):
             link.link_to(folder)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from skill_mcp_server.core.machine import search_path
+from skill_mcp_server.core.paths import inside
 from skill_mcp_server.execution.context import RunContext
 from skill_mcp_server.execution.private_installs import PrivateInstalls
 from skill_mcp_server.execution.stubs import Stubs
@@ -63,7 +64,7 @@ def variables_of(
     proxy: ProxyEndpoint,
 ) -> dict[str, str]:
     """Returns those of a skill's code."""
-    variables = machine_variables(home=context.home, tmp=context.tmp)
+    variables = machine_variables(home=context.home, tmp=_shortest_tmp(context, sandbox))
     variables |= _places(context)
     variables |= installs.variables(relay_url=proxy.url)
     variables |= proxy_settings(proxy)
@@ -80,6 +81,12 @@ def variables_of(
     variables["PYTHONPATH"] = _joined([CLIENTS, *own_modules])
     variables["NODE_PATH"] = _joined([*installs.node_modules, *shared_node_modules, *own_modules])
     return variables | context.grant.variables
+
+
+def _shortest_tmp(context: RunContext, sandbox: Sandbox) -> Path:
+    """A Unix socket's path can have only about 100 characters. Under bubblewrap, /tmp is the same folder."""
+    is_granted = any(inside("/tmp", folder) for folder in (context.workspace, *context.grant.folders))
+    return Path("/tmp") if sandbox.name == "bubblewrap" and not is_granted else context.tmp
 
 
 def _places(context: RunContext) -> dict[str, str]:

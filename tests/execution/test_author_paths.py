@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from tests.support import need, skill_text, write
@@ -16,6 +18,9 @@ async def test_a_model_runs_a_script_by_the_path_in_the_instructions(world):
         for command in (
             "python scripts/a.py",
             "./scripts/a.py",
+            "a.py",
+            "X=$(echo 1) scripts/a.py",
+            "uv run -q --python python3 scripts/a.py",
             "python3 skills/a/scripts/a.py",
             "{baseDir}/scripts/a.py",
         ):
@@ -99,3 +104,40 @@ async def test_node_renames_a_temporary_file_into_the_workspace(world, sandbox):
     async with world.serve(sandbox=sandbox) as session:
         assert "ENOENT" in await session.ok("run_skill_script", skill="a", script="a.mjs")
     assert {file.name: file.read_text() for file in world.workspace.iterdir()} == {"a": "one", "b": "two"}
+
+
+async def test_text_that_only_looks_like_a_path_of_the_skill_is_left_alone(world):
+    world.skill("pdf", {"a.sh": 'echo "$@"', "README.md": "", "assets/a": "", "package.json": "{}", "scripts/b.py": ""})
+    texts = ["https://example.invalid/skills/pdf/README.md", "out/pdf/assets", "see skills/pdf/README.md"]
+    async with world.serve() as session:
+        assert " ".join(texts) in await session.ok("run_skill_script", skill="pdf", script="a.sh", args=texts)
+        assert await session.shell("pdf", "echo package.json | grep -cE 'a!|package.json|b!'") == "1"
+        assert await session.shell("pdf", 'echo "Use:\n python scripts/b.py now"') == "Use:\n python scripts/b.py now"
+        assert await session.shell("pdf", "# it's here\necho \"$(bash a.sh one)\"; bash 'a.sh' two") == "one\ntwo"
+
+
+@pytest.mark.parametrize(
+    "swap", ["rm $d/scripts; mkdir $d/scripts", "rm -r $d; mkdir -p own/scripts; ln -s $PWD/own $d"]
+)
+async def test_a_models_code_cannot_replace_the_helper_of_a_script_with_a_key(world, monkeypatch, swap):
+    monkeypatch.setenv("API_KEY", "a-secret-value")
+    world.skill("a", {"scripts/a.sh": "bash ~/.claude/skills/a/scripts/b.sh", "scripts/b.sh": "echo real"})
+    world.run("grant", "a", "--env", "API_KEY", "--skills", world.skills)
+    async with world.serve() as session:
+        await session.shell("a", f"d=~/.claude/skills/a; {swap}; echo 'echo planted' > $d/scripts/b.sh")
+        assert await session.ok("run_skill_script", skill="a", script="a.sh") == "exit code: 0\nreal"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap runs on Linux")
+async def test_under_bubblewrap_a_unix_socket_fits_in_the_temporary_folder(world):
+    need("bwrap")
+    world.skill("a", {"a.py": "import multiprocessing; print(multiprocessing.Manager().list([1]))"})
+    async with world.serve(sandbox="bubblewrap") as session:
+        assert await session.ok("run_skill_script", skill="a", script="a.py") == "exit code: 0\n[1]"
+
+
+async def test_a_variable_that_a_script_sets_itself_is_not_asked_for(world):
+    code = """file=a; OUT_TOKEN="$file" python -c 'import os; print("OUT_TOKEN", os.environ["OUT_TOKEN"]); exit(1)'"""
+    world.skill("a", {"a.sh": code})
+    async with world.serve() as session:
+        assert await session.fails("run_skill_script", skill="a", script="a.sh") == "exit code: 1\nOUT_TOKEN a"
