@@ -138,7 +138,7 @@ def test_libraries_find_the_systems_variables_and_no_others(monkeypatch):
 
 def test_python3_is_the_environments_python():
     script = "import subprocess; subprocess.run('python3 -c \"import sys; print(sys.prefix)\"', shell=True, check=True)"
-    assert os.environ["SKILL_MCP_CACHE_DIR"] in run("a.py", script)
+    assert os.environ["SKILL_MCP_STATE_DIR"] in run("a.py", script)
 
 
 @pytest.mark.parametrize(
