@@ -3,9 +3,9 @@ import json
 import tempfile
 from pathlib import Path
 
-from benchmarks import crowd, endurance, library, network, routing, running, serving, workspace
+from benchmarks import adding, crowd, endurance, library, network, routing, running, serving, workspace
 
-PARTS = ("serving", "running", "workspace", "network", "routing", "endurance", "crowd")
+PARTS = ("serving", "running", "workspace", "network", "routing", "adding", "endurance", "crowd")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Measures the server, as ratios in one run.")
 parser.add_argument("--only", action="append", choices=PARTS)
@@ -37,6 +37,8 @@ with tempfile.TemporaryDirectory() as name:
         network.measure(scratch)
     if "routing" in parts:
         routing.measure(scratch)
+    if "adding" in parts:
+        adding.measure(scratch, skills)
     if "endurance" in parts:
         endurance.measure(scratch, skills, queries)
     if "crowd" in parts:

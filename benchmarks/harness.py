@@ -21,13 +21,13 @@ def ours(scratch, *arguments, cache="cache"):
 
 
 class Connection:
-    def __init__(self, command, env=None):
+    def __init__(self, command, env=None, *, agrees=False):
         self.launched = time.perf_counter()
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         self.process = subprocess.Popen(list(map(str, command)), env=os.environ | (env or {}), **pipes)
         self._ids = itertools.count()
         self._early = {}
-        self.request("initialize", HELLO)
+        self.request("initialize", HELLO | {"capabilities": {"elicitation": {}}} if agrees else HELLO)
         self._write({"method": "notifications/initialized"})
 
     def __enter__(self):
@@ -48,7 +48,10 @@ class Connection:
     def receive(self, number):
         while number not in self._early:
             message = json.loads(self.process.stdout.readline())
-            self._early[message.get("id")] = message
+            if message.get("method") == "elicitation/create":
+                self._write({"id": message["id"], "result": {"action": "accept", "content": {"decision": "once"}}})
+            else:
+                self._early[message.get("id")] = message
         message = self._early.pop(number)
         if "error" in message or message["result"].get("isError"):
             raise RuntimeError(f"a request failed: {str(message)[:500]}")

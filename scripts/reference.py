@@ -49,6 +49,9 @@ LIMITS = {
     f"half the open-file limit, and at most {limits.CONNECTIONS:,}",
     "A model's silence; nesting of an upstream's schema or result": f"{limits.MODEL_SILENCE_SECONDS} s; "
     f"{limits.UPSTREAM_DEPTH} levels",
+    "A download for `add`, or one skill; a proposal; versions kept for `undo`": (
+        f"As an archive; {limits.size(limits.PROPOSAL_BYTES)}; {limits.KEPT_VERSIONS} of each skill"
+    ),
     "A caller's waiting requests; their life": f"{limits.WAITING_REQUESTS}; {limits.REQUEST_SECONDS // 3600} hours",
     "A call, before it becomes a job": f"{limits.JOB_AFTER_SECONDS} s",
     "A caller's background jobs; their life": f"{limits.BACKGROUND_RUNS}; {limits.BACKGROUND_SECONDS // 3600} hours, "

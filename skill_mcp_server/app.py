@@ -30,6 +30,7 @@ from skill_mcp_server.formats.evaluator import Evaluator
 from skill_mcp_server.hooks.dispatch import Hooks
 from skill_mcp_server.llm.model import Model
 from skill_mcp_server.management.asking import Asking
+from skill_mcp_server.management.library.context import LibraryContext, open_catalog
 from skill_mcp_server.packages.installer import Installer
 from skill_mcp_server.permissions.caller import Caller
 from skill_mcp_server.permissions.denial import Denial
@@ -42,6 +43,7 @@ from skill_mcp_server.router.router import Router
 from skill_mcp_server.sandbox.network.proxy import Proxies
 from skill_mcp_server.search.index import SearchIndex
 from skill_mcp_server.state.jobs import Jobs
+from skill_mcp_server.state.proposals import Proposals
 from skill_mcp_server.state.requests import AllowedOnce, Requests
 from skill_mcp_server.state.transcripts import Transcripts
 from skill_mcp_server.state.usage import Usage
@@ -50,6 +52,7 @@ from skill_mcp_server.toolbox import Toolbox
 from skill_mcp_server.tools.delegating import DelegationTools
 from skill_mcp_server.tools.feedback import FeedbackTools
 from skill_mcp_server.tools.jobs import JobTools
+from skill_mcp_server.tools.library import LibraryTools
 from skill_mcp_server.tools.loading import LoadTools
 from skill_mcp_server.tools.running import RunTools
 from skill_mcp_server.tools.searching import SearchTools, documents_to_search
@@ -70,6 +73,7 @@ class App:
     grants: Grants
     requests: Requests
     asking: Asking
+    library: LibraryContext
     protected_paths: ProtectedPaths
     jobs: Jobs
     usage: Usage
@@ -159,8 +163,9 @@ async def open_app(settings: Settings, *, wait_for_vectors: bool = True) -> Asyn
 def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wait_for_vectors: bool) -> App:
     """Makes every part, each after those that it uses. `cleanup` closes them in the opposite order."""
     sandbox = ChosenSandbox(settings)  # It comes first, so that it probes while the skills are read.
-    catalog = Catalog(settings)
+    catalog = open_catalog(settings)
     cleanup.push_async_callback(run_sync, catalog.close)
+    library = LibraryContext(settings=settings, catalog=catalog, proposals=Proposals(settings.state_dir))
     grants = Grants(settings, os.environ)
     on_change = Listeners()
 
@@ -204,7 +209,7 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
     )
 
     # These are the tool families. The fixed tools are listed in the order in which they are added here.
-    searching = SearchTools(index=index, gateway=gateway, page_size=page_size)
+    searching = SearchTools(index=index, gateway=gateway, page_size=page_size, can_add=not settings.read_only)
     loading = LoadTools(
         settings=settings,
         catalog=catalog,
@@ -248,6 +253,7 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
                 other_tools=tuple(tools),
             )
             tools += delegation.tools()
+        tools += LibraryTools(context=library, protected_paths=protected_paths).tools()
         if settings.upstream:
             tools += upstreams.tools()
         if settings.feedback:
@@ -280,6 +286,7 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
         grants=grants,
         requests=requests,
         asking=Asking(settings, requests=requests, grants=grants),
+        library=library,
         protected_paths=protected_paths,
         jobs=jobs,
         usage=usage,

@@ -192,6 +192,8 @@ def _annotations(tool: Tool, *, code_reaches_out: bool) -> Json:
             return {"readOnlyHint": True, "openWorldHint": False}
         case Effect.KEEPS_RECORDS:
             return {"destructiveHint": False, "openWorldHint": False}
+        case Effect.FETCHES:
+            return {"destructiveHint": False, "openWorldHint": True}
         case Effect.CHANGES_FILES:
             return {"destructiveHint": True, "openWorldHint": False}
         case Effect.RUNS_CODE:

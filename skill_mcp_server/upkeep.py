@@ -5,7 +5,7 @@ A one-off command needs none of this.
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 import anyio
@@ -44,7 +44,14 @@ async def keeping_up(app: App, *, tools_listed: anyio.Event) -> AsyncIterator[No
     app.on_change.add(upkeep.log_new_clashes)
     app.gateway.start()
 
-    watcher = Watcher(app.catalog, mode=app.settings.watch, refresh=app.settings.refresh, on_change=upkeep.reloaded)
+    app.catalog.on_refresh = upkeep.reloaded
+    watcher = Watcher(
+        app.catalog,
+        mode=app.settings.watch,
+        refresh=app.settings.refresh,
+        on_change=upkeep.reloaded,
+        on_fetched=_after_fetching(app),
+    )
     try:
         async with background_tasks() as tasks:
             tasks.start_soon(_warm_up, app, watcher, tools_listed)
@@ -99,6 +106,15 @@ class _Upkeep:
         for clash in sorted(clashes - self._clashes):
             logger.warning("%s --on-conflict is %s.", clash, self._app.settings.on_conflict)
         self._clashes = clashes
+
+
+def _after_fetching(app: App) -> Callable[[], None]:
+    if not app.settings.review:
+        return lambda: None
+    # Importing this takes 30 ms.
+    from skill_mcp_server.management.library.reviewing import Reviewer  # noqa: PLC0415
+
+    return Reviewer(app.library).compare
 
 
 async def _refuse_clashes(app: App) -> None:
@@ -174,4 +190,5 @@ async def _trim_cache(app: App) -> None:
     while True:
         await run_sync(trimmer.trim, anyio.from_thread.check_cancelled)
         await run_sync(app.requests.drop_expired)
+        await run_sync(app.library.proposals.drop_expired)
         await anyio.sleep(_TRIM_EVERY_SECONDS)

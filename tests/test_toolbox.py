@@ -115,10 +115,10 @@ async def test_annotations_claim_only_what_holds_under_the_grants(world):
         tools = await session.tools()
         reads = {name for name, tool in tools.items() if tool.annotations.read_only_hint}
         assert reads == {"search_skills", "load_skill", "read_skill_file", "read_workspace_file", "skill_a"}
-        assert names(tools, "destructive_hint") - reads == runs | {"write_workspace_file"}
-        assert names(tools, "open_world_hint") == set()
+        assert names(tools, "destructive_hint") - reads == runs | {"write_workspace_file", "save_skill"}
+        assert names(tools, "open_world_hint") == {"add_skills"}
 
         world.run("grant", "a", "--net", "--skills", world.skills)
         with anyio.fail_after(PATIENCE):
             await changed.wait()
-        assert names(await session.tools(), "open_world_hint") == runs
+        assert names(await session.tools(), "open_world_hint") == runs | {"add_skills"}

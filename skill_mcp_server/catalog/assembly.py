@@ -9,6 +9,7 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.names import loosely, matches
 from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.skill import Problem, Skill, Source
+from skill_mcp_server.permissions.origins import without_ref
 
 
 def assemble(scans: list[Findings], *, exclude: tuple[str, ...]) -> Snapshot:
@@ -56,7 +57,7 @@ class _Assembly:
         self._problems += named.problems
         self._copies += named.copies
         for skill in named.skills:
-            self._add_skill(skill)
+            self._add_skill(skill, replaces=skill.origin in findings.replacing)
 
         self._trees |= findings.trees
         for anchor in findings.anchors:
@@ -76,7 +77,7 @@ class _Assembly:
             copies=tuple(self._copies),
         )
 
-    def _add_skill(self, skill: Skill) -> None:
+    def _add_skill(self, skill: Skill, *, replaces: bool) -> None:
         if self._is_excluded(skill.id):
             self._note(skill.path, f"{skill.id} is excluded.", fix="See --exclude.")
             return
@@ -85,7 +86,9 @@ class _Assembly:
             self._note(skill.path, message, fix="If it is a real skill, move it up, and fill in any placeholders.")
 
         earlier = self._skills.setdefault(skill.id, skill)
-        if earlier.sample and not skill.sample:
+        if replaces and without_ref(earlier.origin) == without_ref(skill.origin):
+            self._skills[skill.id] = skill
+        elif earlier.sample and not skill.sample:
             self._skills[skill.id] = skill
             self._override(earlier, by=skill)
         else:

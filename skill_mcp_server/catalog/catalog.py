@@ -2,12 +2,14 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from pathlib import Path
 
 from skill_mcp_server.catalog.assembly import assemble
 from skill_mcp_server.catalog.cache_entry import digest_of
 from skill_mcp_server.catalog.content_store import ContentStore
+from skill_mcp_server.catalog.library_scanner import LibraryScanner
 from skill_mcp_server.catalog.metadata_cache import MetadataCache
 from skill_mcp_server.catalog.scanner import Scanner, keeps_its_name
 from skill_mcp_server.catalog.snapshot import Snapshot
@@ -16,11 +18,13 @@ from skill_mcp_server.core.errors import Error, SettingsError
 from skill_mcp_server.core.full_disk import FullDiskError
 from skill_mcp_server.core.names import digest
 from skill_mcp_server.core.paths import inside, real
-from skill_mcp_server.core.skill import Content, Skill
+from skill_mcp_server.core.skill import Content, Skill, Source
 from skill_mcp_server.formats.document import Document
 from skill_mcp_server.formats.reader import read_skill, skill_files
 from skill_mcp_server.formats.text_links import followed
-from skill_mcp_server.sources.places import find_places
+from skill_mcp_server.library.in_place import InPlaceEdits
+from skill_mcp_server.library.store import Library, reviewed_copy
+from skill_mcp_server.sources.places import Place, find_places
 
 
 class Catalog:
@@ -30,27 +34,45 @@ class Catalog:
         places = find_places(settings)
         self.sources = [place.source for place in places]
         self.remotes = [place.remote for place in places if place.remote]
-        self.key = digest(*map(str, self.sources), "", *settings.exclude)
+        self.library = Library(settings.library_dir)
+        self.edits = InPlaceEdits(settings.state_dir)
+        self.key = digest(*map(str, self.sources), "", *settings.exclude, *filter(None, [str(settings.library or "")]))
         """The name of this set of skills in the cache."""
         self.anchors: frozenset[str] = frozenset()
         """Paths that matter but send no file events, so that the watcher has to look at them."""
         self.snapshot = Snapshot()
+        self.on_refresh: Callable[[], None] = lambda: None
+        """This is called when `refresh` has found a change, which the watcher then no longer can."""
 
         self._lock = threading.Lock()
         self._exclude = settings.exclude
         self._contents = ContentStore(settings.cache_dir)
         self.metadata_file = settings.cache_dir / "metadata" / f"{self.key}.jsonl"
         self._metadata = MetadataCache(self.metadata_file, self._contents)
-        # Scripts write to these, so nothing in them may become a skill.
-        off_limits = {str(settings.workspace), str(settings.state_dir), str(settings.cache_dir)}
-        archives = settings.cache_dir / "archives"
-        self._scanners = [Scanner(place, self._metadata, archives=archives, off_limits=off_limits) for place in places]
-
-        # A git source that cannot be used raises here, where a scan would only report it.
-        for remote in self.remotes:
-            with suppress(FullDiskError):  # That passes, and a later scan then finds its skills.
-                remote.root_in(remote.checkout())
+        places = _with_library(places, settings)
+        self.serves_library = any(place.source.is_library for place in places)
+        self._scanners = [self._scanner_for(place, settings) for place in places]
         self.reload()
+
+    def _scanner_for(self, place: Place, settings: Settings) -> Scanner | LibraryScanner:
+        # Scripts write to the first three, so nothing in them may become a skill. The library has its own scanner.
+        off_limits = set(map(str, (settings.workspace, settings.state_dir, settings.cache_dir, self.library.folder)))
+        archives = settings.cache_dir / "archives"
+        library = self.library if place.source.is_library else None
+        if place.remote and settings.review:
+            library = reviewed_copy(settings.state_dir, place.remote.location)
+        if library and (place.source.is_library or library.lock_file.exists()):
+            return LibraryScanner(library, place.source, self._metadata, archives=archives, off_limits=off_limits)
+
+        if place.remote:  # A git source that cannot be used raises here, where a scan would only report it.
+            with suppress(FullDiskError):  # That passes, and a later scan then finds its skills.
+                place.remote.root_in(place.remote.checkout())
+        return Scanner(place, self._metadata, archives=archives, off_limits=off_limits)
+
+    def refresh(self, folders: Iterable[Path]) -> None:
+        """Serves at once what this process has just changed in those folders."""
+        if self.reload(set(map(str, folders))):
+            self.on_refresh()
 
     def reload(self, changed: set[str] | None = None) -> bool:
         """Scans the sources again, and says whether the snapshot is now different.
@@ -58,6 +80,8 @@ class Catalog:
         `changed` holds the paths of the events since the last scan. With None, every folder is listed again.
         """
         with self._lock:
+            with suppress(Error, OSError):  # Then the next change that is made in place says what is wrong.
+                self.edits.journal.settle()
             scans = [scanner.scan(changed) for scanner in self._scanners]
             origins: set[str] = set()
             anchors: set[str] = set()
@@ -117,6 +141,19 @@ class Catalog:
     def close(self) -> None:
         self.save_metadata()
         self._contents.close()
+
+
+def _with_library(places: list[Place], settings: Settings) -> list[Place]:
+    """The library comes last, unless it is also named as a source."""
+    folder = settings.library_dir
+    places = list(places)
+    for index, place in enumerate(places):
+        if not place.remote and real(place.source.location) == folder:
+            places[index] = Place(Source(str(folder), place.source.prefix, is_library=True))
+            return places
+    if settings.with_library:
+        places.append(Place(Source(str(folder), is_library=True)))
+    return places
 
 
 def read_document(skill: Skill) -> Document:

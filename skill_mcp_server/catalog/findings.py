@@ -22,6 +22,8 @@ class FoundSkill(NamedTuple):
     in_archive: bool
     sample: bool
     """Whether it is a test's fixture or a template."""
+    pinned_origin: str = ""
+    """The origin that the library's lock gives it. `origin` then only names its place in the metadata cache."""
 
     @property
     def main_file(self) -> str:
@@ -44,3 +46,5 @@ class Findings:
     """Real folders in which a change matters."""
     anchors: set[str] = field(default_factory=set)
     """Paths that matter but send no events: roots, links, and what links lead to."""
+    replacing: set[str] = field(default_factory=set)
+    """The origins of the library's corrected copies, which are served in place of their originals."""

@@ -89,7 +89,7 @@ def _skill(source: Source, skill_id: str, found: FoundSkill) -> Skill:
         digest=entry.digest,
         source=source,
         boundary=found.boundary,
-        origin=found.origin,
+        origin=found.pinned_origin or found.origin,
         stale=entry.stale,
         sample=found.sample,
     )

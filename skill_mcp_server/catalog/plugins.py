@@ -4,19 +4,14 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from skill_mcp_server.core.decoding import decode
-from skill_mcp_server.core.errors import Error
-from skill_mcp_server.core.files import read_limited
 from skill_mcp_server.core.names import loosely
 from skill_mcp_server.core.paths import inside
-from skill_mcp_server.core.skill import Json, Skill
-from skill_mcp_server.formats.lenient_json import read_object
+from skill_mcp_server.core.skill import Skill
+from skill_mcp_server.sources.plugins import listed_here, plugin_in
 
 _QUALIFIED_NAME = re.compile(r"/?(?P<plugin>[\w.-]+):(?P<skill>[\w.-]+)")
-_MANIFESTS = (".claude-plugin/plugin.json", ".codex-plugin/plugin.json", ".cursor-plugin/plugin.json", "plugin.json")
-_MARKETPLACE = ".claude-plugin/marketplace.json"
 
 
 class QualifiedName(NamedTuple):
@@ -84,45 +79,14 @@ def _place_names(skill: Skill) -> list[str]:
 
 def _declared_plugins(skill: Skill) -> Iterator[str]:
     """Yields the loose names of the plugins that a manifest or a marketplace puts the skill in."""
-    path = Path(skill.path)
+    root = Path(skill.boundary)
     has_manifest = False
-    for folder in path.parents:
-        if not inside(folder, skill.boundary):
+    for folder in Path(skill.path).parents:
+        if not inside(folder, root):
             return
-        marketplace = _read_json(folder / _MARKETPLACE)
-        for entry in _as_list(marketplace.get("plugins")):
-            if isinstance(entry, dict) and _holds(entry, path, marketplace=marketplace, folder=folder):
-                yield loosely(str(entry.get("name")))
-        if has_manifest:  # Only the nearest one counts.
-            continue
-        for manifest in _MANIFESTS:
-            if name := _read_json(folder / manifest).get("name"):
-                has_manifest = True
-                yield loosely(str(name))
-
-
-def _holds(entry: Json, path: Path, *, marketplace: Json, folder: Path) -> bool:
-    """Says whether `path` is in the plugin that an entry of the marketplace in `folder` describes."""
-    source = entry.get("source")
-    if not isinstance(source, str):  # The plugin lies in another repository.
-        return False
-    metadata = marketplace.get("metadata")
-    if isinstance(metadata, dict) and not source.startswith("."):
-        folder /= str(metadata.get("pluginRoot", ""))
-    skill_folders = _as_list(entry.get("skills")) or ["."]
-    return any(inside(path, os.path.normpath(folder / source / str(each))) for each in skill_folders)
-
-
-def _as_list(value: Any) -> list[Any]:
-    if isinstance(value, list):
-        return value
-    return [value] if value else []
-
-
-def _read_json(path: Path) -> Json:
-    """Returns the object in the file. One that is missing or broken declares nothing."""
-    try:
-        text, _guessed_encoding = decode(read_limited(path))
-        return read_object(text)
-    except (OSError, Error):
-        return {}
+        for plugin in listed_here(folder, root=root):
+            if plugin.holds(skill.path):
+                yield loosely(plugin.name)
+        if not has_manifest and (nearest := plugin_in(folder, root=root)):
+            has_manifest = True
+            yield loosely(nearest.name)

@@ -62,6 +62,7 @@ class Scanner:
     def __init__(self, place: Place, metadata: MetadataCache, *, archives: Path, off_limits: set[str]) -> None:
         self._source = place.source
         self._remote = place.remote
+        self._sealed_in = place.sealed_in
         self._metadata = metadata
         self._archives = archives
         self._off_limits = off_limits
@@ -109,7 +110,7 @@ class Scanner:
         else:
             self._findings.anchors.add(location)
             root = str(real(location))
-            tree = _Tree(root, origin=root)
+            tree = _Tree(self._sealed_in or root, origin=self._sealed_in or root, sealed=bool(self._sealed_in))
 
         if os.path.isdir(root):
             self._findings.trees.add(root)

@@ -20,6 +20,7 @@ from skill_mcp_server.formats.citations import outward_paths
 from skill_mcp_server.formats.placeholders import PLUGIN_ROOT, SKILL_FOLDER
 from skill_mcp_server.formats.text_links import followed
 from skill_mcp_server.permissions.secret_files import is_secret_file
+from skill_mcp_server.sources.plugins import listed_here
 
 _MOST_FILES = 20_000
 _MOST_SHARED = 50
@@ -62,7 +63,10 @@ class SkillFiles:
         upwards = [folder for folder in (self.folder, *self.folder.parents) if inside(folder, self._skill.boundary)]
         for folder in upwards:
             if (folder / ".claude-plugin").is_dir():
-                return folder
+                # This may be a marketplace, whose plugins need no marker of their own.
+                listed = listed_here(folder, root=Path(self._skill.boundary))
+                inner = [each.folder for each in listed if each.folder in upwards[: upwards.index(folder)]]
+                return max(inner, default=folder)
         # A plugin without that marker still keeps its skills in `skills`.
         for folder in upwards:
             if inside(self.folder, folder / "skills"):

@@ -28,7 +28,16 @@ class Watcher:
     `mode` is "auto", "poll" or "off". `refresh` is the number of seconds between fetches of git sources, or 0 for none.
     """
 
-    def __init__(self, catalog: Catalog, *, mode: str, refresh: float, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        catalog: Catalog,
+        *,
+        mode: str,
+        refresh: float,
+        on_change: Callable[[], None],
+        on_fetched: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._on_fetched = on_fetched
         self._catalog = catalog
         self._mode = mode
         self._refresh = refresh
@@ -117,6 +126,7 @@ class Watcher:
             for error in self._catalog.update_remotes():
                 logger.warning("%s Its last checkout stays in service.", error)
             self._reload(changed=set())
+            self._on_fetched()
             self._stopping.wait(self._refresh)
 
     def _reload(self, *, changed: set[str] | None) -> None:

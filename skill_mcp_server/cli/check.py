@@ -25,6 +25,8 @@ from skill_mcp_server.toolbox import OPTIONAL_TOOLS
 @with_settings()
 def command(settings: Settings, strict: bool, as_json: bool) -> None:
     """Find problems in skills, each with its place and fix. Exits 1 on errors."""
+    if click.get_current_context().params["sources"] and not settings.library:
+        settings = replace(settings, with_library=False)  # An author checks their own skills.
 
     async def check() -> tuple[list[Problem], int]:
         # A workflow may name any tool that a server could have.

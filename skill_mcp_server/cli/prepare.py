@@ -17,7 +17,7 @@ from skill_mcp_server.management.preparing import Preparation
 @sources_argument
 @with_settings()
 def command(settings: Settings) -> None:
-    """Update git sources, and build the index and the environments ahead of time. Exits 1 if any step failed."""
+    """Update git sources, restore the library, and build the index and environments. Exits 1 if a step failed."""
     failures = anyio.run(_prepare, settings)
     for failure in failures:
         click.echo(f"error: {printable(failure)}", err=True)
@@ -27,7 +27,12 @@ def command(settings: Settings) -> None:
 async def _prepare(settings: Settings) -> list[str]:
     async with open_app(settings) as app:
         preparation = Preparation(
-            settings=settings, catalog=app.catalog, grants=app.grants, index=app.index, dialogue=Terminal()
+            settings=settings,
+            catalog=app.catalog,
+            library=app.library,
+            grants=app.grants,
+            index=app.index,
+            dialogue=Terminal(),
         )
         await preparation.run(ShownProgress())
     return preparation.failures

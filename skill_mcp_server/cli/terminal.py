@@ -3,7 +3,6 @@
 import json
 import shutil
 import sys
-from collections.abc import Iterable
 
 import click
 
@@ -29,8 +28,8 @@ class Terminal:
 class ShownProgress(Progress):
     """Shows each download on stderr."""
 
-    def report_install(self, packages: Iterable[str]) -> None:
-        super().report_install(packages)
+    def announce(self, status: str) -> None:
+        super().announce(status)
         click.echo(f"{printable(self.status)}…", err=True)
 
 

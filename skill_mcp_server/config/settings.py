@@ -43,6 +43,11 @@ class Settings:
     config: Annotated[Path, path("FILE", "The config file (config.toml in your config folder).")] = field(
         default_factory=default_config
     )
+    library: Annotated[
+        Path | None,
+        path("DIR", "Where added and saved skills live (~/skill-library; over HTTP, library in the state folder)."),
+    ] = None
+    review: Annotated[bool, switch("A git source's new commits wait for your approval.")] = False
     max_tools: Annotated[
         int | None,
         value("N", "List skills as tools while the total fits N (40), or all.", parse=options.parse_tool_budget),
@@ -147,6 +152,14 @@ class Settings:
     """What relative paths in `skills` start from: the config file's folder if they were written there."""
     host_sources: tuple[str, ...] = ()
     """The sources that the user's hosts serve, for the commands that also look at those."""
+    with_library: bool = True
+    """It is false for a command that is about the named sources alone."""
+
+    @property
+    def library_dir(self) -> Path:
+        if self.library:
+            return real(self.library)
+        return self.state_dir / "library" if self.http else real(Path.home() / "skill-library")
 
 
 def _options() -> dict[str, Option]:

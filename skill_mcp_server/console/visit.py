@@ -15,6 +15,8 @@ from skill_mcp_server.app import App
 from skill_mcp_server.console.sign_in import PREFIX, Session
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.text import count, encodable, shorten, visible
+from skill_mcp_server.permissions.requests import Request as Question
+from skill_mcp_server.state.proposals import Proposal
 
 _UNITS = (("day", 24 * 3600), ("hour", 3600), ("minute", 60))
 
@@ -69,7 +71,8 @@ class Visit:
         return self.session.base + page + (f"?{urlencode(given)}" if given else "")
 
     def waiting_ids(self) -> list[str]:
-        return [request.id for request in self.app.requests.all() if request.is_waiting]
+        questions: list[Question | Proposal] = [*self.app.requests.all(), *self.app.library.proposals.all()]
+        return [question.id for question in questions if question.is_waiting]
 
     def show(self, template: str, *, status: int = 200, **values: object) -> Response:
         notices = list(self.session.notices)

@@ -19,7 +19,7 @@ from starlette.staticfiles import StaticFiles
 
 from skill_mcp_server.app import App
 from skill_mcp_server.console.guard import Guard
-from skill_mcp_server.console.pages import activity, files, permissions, requests, skills
+from skill_mcp_server.console.pages import activity, files, library, permissions, proposals, requests, skills
 from skill_mcp_server.console.sign_in import PREFIX, SignIns
 from skill_mcp_server.console.visit import Page, Visit, render
 from skill_mcp_server.core import limits
@@ -47,6 +47,15 @@ _PAGES: list[tuple[str, str, Page]] = [
     ("GET", "skills/{id}", skills.show_one),
     ("GET", "skills/{id}/file", skills.show_file),
     ("GET", "skills/{id}/download", skills.download),
+    ("GET", "library", library.show),
+    ("POST", "library", library.add),
+    ("POST", "library/updates", library.check_for_updates),
+    ("POST", "library/remove", library.remove),
+    ("POST", "library/undo", library.undo),
+    ("GET", "proposals/{id}", proposals.show),
+    ("POST", "proposals/{id}", proposals.answer),
+    ("GET", "proposals/{id}/file", proposals.show_file),
+    ("GET", "proposals/{id}/download", proposals.download),
     ("GET", "files", files.show),
     ("POST", "files", files.upload),
     ("GET", "files/download", files.download),

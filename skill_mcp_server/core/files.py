@@ -1,11 +1,13 @@
 """Reads and writes the server's own files. Paths that a caller or a skill supplies go through `guard`."""
 
+import hashlib
 import os
 import stat
 import tempfile
 from collections.abc import Callable, Iterator
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, FormatError, reason
@@ -79,6 +81,10 @@ def chunks_of(file: BinaryIO, size: int) -> Iterator[bytes]:
         while size and (chunk := file.read(min(size, limits.MIB))):
             size -= len(chunk)
             yield chunk
+
+
+def sha256_of(file: BinaryIO) -> str:
+    return hashlib.file_digest(cast(BufferedReader, file), "sha256").hexdigest()
 
 
 def refuse_if_read_only(path: Path) -> None:

@@ -18,6 +18,8 @@ ARCHIVE_BYTES = 256 * MIB
 UNRELATED_FILES = 50_000
 UNRELATED_BYTES = 256 * MIB
 CACHE_BYTES = 10 * GIB
+PROPOSAL_BYTES = 1 * GIB
+KEPT_VERSIONS = 20
 
 TOOL_NAME_CHARS = 48
 # Codex and Gemini CLI cut a result at 40,000 characters, and opencode at 2,000 lines.

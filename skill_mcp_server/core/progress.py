@@ -26,9 +26,12 @@ class Progress:
     def report(self, status: str) -> None:
         self.status = status
 
-    def report_install(self, packages: Iterable[str]) -> None:
+    def announce(self, status: str) -> None:
         """Reports a download, which is the one step slow enough for a terminal to show."""
-        self.report(f"Installing {', '.join(packages)}")
+        self.report(status)
+
+    def report_install(self, packages: Iterable[str]) -> None:
+        self.announce(f"Installing {', '.join(packages)}")
 
     @contextmanager
     def installing(self, packages: Iterable[str]) -> Iterator[None]:

@@ -77,6 +77,7 @@ class Source:
     prefix: str = ""
     from_working_directory: bool = False
     """Nobody named it: it came with whatever project the server was started in."""
+    is_library: bool = False
 
     def __str__(self) -> str:
         return f"{self.prefix}={self.location}" if self.prefix else self.location

@@ -16,14 +16,14 @@ from skill_mcp_server.sandbox.selection import Choice
 
 # Nobody reads a longer list. Whatever else a run needs is asked for when it is refused.
 _MOST_DECLARED = 12
-_ALWAYS_SET = re.compile(r"HOME|PATH|TMPDIR|LANG|USER|(CLAUDE_)?SKILL_DIR|CLAUDE_(PLUGIN_ROOT|PLUGIN_DATA|PROJECT_DIR)")
+ALWAYS_SET = re.compile(r"HOME|PATH|TMPDIR|LANG|USER|(CLAUDE_)?SKILL_DIR|CLAUDE_(PLUGIN_ROOT|PLUGIN_DATA|PROJECT_DIR)")
 
 
 def declared_rights(skill: Skill) -> list[Right]:
     """Returns the hosts and variables that the skill says it needs, as far as they can be asked for."""
     rights: list[Right] = [Host(host) for host in skill.meta.hosts if not HostRule.parse(host).is_link_local]
     for name in skill.meta.variables:
-        if is_variable_name(name) and not _ALWAYS_SET.fullmatch(name):
+        if is_variable_name(name) and not ALWAYS_SET.fullmatch(name):
             rights.append(Variable(name))
     return rights
 

@@ -78,7 +78,7 @@ def _refuse_if_taken(settings: Settings, name: str, *, path: Path) -> None:
         raise SettingsError(f"{path} exists already. Choose another name.")
     if not path.parent.exists():
         return
-    only_that_folder = replace(settings, skills=(str(path.parent),), host_sources=())
+    only_that_folder = replace(settings, skills=(str(path.parent),), host_sources=(), with_library=False)
     with closing(Catalog(only_that_folder)) as catalog:
         if skill := catalog.snapshot.lookup(name):
             raise SettingsError(f"{skill.path} has that name already. Choose another.")

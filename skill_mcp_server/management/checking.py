@@ -1,12 +1,15 @@
 """Finds the problems in a set of skills, for their author."""
 
 from collections.abc import Collection
+from contextlib import suppress
 
 from skill_mcp_server.agents.workflow_checks import check_workflows
 from skill_mcp_server.catalog.catalog import Catalog
 from skill_mcp_server.catalog.checks import check
+from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.names import UPSTREAM_PREFIX
 from skill_mcp_server.core.skill import Problem
+from skill_mcp_server.management.library.pinned import drift
 from skill_mcp_server.upstream.gateway import Gateway
 
 
@@ -27,6 +30,9 @@ async def find_problems(
         return name.startswith(UPSTREAM_PREFIX) and cannot_be_checked
 
     problems = {*check(catalog.snapshot, strict=strict), *check_workflows(catalog, is_tool=is_tool)}
+    if catalog.serves_library:
+        with suppress(Error):  # The scan has reported a damaged lock.
+            problems.update(drift(catalog.library, level="error" if strict else "warning"))
     if not problems and not catalog.snapshot.skills:
         empty = Problem(
             path=catalog.sources[0].location,

@@ -19,6 +19,9 @@ from skill_mcp_server.execution import page_viewer
 from skill_mcp_server.execution.hints import hints_of_skill
 from skill_mcp_server.execution.shared_code import code_of
 from skill_mcp_server.management.dialogue import Dialogue
+from skill_mcp_server.management.library.context import LibraryContext
+from skill_mcp_server.management.library.pinned import restore
+from skill_mcp_server.management.library.reviewing import Reviewer
 from skill_mcp_server.management.trimming import CacheTrimmer
 from skill_mcp_server.packages.ecosystem import Named
 from skill_mcp_server.packages.imports import imports_of
@@ -32,10 +35,11 @@ _MOST_SKILLS_NAMED = 3
 
 @dataclass(frozen=True, kw_only=True)
 class Preparation:
-    """Updates the git sources, builds the index, and installs what skills need. A step that fails stops no other."""
+    """Fetches sources and the library, builds the index, and installs what skills need. One failure stops nothing."""
 
     settings: Settings
     catalog: Catalog
+    library: LibraryContext
     grants: Grants
     index: SearchIndex
     dialogue: Dialogue
@@ -44,8 +48,14 @@ class Preparation:
     async def run(self, progress: Progress) -> None:
         for error in self.catalog.update_remotes():
             self.failures.append(f"{error} Its last checkout stays in service.")
-        if self.catalog.remotes:
-            self.catalog.reload()
+        if self.settings.review:
+            Reviewer(self.library).compare()
+        try:
+            cache = self.settings.cache_dir
+            self.failures.extend(restore(self.catalog.library, cache=cache, progress=progress, dialogue=self.dialogue))
+        except Error as error:
+            self.failures.append(str(error))
+        self.catalog.reload()
 
         await run_sync(self.index.wait, abandon_on_cancel=True)
         if self.index.model_failure:

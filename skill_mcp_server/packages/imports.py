@@ -27,7 +27,7 @@ _FILE_NAME = re.compile(r"(?<![\w-])\w[\w-]{0,100}+(?:\.\w{1,4}\b)?")
 _INTERPRETER = re.compile(r"""(?<![\w./-])(python3?|sys\.executable|bash|sh|zsh|node|tsx|bun|uv|source|cat|\.)["', ]""")
 _END_OF_COMMAND = re.compile(r"[;|]|&& (?!pwd)")  # `$(cd … && pwd)` is part of a path.
 _STARTS_PROGRAMS = re.compile(r"subprocess|os\.(system|popen|exec)|child_process|shutil\.which|Bun\.spawn")
-_STARTED_PROGRAM = re.compile(
+STARTED_PROGRAM = re.compile(
     r"""(?:\b(?:run|call|check_output|check_call|Popen|which|system|(?:spawn|exec|execFile)(?:Sync)?)\(\s*+\[?"""
     r"""|(?:cmd|command) ?= ?\[)\s*+f?["'`]([a-z][\w.+-]*+)["'` ]"""
 )
@@ -121,7 +121,7 @@ class _ImportFinder:
             self._found.commands |= commands_in(text) if program.language in _SHELLS else {program.language}
         if program.language in _SHELLS or _STARTS_PROGRAMS.search(text):
             self._follow_script_names(text, caller=path)
-            self._found.commands.update(_STARTED_PROGRAM.findall(text))
+            self._found.commands.update(STARTED_PROGRAM.findall(text))
 
     def _read_python(self, path: Path, text: str) -> None:
         try:

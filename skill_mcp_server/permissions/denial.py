@@ -80,7 +80,10 @@ def grant_command(settings: Settings, denial: Denial) -> str:
 
     commands = []
     for skill in denial.skills:
-        commands.append(shell_line([*own_command(), "grant", skill.id, *flags, "--skills", str(skill.source)]))
+        sources = ["--skills", str(skill.source)]
+        if skill.source.is_library:
+            sources += ["--library", skill.source.location]
+        commands.append(shell_line([*own_command(), "grant", skill.id, *flags, *sources]))
     return one_after_another(list(dict.fromkeys(commands)))
 
 

@@ -15,6 +15,7 @@ from skill_mcp_server.permissions.denial import Denial, Explain
 from skill_mcp_server.permissions.requests import Request
 from skill_mcp_server.permissions.skill_tables import Grantee
 from skill_mcp_server.results.result import Result
+from skill_mcp_server.state.proposals import Proposal
 from skill_mcp_server.state.requests import AllowedOnce
 from skill_mcp_server.state.workspaces import Workspace
 
@@ -38,6 +39,8 @@ class Face:
     """A denial becomes a request before it is explained."""
     console_link: Callable[[str], str | None] = lambda page: None
     """Returns the address of a page of the console, if there is one."""
+    proposed: Callable[[Proposal], None] = lambda proposal: None
+    """Is told of a change to the library that waits for the person."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +106,8 @@ class Effect(Enum):
     READS = auto()
     KEEPS_RECORDS = auto()
     """It changes only what the server keeps about its own work."""
+    FETCHES = auto()
+    """It downloads, and adds to what there is."""
     CHANGES_FILES = auto()
     RUNS_CODE = auto()
     UNKNOWN = auto()

@@ -87,11 +87,17 @@ def _check_directory_size(file: BinaryIO) -> None:
     directory_size = min(declared_size, file_size)
     largest_directory = limits.ARCHIVE_ENTRIES * _DIRECTORY_BYTES_FOR_EACH_ENTRY
     if entry_count > limits.ARCHIVE_ENTRIES or directory_size > largest_directory:
-        raise _too_many_entries()
+        raise too_many_entries()
 
 
-def _too_many_entries() -> FormatError:
+def too_many_entries() -> FormatError:
     return FormatError(f"The archive is over the limit of {limits.ARCHIVE_ENTRIES:,} entries.", fix="Split it.")
+
+
+def too_large(size: int | None = None) -> FormatError:
+    amount = f"{limits.size(size)}, over" if size else "more than"
+    limit = limits.size(limits.ARCHIVE_BYTES)
+    return FormatError(f"The archive unpacks to {amount} the limit of {limit}.", fix="Split it.")
 
 
 def _may_hold_skills(infos: list[zipfile.ZipInfo]) -> bool:
@@ -106,12 +112,11 @@ def _may_hold_skills(infos: list[zipfile.ZipInfo]) -> bool:
 
 def _check_entries(infos: list[zipfile.ZipInfo]) -> None:
     if len(infos) > limits.ARCHIVE_ENTRIES:
-        raise _too_many_entries()
+        raise too_many_entries()
     # `ZipFile` stops reading an entry at its declared size, so the declared sizes can be trusted.
     total = sum(info.file_size for info in infos)
     if total > limits.ARCHIVE_BYTES:
-        limit = limits.size(limits.ARCHIVE_BYTES)
-        raise FormatError(f"The archive unpacks to {limits.size(total)}, over the limit of {limit}.", fix="Split it.")
+        raise too_large(total)
     for info in infos:
         shown = quote(info.filename)
         if info.flag_bits & _ENCRYPTED_FLAG:
@@ -121,7 +126,7 @@ def _check_entries(infos: list[zipfile.ZipInfo]) -> None:
             raise FormatError(f"The entry {shown} is compressed with a method other than deflate.", fix=_REPACK)
 
 
-def _checked_path(name: str) -> PurePosixPath:
+def checked_path(name: str) -> PurePosixPath:
     path = PurePosixPath(name)
     if path.is_absolute() or ".." in path.parts or _DRIVE_LETTER.search(str(path)):
         raise FormatError(f"The entry {quote(name)} leaves the archive.", fix=_REPACK)
@@ -147,7 +152,7 @@ def _files_by_path(archive: zipfile.ZipFile, names: ZipNames) -> dict[str, zipfi
     files = {}
     for info in archive.infolist():
         name = names.of(info)
-        path = _checked_path(name)
+        path = checked_path(name)
         in_tool_folder = any(map(is_tool_folder, path.parent.parts))
         if not name.endswith("/") and not in_tool_folder:
             files[str(path)] = info

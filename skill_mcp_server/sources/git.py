@@ -130,7 +130,7 @@ class GitRemote:
         commit = repository.fetch(self.ref)
         checkout = Checkout(self._checkout_of(commit))
         if not checkout.is_whole():
-            checkout.write(repository, commit)
+            checkout.write(repository, repository.entries(commit))
         checkout.add_lfs_files(repository)
         repository.drop_old_objects(lfs_pointers=checkout.lfs_pointers())
         return checkout.folder

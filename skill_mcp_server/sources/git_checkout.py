@@ -80,10 +80,10 @@ class Checkout:
     def lfs_pointers(self) -> list[str]:
         return [file.pointer for file in self._lfs_files()]
 
-    def write(self, repository: GitRepository, commit: str) -> None:
-        """Makes the folder, or replaces it. It appears whole."""
+    def write(self, repository: GitRepository, entries: list[TreeEntry]) -> None:
+        """Makes the folder from these entries of a commit, or replaces it. It appears whole."""
         with new_folder(self.folder) as scratch:
-            self._record = _CommitWriter(repository.entries(commit), scratch).write(repository)
+            self._record = _CommitWriter(entries, scratch).write(repository)
             discard(self.folder)
             write_atomically(self._record_file, json.dumps(self._record).encode(), mode=0o644, durable=False)
 
@@ -127,7 +127,7 @@ class _CommitWriter:
         self._entries = entries
         self._folder = folder
         self._writer = FolderWriter(folder)
-        self._skill_folders = _skill_folders(entries)
+        self._skill_folders = skill_folders(entries)
         self._remarks: list[Remark] = []
         self._lfs_files: list[_LfsFile] = []
         self._lfs_files_elsewhere: list[_LfsFile] = []
@@ -199,7 +199,7 @@ class _CommitWriter:
             return
         shared = self._link_targets.union(self._cited_paths())
         for file in self._lfs_files_elsewhere:
-            if shared.isdisjoint((file.path, *_folders_above(file.path))):
+            if shared.isdisjoint((file.path, *folders_above(file.path))):
                 self._remarks.append(Remark(file.path, _IS_UNRELATED_LFS_FILE, _CITE_IT))
             elif self._writer.make_parents(file.path):
                 self._lfs_files.append(file)
@@ -215,26 +215,26 @@ class _CommitWriter:
                 continue
             for path, from_plugin_root in outward_paths(text):
                 # Any folder above the skill may be its plugin's.
-                bases = ("", *_folders_above(folder)) if from_plugin_root else (folder,)
+                bases = ("", *folders_above(folder)) if from_plugin_root else (folder,)
                 for base in bases:
                     yield _joined(base, path)
 
     def _belongs_to_skill(self, path: str) -> bool:
         if path.lower().endswith(_STANDALONE_SUFFIXES):
             return True
-        return any(folder in self._skill_folders for folder in ("", *_folders_above(path)))
+        return any(folder in self._skill_folders for folder in ("", *folders_above(path)))
 
 
 def _joined(folder: str, path: str) -> str:
     return posixpath.normpath(posixpath.join(folder, path))
 
 
-def _folders_above(path: str) -> Iterator[str]:
+def folders_above(path: str) -> Iterator[str]:
     while path := path.rpartition("/")[0]:
         yield path
 
 
-def _skill_folders(entries: list[TreeEntry]) -> dict[str, str]:
+def skill_folders(entries: list[TreeEntry]) -> dict[str, str]:
     """Returns the name of each skill's main file, by its folder."""
     names_by_folder = defaultdict(list)
     for entry in entries:

@@ -64,8 +64,9 @@ class TreeEntry(NamedTuple):
 class GitRepository:
     """Fetches commits from `url` into the bare repository at `path`. Its user must hold a lock on that."""
 
-    def __init__(self, path: Path, *, url: str) -> None:
+    def __init__(self, path: Path, *, url: str, proxy: str | None = None) -> None:
         self._path = path
+        self._proxy = proxy
         self._url = url
 
     def fetch(self, ref: str) -> str:
@@ -188,7 +189,11 @@ class GitRepository:
 
         # As a variable, the URL is neither written to the repository nor shown in the process list.
         index = int(environment.get("GIT_CONFIG_COUNT") or 0)
-        for key, value in (_SETTINGS | {"remote.origin.url": self._url}).items():
+        settings = _SETTINGS | {"remote.origin.url": self._url}
+        if self._proxy:
+            settings |= {"remote.origin.proxy": self._proxy, "http.proxy": self._proxy}  # git-lfs reads the second.
+            environment |= {"NO_PROXY": "", "no_proxy": ""}
+        for key, value in settings.items():
             environment[f"GIT_CONFIG_KEY_{index}"] = key
             environment[f"GIT_CONFIG_VALUE_{index}"] = value
             index += 1

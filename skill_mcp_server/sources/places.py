@@ -33,6 +33,8 @@ class Place:
 
     source: Source
     remote: GitRemote | None = None
+    sealed_in: str = ""
+    """A real folder around the source that no link may leave, if the source is someone else's."""
 
 
 def examples_folder() -> Path:

@@ -47,4 +47,6 @@ class FeedbackTools:
             self.usage.report(skill, caller=call.caller.id, outcome=call.arguments["outcome"], note=self.mask(note))
         except Error as error:
             return Result(f"Not saved, which does not affect the task. {error}")
+        if call.arguments["outcome"] == "corrected":
+            return Result(f"Saved. To mend the skill itself, write the file and call save_skill with skill={skill.id}.")
         return Result("Saved.")

@@ -65,6 +65,7 @@ class SearchTools:
     index: SearchIndex
     gateway: Gateway
     page_size: PageSize
+    can_add: bool
     # A query can wait long for the index, so it takes no thread from the pool that all other calls share.
     # Browsing needs no index, and does not queue behind the queries.
     _query_threads: CapacityLimiter = dataclasses.field(default_factory=lambda: CapacityLimiter(_THREADS))
@@ -126,6 +127,8 @@ class SearchTools:
             notes.append(
                 f"A search gives at most {_MOST_HITS} hits. For others, give a category or a more exact query."
             )
+        if self.can_add and not result.data and not call.chain:
+            notes.append("add_skills fetches skills that the user names, and save_skill keeps one that you write.")
         if any(loosely(each) != loosely(category) for each in categories):
             notes.append(f"Searched within {shorten(', '.join(categories), 300)}.")
         return replace(result, notes=tuple(notes))

@@ -5,6 +5,7 @@ from starlette.responses import Response
 from skill_mcp_server.console.visit import Visit
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.management.deciding import decide
+from skill_mcp_server.management.library.wording import question
 from skill_mcp_server.permissions.requests import DECISIONS, Request
 
 _MOST_ANSWERED = 20
@@ -20,7 +21,8 @@ def show_all(visit: Visit) -> Response:
     # The oldest comes first, so that a new request never takes the place of one that is about to be clicked.
     waiting = [request for request in requests if request.is_waiting]
     answered = [request for request in reversed(requests) if not request.is_waiting]
-    return visit.show("requests", waiting=waiting, answered=answered[:_MOST_ANSWERED])
+    proposals = [(each, question(each)) for each in visit.app.library.proposals.all() if each.is_waiting]
+    return visit.show("requests", waiting=waiting, proposals=proposals, answered=answered[:_MOST_ANSWERED])
 
 
 def show_one(visit: Visit) -> Response:

@@ -1,4 +1,5 @@
 const POLL_MILLISECONDS = 2000;
+const WORK_MILLISECONDS = 1000;
 const base = document.body.dataset.base;
 
 // Keeps the count of waiting requests true, and the list of them unless something has been typed into it.
@@ -56,7 +57,15 @@ function prepareUpload(form) {
   });
 }
 
+function tickAllOrNone() {
+  const boxes = [...document.querySelectorAll("input[type=checkbox]")];
+  const isAnyEmpty = boxes.some((box) => !box.checked);
+  for (const box of boxes) box.checked = isAnyEmpty;
+}
+
 localStorage.setItem("base", base);
 setTimeout(followRequests, POLL_MILLISECONDS);
 const uploadForm = document.getElementById("upload");
 if (uploadForm) prepareUpload(uploadForm);
+if (document.querySelector("[data-working]")) setTimeout(() => location.reload(), WORK_MILLISECONDS);
+document.getElementById("tick-all")?.addEventListener("click", tickAllOrNone);

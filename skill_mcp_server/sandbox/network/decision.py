@@ -68,6 +68,25 @@ class Access:
         return self.everything or any(rule.covers(destination) for rule in self.rules)
 
 
+class DownloadAccess(Access):
+    """Lets a download reach any public address. A private one is reached only as a host that `rules` names."""
+
+    def check_name(self, destination: Destination) -> None:
+        if destination.address or destination.is_this_machine:
+            self.usable(destination, [destination.address or IPv4Address("127.0.0.1")])
+
+    def usable(self, destination: Destination, addresses: Sequence[Address]) -> list[Address]:
+        usable = []
+        for address in map(_unwrapped, addresses):
+            # Whoever agrees to a name expects a site, perhaps their company's, but never their own computer.
+            is_disguised = (address.is_loopback or address.is_unspecified) and not destination.is_this_machine
+            if _is_public(address) or (self.covers(destination) and not is_disguised and not address.is_link_local):
+                usable.append(address)
+        if not usable:
+            raise RefusedError(destination, "private address", _unwrapped(addresses[0]))
+        return usable
+
+
 def _unwrapped(address: Address) -> Address:
     if isinstance(address, IPv6Address) and address.ipv4_mapped:
         return address.ipv4_mapped

@@ -7,19 +7,18 @@ import zlib
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from functools import cached_property, partial
-from ipaddress import ip_address
 from pathlib import Path
 from typing import NamedTuple
 
 import anyio
 from anyio.abc import ByteStream, SocketStream, TaskGroup
-from anyio.to_thread import run_sync
 
 from skill_mcp_server.core.destinations import Address, Destination, HostRule
 from skill_mcp_server.core.service import Service
 from skill_mcp_server.sandbox.network.connection import NobodyListensError, Route, carry
 from skill_mcp_server.sandbox.network.decision import Access, RefusedError
-from skill_mcp_server.sandbox.network.operator_proxy import has_operator_proxy, operator_proxy_for
+from skill_mcp_server.sandbox.network.dialling import dial_out
+from skill_mcp_server.sandbox.network.operator_proxy import has_operator_proxy
 from skill_mcp_server.sandbox.network.ports import (
     PROXY_PORT,
     accept_all,
@@ -39,7 +38,6 @@ logger = logging.getLogger(__name__)
 # Installers keep their caches by an index's address, so a skill's proxy has the same port each time if it can.
 _PORTS_TO_SHARE = 900
 _MOST_REFUSALS = 20
-_SECONDS_FOR_AN_ADDRESS = 5
 
 
 class Traffic(NamedTuple):
@@ -217,29 +215,8 @@ class Proxy:
                 self._refusals = [each for each in self._refusals if each.destination != destination]
                 return Route(server)
         try:
-            return await self._dial_out(destination, scheme)
+            return await dial_out(destination, scheme, self._access, may_use_proxy=self._has_operator_proxy)
         except RefusedError as refusal:
             if refusal not in self._refusals and len(self._refusals) < _MOST_REFUSALS:
                 self._refusals.append(refusal)
             raise
-
-    async def _dial_out(self, destination: Destination, scheme: str) -> Route:
-        self._access.check_name(destination)
-        if self._has_operator_proxy:
-            through = await run_sync(lambda: operator_proxy_for(destination, scheme=scheme), abandon_on_cancel=True)
-            if through:  # Behind one, names often cannot be looked up here, so it decides which addresses are allowed.
-                return Route(await through.connect(), through)
-
-        *others, last = self._access.usable(destination, await _addresses_of(destination))
-        # It connects to the very address that was checked, because the name could lead elsewhere a moment later.
-        for address in others:
-            with anyio.move_on_after(_SECONDS_FOR_AN_ADDRESS), suppress(OSError):
-                return Route(await anyio.connect_tcp(address, destination.port))
-        return Route(await anyio.connect_tcp(last, destination.port))
-
-
-async def _addresses_of(destination: Destination) -> list[Address]:
-    if address := destination.address:
-        return [address]
-    found = await anyio.getaddrinfo(destination.host, destination.port, type=socket.SOCK_STREAM)
-    return [ip_address(socket_address[0]) for *_, socket_address in found]

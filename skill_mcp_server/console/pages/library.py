@@ -1,0 +1,57 @@
+"""Shows the user's library, and adds, updates, removes and restores its skills."""
+
+from starlette.responses import Response
+
+from skill_mcp_server.console.pages.proposals import start_fetching
+from skill_mcp_server.console.visit import Visit
+from skill_mcp_server.core.errors import Error
+from skill_mcp_server.management.library import undoing
+from skill_mcp_server.management.library.adding import typed_address
+from skill_mcp_server.management.library.updating import new_check
+from skill_mcp_server.permissions.caller import LOCAL_USER
+from skill_mcp_server.sources.spellings import read_address
+from skill_mcp_server.state.workspaces import Workspace
+
+
+def show(visit: Visit, *, problem: str = "") -> Response:
+    context = visit.app.library
+    entries, changes = {}, {}
+    try:
+        entries, changes = context.library.entries(), undoing.last_changes(context)
+    except Error as error:
+        problem = str(error)
+    return visit.show(
+        "library",
+        status=400 if problem else 200,
+        problem=problem,
+        source=visit.parameter("source"),
+        folder=context.library.folder,
+        entries=entries,
+        changes=changes,
+        served=visit.app.skills_for(LOCAL_USER).skills,
+    )
+
+
+def add(visit: Visit) -> Response:
+    try:
+        address = read_address(visit.parameter("source"), base=Workspace.of(LOCAL_USER, visit.app.settings).root)
+    except Error as error:
+        return show(visit, problem=str(error))
+    context = visit.app.library
+    return start_fetching(visit, context.proposals.put(typed_address(context, address)))
+
+
+def check_for_updates(visit: Visit) -> Response:
+    context = visit.app.library
+    for earlier in context.proposals.all():
+        if earlier.kind == "update" and earlier.stage == "ready":
+            context.proposals.drop(earlier)
+    return start_fetching(visit, context.proposals.put(new_check(context)))
+
+
+def remove(visit: Visit) -> Response:
+    return visit.go_to("library", notice=undoing.remove(visit.app.library, visit.parameter("name")))
+
+
+def undo(visit: Visit) -> Response:
+    return visit.go_to("library", notice=undoing.undo(visit.app.library, visit.parameter("name")))

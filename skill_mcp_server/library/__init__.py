@@ -1,0 +1,1 @@
+"""Keeps the user's own folder of skills: its lock, changes that happen whole, and the versions before them."""

@@ -1,0 +1,167 @@
+"""Finds the facts about a skill that a person should see before they take it. It reads by pattern, and runs nothing."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
+
+from skill_mcp_server.core import limits
+from skill_mcp_server.core.decoding import decode
+from skill_mcp_server.core.errors import FormatError
+from skill_mcp_server.core.guard import Confined, confine
+from skill_mcp_server.core.paths import inside
+from skill_mcp_server.core.text import count, encodable, line_at, shorten
+from skill_mcp_server.execution.hints import hints_in
+from skill_mcp_server.execution.prerequisites import ALWAYS_SET
+from skill_mcp_server.formats.document import Document
+from skill_mcp_server.formats.languages import language_of
+from skill_mcp_server.formats.reader import YAML_SUFFIXES, read_skill, skill_files
+from skill_mcp_server.formats.shell import commands_in
+from skill_mcp_server.library.contents import Files
+from skill_mcp_server.packages.imports import STARTED_PROGRAM
+from skill_mcp_server.state.proposals import Facts
+
+_HOST = re.compile(r"\b(?:https?|wss?|ftp)://(?:[^\s/@]{1,200}@)?([\w-]++(?:\.[\w-]++)*+(?::\d{1,5})?)", re.IGNORECASE)
+_SHELL_BLOCK = re.compile(r"^[ \t]*+```(?:bash|sh|shell|zsh|console)[ \t]*+\n([^`]*+(?:`(?!``)[^`]*+)*+)", re.MULTILINE)
+# An apostrophe within a word starts no string, and one that holds `$(` still starts a program.
+_QUOTED = re.compile(r"""(?<!\w)'[^']{0,2000}+'|"(?:[^"$\n]|\$(?!\()){0,2000}+\"""")
+_LICENCE_FILE = re.compile(r"(licen[cs]e|copying|unlicense)(\.\w+)?", re.IGNORECASE)
+_COMMENT = re.compile(r"<!--(.{0,2000}?)(?:-->|$)", re.DOTALL | re.MULTILINE)
+_NOT_PLAIN = re.compile(r"[^\t\n\f\x20-\x7e]+")
+_VARIATION_SELECTORS = re.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef]{2,}")
+# An emoji such as a family is several, with a joiner between them.
+_JOINED_EMOJI = re.compile("(?<=[\ufe0f\u2600-\u27bf\U0001f300-\U0001faff])\u200d")
+_BLANK_LETTERS = "\u115f\u1160\u3164\uffa0"
+_TAGS = range(0xE0020, 0xE007F)
+_TAG_OFFSET = 0xE0000
+# These are full of addresses that only name a format.
+_DATA_SUFFIXES = (".xsd", ".xml", ".svg")
+_MEDIA_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".ttf", ".otf", ".woff", ".woff2")
+
+
+def main_files(files: Files) -> tuple[str, ...]:
+    """Returns the names of the files that make these a skill, the main one first."""
+    own = [name for name in files if "/" not in name]
+    return skill_files(own) or tuple(name for name in own if name.lower().endswith(YAML_SUFFIXES))[:1]
+
+
+def document_in(files: Files, *, name: str) -> Document | None:
+    paths = tuple(str(files[each].path) for each in main_files(files))
+    outcome = read_skill(paths, default_name=name) if paths else None
+    return outcome if isinstance(outcome, Document) else None
+
+
+def text_of(file: Confined) -> str | None:
+    """Returns None for a file that is binary, or too large to be read."""
+    with file.open() as opened:
+        data = opened.read(limits.MAIN_FILE_BYTES + 1)
+    try:
+        return decode(data).text if len(data) <= limits.MAIN_FILE_BYTES else None
+    except FormatError:
+        return None
+
+
+def facts_of(files: Files, document: Document | None) -> Facts:
+    scripts, hidden = [], []
+    hosts: list[str] = []
+    variables: set[str] = set()
+    programs: set[str] = set()
+    if document:
+        hosts += document.meta.hosts
+        variables.update(document.meta.variables)
+        programs.update(document.meta.programs)
+
+    for name in sorted(files, key=lambda name: (language_of(name, "") is None, name)):
+        text = text_of(files[name])
+        language = language_of(PurePosixPath(name).name, text or "")
+        if language:
+            scripts.append(name)
+        if text is None:
+            if not name.lower().endswith(_MEDIA_SUFFIXES):
+                hidden.append(f"{name} is binary or too large, so it cannot be read here")
+            continue
+        hidden += _hidden_in(name, text)
+        if name.lower().endswith(_DATA_SUFFIXES) or _LICENCE_FILE.fullmatch(PurePosixPath(name).name):
+            continue
+        hints = hints_in([text])
+        hosts += [host.lower() for host in _HOST.findall(text)]
+        variables |= hints.variables | hints.needed_variables
+        programs |= hints.programs | _programs_in(text, language)
+
+    licence = str(document.fields.get("license") or "") if document else ""
+    return Facts(
+        scripts=tuple(scripts),
+        hosts=_each_once(hosts),
+        variables=_each_once(sorted(name for name in variables if not ALWAYS_SET.fullmatch(name))),
+        programs=_each_once(sorted(programs)),
+        hidden=_each_once(hidden),
+        licence=encodable(shorten(licence, 120)) or _licence_in(files),
+    )
+
+
+def new_in(facts: Facts, *, before: Facts) -> Facts:
+    def added(now: tuple[str, ...], earlier: tuple[str, ...]) -> tuple[str, ...]:
+        known = set(earlier)
+        return tuple(each for each in now if each not in known)
+
+    return Facts(
+        scripts=added(facts.scripts, before.scripts),
+        hosts=added(facts.hosts, before.hosts),
+        variables=added(facts.variables, before.variables),
+        programs=added(facts.programs, before.programs),
+        hidden=added(facts.hidden, before.hidden),
+    )
+
+
+def licence_above(folder: Path, *, root: Path) -> str:
+    """Returns the start of the nearest licence file in or above `folder`."""
+    for above in (folder, *folder.parents):
+        if not inside(above, root) or not above.is_dir():
+            break
+        named = [path for path in sorted(above.iterdir()) if _LICENCE_FILE.fullmatch(path.name) and path.is_file()]
+        if licence := _licence_in({path.name: file for path in named if (file := confine(path, [root]))}):
+            return licence
+    return ""
+
+
+def _licence_in(files: Files) -> str:
+    for name in filter(_LICENCE_FILE.fullmatch, files):
+        if text := text_of(files[name]):
+            return shorten(text.strip().partition("\n\n")[0][:500], 80)
+    return ""
+
+
+def _programs_in(text: str, language: str | None) -> set[str]:
+    if language and language not in ("bash", "zsh"):
+        return set(STARTED_PROGRAM.findall(text))
+    code = text if language else "\n".join(_SHELL_BLOCK.findall(text))
+    return {name for name in commands_in(_QUOTED.sub("''", code.replace("\\\n", " "))) if not name.isupper()}
+
+
+def _hidden_in(name: str, text: str) -> Iterator[str]:
+    unusual = "".join(_NOT_PLAIN.findall(_JOINED_EMOJI.sub("", text)))
+    invisible = Counter("".join(_VARIATION_SELECTORS.findall(text)))
+    invisible.update({char: number for char, number in Counter(unusual).items() if _is_invisible(char)})
+    if invisible:
+        first = min(invisible, key=text.index)
+        kind = f"U+{ord(first):04X} {unicodedata.name(first, '')}".strip()
+        place = f"the first on line {line_at(text, text.index(first))}"
+        sentence = f"{name} has {count(invisible.total(), 'invisible Unicode character')}, {place} ({kind})"
+        if spelled := "".join(chr(ord(char) - _TAG_OFFSET) for char in unusual if ord(char) in _TAGS):
+            sentence += f", which spell: {shorten(spelled, 200)}"
+        yield sentence
+
+    if name.lower().endswith(".md"):
+        prose = "".join(text.split("```")[::2])
+        if comments := _COMMENT.findall(prose):
+            example = shorten(max(comments, key=len), 100)
+            yield f"{name} has {count(len(comments), 'HTML comment')}, which a web page does not show: {example}"
+
+
+def _is_invisible(char: str) -> bool:
+    return unicodedata.category(char) in ("Cf", "Cc") or char in _BLANK_LETTERS
+
+
+def _each_once(values: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(encodable, values)))

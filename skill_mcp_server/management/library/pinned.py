@@ -1,0 +1,117 @@
+"""Fetches the very version that the lock pins: to restore a skill, or to see what the user has edited since."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+
+from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.files import own_folder
+from skill_mcp_server.core.guard import confine
+from skill_mcp_server.core.progress import Progress
+from skill_mcp_server.core.skill import Level, Problem
+from skill_mcp_server.core.text import quote
+from skill_mcp_server.library.contents import Files, differing, hashes_of
+from skill_mcp_server.library.lock import Entry
+from skill_mcp_server.library.store import Library, Step
+from skill_mcp_server.management.dialogue import Dialogue
+from skill_mcp_server.management.library.gathering import Gathered
+from skill_mcp_server.management.library.offers import Listing, add_offers, fetching
+from skill_mcp_server.management.library.staging import Staging
+from skill_mcp_server.sources.fetching import Fetcher
+from skill_mcp_server.sources.spellings import Address, address_of_source
+
+_MOST_FILES_NAMED = 5
+
+
+def address_of(entries: list[Entry], *, pinned: bool) -> Address:
+    """Returns where entries that share a source come from: their pinned version, or else the newest."""
+    first = entries[0]
+    if first.listed_in and not pinned:
+        return replace(address_of_source(first.listed_in), names=tuple(entry.plugin for entry in entries))
+    address = address_of_source(first.source)
+    # The names only spare the work of fetching other skills.
+    names = [PurePosixPath(entry.path).name for entry in entries]
+    if pinned and first.commit:
+        address = replace(address, ref=first.commit)
+    return replace(address, names=tuple(names) if all(names) else ())
+
+
+def pinned_listing(entries: list[Entry], fetcher: Fetcher) -> Listing:
+    listing = Listing()
+    for fetched in fetcher.fetch(address_of(entries, pinned=True)):
+        add_offers(listing, replace(fetched, plugin=entries[0].plugin), scratch=fetcher.scratch)
+        folders = {entry.path.rpartition("/commands/")[0] for entry in entries if entry.is_prompt and entry.listed_in}
+        for folder in folders - {""}:  # Only the marketplace said that there is a plugin.
+            add_offers(listing, replace(fetched, folder=folder, plugin=entries[0].plugin), scratch=fetcher.scratch)
+    return listing
+
+
+def pinned_files(entry: Entry, listing: Listing) -> Files:
+    """Returns the entry's files as its source had them, or raises an error if the source now has others."""
+    offer = next((offer for offer in listing.offers if offer.path == entry.path), None)
+    if offer is None:
+        raise Error(f"{entry.source} has no skill at {quote(entry.path)}.")
+    found = offer.gather().files
+    files = {}
+    for name in entry.upstream_files:  # Another release may judge otherwise which files a skill shares.
+        file = found.get(name) or confine(Path(offer.skill.path).parent / name, [Path(offer.skill.boundary)])
+        if file and file.path.is_file():
+            files[name] = file
+    if wrong := differing(hashes_of(files), entry.upstream_files):
+        raise Error(f"{entry.source} does not have what the lock pins: the hash of {quote(wrong[0])} differs.")
+    return files
+
+
+def restore(library: Library, *, cache: Path, progress: Progress, dialogue: Dialogue) -> Iterator[str]:
+    """Fetches the skills that the lock lists and the library lacks. Yields each failure, which stops no other skill."""
+    groups = defaultdict(list)
+    for entry in library.entries().values():
+        if library.has_folder(entry.name):
+            continue
+        if entry.source:
+            groups[entry.source, entry.commit, entry.listed_in].append(entry)
+        else:
+            yield f"{entry.name} was saved from a chat, and has no source. Copy its folder into {library.folder}."
+
+    for entries in groups.values():
+        agreed = address_of(entries, pinned=False)
+        try:
+            with fetching(agreed, within=own_folder(cache, "--cache-dir"), progress=progress) as fetcher:
+                listing = pinned_listing(entries, fetcher)
+                for entry in entries:
+                    try:
+                        _restore_one(library, entry, listing, dialogue, scratch=fetcher.scratch)
+                    except Error as error:
+                        yield f"{entry.name} is not restored. {error}"
+        except Error as error:
+            yield f"Not restored: {', '.join(entry.name for entry in entries)}. {error}"
+
+
+def _restore_one(library: Library, entry: Entry, listing: Listing, dialogue: Dialogue, *, scratch: Path) -> None:
+    with TemporaryDirectory(dir=scratch) as folder:
+        staged = Staging(Path(folder)).copy(entry.name, Gathered(pinned_files(entry, listing), entry.inner), like=entry)
+        library.apply([Step(entry.name, action="", before="", entry=staged, staged=Path(folder, entry.name))])
+    dialogue.say(f"Restored {entry.name} at {entry.version}.")
+    if entry.source_files:
+        dialogue.remark(
+            f"warning: {entry.name} had corrections, which a lock does not hold. Copy its folder for those."
+        )
+
+
+def drift(library: Library, *, level: Level) -> Iterator[Problem]:
+    """Yields a problem for each skill whose files are not those that the lock pins."""
+    for name, entry in library.entries().items():
+        place = str(library.folder / name)
+        if not library.has_folder(name):
+            fix = f"Run `prepare` to restore it, or `remove {name}`." if entry.source else f"Run `remove {name}`."
+            yield Problem(place, 1, "error", f"Drift from the lock: {name} is pinned, but its folder is missing.", fix)
+        elif changed := differing(hashes_of(library.files_of(name, entry)), entry.files):
+            names = ", ".join(changed[:_MOST_FILES_NAMED])
+            if len(changed) > _MOST_FILES_NAMED:
+                names += f" and {len(changed) - _MOST_FILES_NAMED} more"
+            fix = "If the edit is yours, an update keeps it."
+            if entry.source:
+                fix += " For the pinned version, delete the folder and run `prepare`."
+            yield Problem(place, 1, level, f"Drift from the lock: in {name}, {names} changed since it was pinned.", fix)

@@ -1,0 +1,103 @@
+"""Carries out `--review`: the new commits of a git source become a proposal."""
+
+import logging
+from dataclasses import replace
+
+from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.files import stamp
+from skill_mcp_server.library.contents import content_hash
+from skill_mcp_server.library.store import REVIEWED, Library
+from skill_mcp_server.management.library.context import LibraryContext
+from skill_mcp_server.management.library.reviewed_sources import Review, offers_of
+from skill_mcp_server.management.library.staging import Staging
+from skill_mcp_server.management.library.wording import question
+from skill_mcp_server.sources.git import GitRemote
+from skill_mcp_server.sources.spellings import address_of_source
+from skill_mcp_server.state.proposals import Change, Proposal
+
+logger = logging.getLogger(__name__)
+
+_REMOVED = "removed"
+
+
+def version_in(library: Library, name: str) -> str:
+    entry = library.entries().get(name)
+    return content_hash(entry.upstream_files) if entry else _REMOVED
+
+
+def version_of(change: Change) -> str:
+    return content_hash(change.entry.upstream_files) if change.entry else _REMOVED
+
+
+def reviews(context: LibraryContext) -> list[tuple[Review, GitRemote]]:
+    """Returns the reviewed sources among those that are served. A command that names no source gets all."""
+    settings = context.settings
+    remotes = {remote.location: remote for remote in context.catalog.remotes}
+    found = []
+    for folder in sorted((settings.state_dir / REVIEWED).glob("*")):
+        review = Review(Library(folder))
+        if review.location in remotes:
+            found.append((review, remotes[review.location]))
+        elif review.location and not settings.skills:
+            found.append((review, GitRemote.parse(review.location, cache=settings.cache_dir / "git")))
+    return found
+
+
+def staged_review(context: LibraryContext, review: Review, remote: GitRemote, *, with_declined: bool) -> Proposal:
+    """Returns the changes from the approved skills to those of the source's checkout. It is not saved yet."""
+    library = review.library
+    address = address_of_source(remote.location)
+    proposal = Proposal(kind="review", stage="ready", library=str(library.folder), address=address)
+    context.proposals.make_folder(proposal)
+    staging = Staging(context.proposals.files_of(proposal))
+    entries = library.entries()
+    changes = []
+    with offers_of(remote) as (listing, scratch):
+        for offer in listing.offers:
+            if entry := entries.pop(offer.skill.id, None):
+                changes.append(staging.update(library, entry, offer, base_files=dict, scratch=scratch))
+            else:
+                changes.append(staging.addition(offer.skill.id, offer))
+    for name, entry in entries.items():
+        remarks = ("It is no longer in the source, or is broken there.",)
+        changes.append(Change(name=name, action="remove", before=library.current_hash(name, entry), remarks=remarks))
+    wanted = [
+        each for each in changes if each and (with_declined or not review.is_declined(each.name, version_of(each)))
+    ]
+    return replace(proposal, changes=tuple(wanted))
+
+
+class Reviewer:
+    """Keeps one proposal waiting for each reviewed source that has something new."""
+
+    def __init__(self, context: LibraryContext) -> None:
+        self._context = context
+        self._compared: dict[str, object] = {}
+
+    def compare(self) -> None:
+        """Looks at each source whose checkout or approved skills have changed since the last time."""
+        for review, remote in reviews(self._context):
+            if remote not in self._context.catalog.remotes:
+                continue
+            try:
+                state = (remote.checkout(), stamp(review.library.lock_file))
+                if self._compared.get(remote.location) != state:
+                    self._propose(staged_review(self._context, review, remote, with_declined=False))
+                    self._compared[remote.location] = state
+            except (Error, OSError) as error:
+                logger.warning("%s could not be compared with its approved skills: %s", remote.location, error)
+
+    def _propose(self, proposal: Proposal) -> None:
+        proposals = self._context.proposals
+        with proposals.locked():
+            for earlier in proposals.all():
+                if earlier.library == proposal.library and earlier.is_waiting:
+                    if earlier.changes == proposal.changes:  # Its link stays good.
+                        proposal = replace(proposal, changes=())
+                    else:
+                        proposals.drop(earlier)
+            if not proposal.changes:
+                proposals.drop(proposal)
+                return
+            proposals.put(proposal)
+        logger.warning("%s. They wait for you in the console, or for `update`.", question(proposal))

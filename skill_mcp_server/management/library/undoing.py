@@ -1,0 +1,80 @@
+"""Removes a skill from the library, and takes back the last change of one."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.names import slug, suggestion
+from skill_mcp_server.core.text import quote
+from skill_mcp_server.library.in_place import InPlaceEdits
+from skill_mcp_server.library.store import Library, Step
+from skill_mcp_server.library.versions import Record
+from skill_mcp_server.management.library.context import LibraryContext
+from skill_mcp_server.management.library.reviewed_sources import Review
+from skill_mcp_server.management.library.reviewing import reviews, version_in
+
+_CHANGES = {"add": "adding", "save": "saving", "correct": "correction", "update": "update", "remove": "removal"}
+
+
+class LastChange(NamedTuple):
+    """Is what `undo` would take back for one skill."""
+
+    record: Record
+    store: Library | InPlaceEdits
+
+    @property
+    def in_words(self) -> str:
+        return _CHANGES.get(self.record.action, "change")
+
+
+def remove(context: LibraryContext, given: str) -> str:
+    """Returns what was done, in words."""
+    library, name = context.library, name_in_store(context, given)
+    entries = library.entries()
+    if name not in entries and not (name and (library.folder / name).is_dir()):
+        if skill := context.catalog.snapshot.lookup(given):
+            raise Error(
+                f"{skill.id} is no folder of the library: it comes from {skill.origin}. --exclude leaves it out."
+            )
+        raise Error(f"The library has no skill {quote(given)}.{suggestion(given, entries)}")
+    library.apply([Step(name, "remove", before=library.current_hash(name, entries.get(name)))])
+    context.catalog.refresh([library.folder])
+    return f"Removed {name}. Undo brings it back."
+
+
+def undo(context: LibraryContext, given: str) -> str:
+    """Returns what was done, in words."""
+    changes = last_changes(context)
+    name = slug(given) if slug(given) in changes else name_in_store(context, given)
+    if name not in changes:
+        raise Error(f"There is no change of {quote(given)} to undo.{suggestion(given, changes)}")
+    store = changes[name].store
+    if isinstance(store, Library) and store is not context.library:
+        Review(store).decline({name: version_in(store, name)})
+    record, kept = store.undo(name)
+    context.catalog.refresh([store.folder if isinstance(store, Library) else Path(record.folder)])
+    text = f"Undid the {changes[name].in_words} of {name}."
+    return f"{text} The files that it had until now are kept in {kept}." if kept.exists() else text
+
+
+def last_changes(context: LibraryContext) -> dict[str, LastChange]:
+    """Returns the newest change of each skill that has one: in the library, in place, or under review."""
+    stores: list[Library | InPlaceEdits] = [context.library, context.catalog.edits]
+    stores += [review.library for review, _remote in reviews(context)]
+    changes: dict[str, LastChange] = {}
+    for store in stores:
+        store.journal.settle()
+        for name in store.versions.names():
+            if latest := store.versions.latest(name):
+                _folder, record = latest
+                if name not in changes or record.made_at > changes[name].record.made_at:
+                    changes[name] = LastChange(record, store)
+    return changes
+
+
+def name_in_store(context: LibraryContext, given: str) -> str:
+    """Returns the name under which a library keeps the skill, which lacks the prefix of its source."""
+    skill = context.catalog.snapshot.skills.get(slug(given))
+    if skill and skill.source.prefix:
+        return skill.id.removeprefix(f"{skill.source.prefix}-")
+    return slug(given)
