@@ -16,6 +16,8 @@ from skill_mcp_server.core.names import suggestion
 from skill_mcp_server.core.text import quote, unfenced
 
 FORMAT_VERSION = 1
+NOT_A_PATH = ("git+", "http://", "https://", "saved:")
+"""The origin of a skill that is no local one starts with one of these."""
 
 # Text copied from a web page has these where it seems to have spaces. Inside quotes they are meant.
 _NO_BREAK_SPACE = re.compile(r"""(?P<quoted>"[^"\n]*+"|'[^'\n]*+')|\xa0""")
@@ -99,7 +101,7 @@ def _skill_table(path: Path, name: str, table: dict[str, Any]) -> SkillTable:
             values[key] = _host_rules(value, where=f"{where} {key}")
         elif key in _TEXT_LISTS:
             values[key] = _texts(value, where=f"{where} {key}")
-        elif key == "path" and str(value).startswith("git+"):
+        elif key == "path" and str(value).startswith(NOT_A_PATH):
             values[key] = value
         elif key == "path":
             values[key] = str(locate_path(str(value), path.parent))

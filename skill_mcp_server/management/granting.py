@@ -125,7 +125,7 @@ def _may_still_exist(origin: str | None) -> bool:
         return False
     # The origin of a skill in an archive goes on below the archive's own path.
     is_in_archive = any(folder.is_file() for folder in Path(origin).parents)
-    return origin.startswith("git+") or is_in_archive or Path(origin).exists()
+    return origin.startswith(config_file.NOT_A_PATH) or is_in_archive or Path(origin).exists()
 
 
 def _normalised(right: Right) -> Right:

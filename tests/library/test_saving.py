@@ -122,3 +122,20 @@ async def test_over_http_a_proposal_waits_for_the_operator(world):
         await session.until(lambda snapshot: "made" in snapshot.skills)
         assert "ran" in (await session.result("run_skill_script", {"skill": "made", "script": "a.sh"}, caller)).text
     assert (world.settings().state_dir / "library/made/a.sh").exists()
+
+
+async def test_a_saved_skill_keeps_its_grants_until_another_takes_its_name(world):
+    def hosts():
+        return session.app.grants.of(session.app.catalog.snapshot.skills["a"]).hosts
+
+    write(world.workspace / "a/SKILL.md", skill_text("a"))
+    async with world.serve(on_form=Person("once", "once", "once")) as session:
+        await session.ok("save_skill", path="a")
+        world.run("grant", "a", "--host", "example.org")
+        write(world.workspace / "a/SKILL.md", skill_text("a", body="Better."))
+        await session.ok("save_skill", path="a", skill="a")
+        assert hosts()
+        world.run("remove", "a")
+        await session.until(lambda snapshot: "a" not in snapshot.skills)
+        await session.ok("save_skill", path="a")
+        assert not hosts()
