@@ -14,6 +14,7 @@ from anyio.to_thread import run_sync
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.cache import mark_used
 from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.files import own_folder
 from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.progress import Progress
 from skill_mcp_server.core.skill import Json
@@ -230,6 +231,8 @@ class Runner:
     def _guarded_names(self, context: RunContext) -> set[Path]:
         names: set[Path] = set()
         for folder in context.writable_folders:
+            if inside(self._settings.library_dir, folder):  # Only what exists can be kept read-only.
+                own_folder(self._settings.library_dir, "--library")
             names.update(self._protected_paths.read_only_below(folder, context.sources))
             names.update(path for path in self._protected_paths.hidden if inside(path, folder) and path != folder)
             names.update(obeyed_in(folder))  # The index sees these too, but not through a link.

@@ -15,6 +15,7 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.files import TEMPORARY_PREFIX, is_tool_folder, sha256_of, walk
 from skill_mcp_server.core.guard import Confined
 from skill_mcp_server.core.paths import is_link, is_plain_folder
+from skill_mcp_server.core.text import encodable
 from skill_mcp_server.permissions.secret_files import is_secret_file
 
 Files = dict[str, Confined]
@@ -24,7 +25,12 @@ Hashes = Mapping[str, str]
 def is_tracked(name: str) -> bool:
     """Says whether a file or folder of this name is part of a skill. Secrets and what tools leave behind are not."""
     is_litter = name == ".DS_Store" or name.startswith(("._", TEMPORARY_PREFIX))
-    return not (is_litter or is_tool_folder(name) or is_secret_file(name))
+    return is_portable(name) and not (is_litter or is_tool_folder(name) or is_secret_file(name))
+
+
+def is_portable(name: str) -> bool:
+    """Says whether the name can stand in a lock, which has to work on every system."""
+    return name == encodable(name) and ":" not in name and "\\" not in name
 
 
 def files_in(top: Path, inner: str = ".") -> Files:

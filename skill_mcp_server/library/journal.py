@@ -1,6 +1,7 @@
 """Makes several renames happen as one: they are written down first, and whoever comes next finishes them."""
 
 import json
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from skill_mcp_server.core.cache import discard
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import write_atomically
 from skill_mcp_server.core.paths import inside, real
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 
@@ -87,8 +90,13 @@ class Journal:
             moves = [Move(self._loaded(source), self._loaded(target)) for source, target in document["moves"]]
         except (ValueError, KeyError, TypeError):
             raise Error(f"{self._file} records a change that this release cannot finish. Delete it.") from None
+        begun_at = self._file.stat().st_mtime_ns
         for move in moves:
-            _make(move)
+            edited = [path for path in move if path.is_file() and path.stat().st_mtime_ns > begun_at]
+            if edited and os.path.lexists(move.source):
+                logger.warning("%s was edited after a change to it was cut short, and stays as it is.", edited[0])
+            else:
+                _make(move)
         self._file.unlink()
 
     def _stored(self, path: Path) -> str:

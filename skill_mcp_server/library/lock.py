@@ -102,6 +102,7 @@ def read_lock(path: Path) -> dict[str, Entry]:
 def lock_bytes(entries: Mapping[str, Entry]) -> bytes:
     skills = {}
     for name in sorted(entries):
+        _check(name, entries[name])  # One that could not be read again would stop every later change.
         skills[name] = {key: value for key, value in vars(entries[name]).items() if value}
     return json.dumps({"version": FORMAT_VERSION, "skills": skills}, indent=2).encode() + b"\n"
 
@@ -113,5 +114,7 @@ def _check(name: str, entry: Entry) -> None:
     for path in (entry.folder, *(placed(file, entry.folder) for file in (*entry.files, *entry.source_files))):
         if posixpath.normpath(path).partition("/")[0] != name or "\\" in path or ":" in path or "\0" in path:
             raise Error(f"The path {quote(path)} leaves the folder of {name}.")
+    if not entry.files:
+        raise Error(f"{name} has no file that can be kept.")
     if entry.hash != content_hash(entry.files):
         raise Error(f"The hash of {name} is not that of the files that are listed for it.")

@@ -26,6 +26,10 @@ from skill_mcp_server.library.versions import FILES, UNDONE_FILES, Record, Versi
 
 HISTORY = ".history"
 REVIEWED = "reviewed"
+RESTORE = "restore"
+"""This action only fills a missing folder. It keeps any entry that the lock has, and is not undone."""
+NOT_THERE = ""
+"""This stands for the content hash of a skill that has no folder."""
 
 
 class Step(NamedTuple):
@@ -33,9 +37,8 @@ class Step(NamedTuple):
 
     name: str
     action: str
-    """What `undo` calls it. Restoring a missing folder has no name, and is not undone."""
     before: str
-    """The content hash that the skill must still have, or nothing if the name must still be free."""
+    """The content hash that the skill must still have."""
     entry: Entry | None = None
     """Without one, the skill is removed."""
     staged: Path | None = None
@@ -63,16 +66,17 @@ class Library:
         return files_in(self.folder / name, entry.inner if entry else ".")
 
     def current_hash(self, name: str, entry: Entry | None) -> str:
-        return content_hash(hashes_of(self.files_of(name, entry))) if self.has_folder(name) else ""
+        return content_hash(hashes_of(self.files_of(name, entry))) if self.has_folder(name) else NOT_THERE
 
     def apply(self, steps: Sequence[Step]) -> None:
         """Takes all the steps, or none."""
         with self._changing() as entries:
             moves = []
             for step in steps:
-                moves += self._moves_for(step, entries.pop(step.name, None))
+                old = entries.pop(step.name, None)
+                moves += self._moves_for(step, old)
                 if step.entry:
-                    entries[step.name] = step.entry
+                    entries[step.name] = old if old and step.action == RESTORE else step.entry
             self.journal.carry_out([*moves, self._new_lock(entries)])
             for step in steps:
                 self.versions.drop_old_ones(step.name)
@@ -107,7 +111,7 @@ class Library:
             raise Error(f"{step.name} has changed since this was proposed, so nothing was done. Ask for it again.")
         scratch, top = self.journal.scratch / step.name, self.folder / step.name
         moves = []
-        if step.action or self.has_folder(step.name):
+        if step.action != RESTORE:
             record = Record(action=step.action, entry=old)
             version = self.versions.prepare(step.name, record, scratch=scratch / "version")
             moves.append(Move(scratch / "version", version))

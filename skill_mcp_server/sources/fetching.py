@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from skill_mcp_server.sources.downloads import Downloader
 
 _OWNER_AND_REPOSITORY = re.compile(r"\w[\w.-]*/[\w.-]+")
+_PLAIN_URL = re.compile(r"[^\x00-\x1f\[\]]+")
 _KNOWN_SITE_OVER_SSH = re.compile(r"git@(github|gitlab)\.com:[\w./-]+")
 
 
@@ -133,5 +134,7 @@ def _address_of_plugin(source: Json, *, may_be_local: bool) -> Address:
     is_remote = url.startswith(("https://", "http://")) or _KNOWN_SITE_OVER_SSH.fullmatch(url)
     if not is_remote and not (may_be_local and url.startswith(("file://", "/"))):
         raise Error(f"It leads to {quote(without_credentials(url))}, which is no public address.")
+    if not _PLAIN_URL.fullmatch(url):
+        raise Error(f"{quote(without_credentials(url))} is not a valid address.")
     ref, folder = str(source.get("sha") or source.get("ref") or ""), str(source.get("path") or "")
     return Address(kind="git", location=url, ref=ref, folder=folder.removeprefix("./").strip("/"))

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _ON_GITHUB = re.compile(r"(?:https://(?:[^/]*@)?github\.com/|git@github\.com:)(?P<repository>[^/]+/[^/]+?)(?:\.git)?")
 _NAME_IN_A_PATH = re.compile(rb"/([\w.-]+)")
 _NAME_IN_A_HEADER = re.compile(rb"""^name: *["']?([\w.-]+)""", re.MULTILINE)
+_NO_SKILL = ""
 _MOST_NAMES_IN_A_REF = 5
 _MOST_REMARKS = 10
 
@@ -77,7 +78,7 @@ def _by_each_reading(address: Address, fetch: Callable[[Address], Fetched]) -> F
     """Returns the first that can be fetched. git allows no branch `a/b` beside `a`, so at most one exists."""
     errors = []
     for reading in _readings(address):
-        if reading.ref.startswith(("-", "+")) or re.search(r"[\s:*^~]", reading.ref):
+        if reading.ref.startswith(("-", "+")) or re.search(r"[\s:*^~\0]", reading.ref):
             raise Error(f"{quote(reading.ref)} is not the name of a branch, a tag or a commit.")
         try:
             return fetch(reading)
@@ -110,9 +111,9 @@ def _needed(repository: GitRepository, entries: list[TreeEntry], address: Addres
     folders = skill_folders(entries)
     files_by_skill = defaultdict(list)
     for entry in entries:
-        outermost = [folder for folder in folders_above(entry.path) if folder in folders][-1:]
-        files_by_skill["".join(outermost)].append(entry)
-    needed = files_by_skill.pop("", [])
+        skills_above = [folder for folder in folders_above(entry.path) if folder in folders]
+        files_by_skill[skills_above[-1] if skills_above else _NO_SKILL].append(entry)
+    needed = files_by_skill.pop(_NO_SKILL, [])
 
     by_name = defaultdict(list)
     for folder in files_by_skill:
@@ -130,9 +131,13 @@ def _needed(repository: GitRepository, entries: list[TreeEntry], address: Addres
             return entries
         queue += [folder for name in queue for folder in in_headers[name]]
 
-    while files := [entry for name in queue for folder in by_name.pop(name, []) for entry in files_by_skill[folder]]:
+    while queue:
+        files = []
+        for name in queue:
+            for folder in by_name.pop(name, []):  # Each is taken once.
+                files += files_by_skill[folder]
         needed += files
-        queue = _names_in(repository, files)
+        queue = _names_in(repository, files) if files else []
     return needed
 
 

@@ -20,6 +20,7 @@ _LONGEST_TEXT = 4000
 _LONGEST_STEM = 64
 _SHORT_FORM = re.compile(r"(?:(?P<site>github|gitlab):)?(?P<path>\w[\w.-]*(?:/[^/\s@#]+)+)/?(?P<rest>[#@].*)?")
 _SITE_WITHOUT_SCHEME = re.compile(r"([a-z0-9-]+\.)+[a-z]{2,}(/|$)")
+_SCHEME_AND_HOST = re.compile(r"^\w+://[^/]*")
 _OVER_SSH = re.compile(r"(?P<url>ssh://[^/]+/[^#@]+|[\w.-]+@[\w.-]+:[^#@]+)(?P<rest>[#@].*)?")
 _BROWSER_PATH = re.compile(r"(?P<repository>.+?)(?:/-)?/(?P<view>tree|blob)/(?P<rest>.+)")
 _ADD_COMMAND = re.compile(
@@ -61,7 +62,7 @@ class Address:
     @property
     def stem(self) -> str:
         """Returns the last name in the location, which names a skill that is the whole source and has no name."""
-        path = unquote(urlsplit(self.location).path) if "://" in self.location else self.location
+        path = unquote(_SCHEME_AND_HOST.sub("", self.location)).partition("?")[0]
         names = [name for name in re.split(r"[/\\:]", path) if name.strip(".") and name.lower() != "skill.md"]
         last = "".join(names[-1:]).partition(".")[0]
         return re.sub(r"[^\w-]", "-", last)[:_LONGEST_STEM] or "skill"
@@ -115,7 +116,7 @@ def address_of_source(source: str) -> Address:
 
 def path_of(url: str) -> Path:
     """Returns the path in a `file:` URL. On Windows, a drive's letter follows a slash there."""
-    path = unquote(urlsplit(url).path)
+    path = unquote(_SCHEME_AND_HOST.sub("", url))
     return Path(path[1:] if os.name == "nt" and path[2:3] == ":" else path)
 
 

@@ -107,3 +107,11 @@ def test_processes_that_add_at_once_lose_nothing(world, library):
     with ThreadPoolExecutor(len(folders)) as pool:
         list(pool.map(lambda folder: world.run("add", folder, "--yes"), folders))
     assert list(lock_of(library)) == [folder.name for folder in folders]
+
+
+def test_finishing_a_killed_change_keeps_an_edit_made_since(world):
+    put_version(world.root, "first")
+    subprocess.call([sys.executable, "-c", KILLED, "3", "correct_in_place", world.root], cwd=REPOSITORY)
+    write(world.skills / "a/SKILL.md", "mine")
+    assert InPlaceEdits(world.root / "state").journal.settle()
+    assert (world.skills / "a/SKILL.md").read_text() == "mine"

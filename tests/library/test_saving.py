@@ -139,3 +139,10 @@ async def test_a_saved_skill_keeps_its_grants_until_another_takes_its_name(world
         await session.until(lambda snapshot: "a" not in snapshot.skills)
         await session.ok("save_skill", path="a")
         assert not hosts()
+
+
+async def test_code_cannot_make_the_library_either(world, library):
+    world.skill("a")
+    async with world.serve(workspace=str(world.home)) as session:
+        await session.failing_shell("a", "mkdir -p skill-library/own && echo Text > skill-library/own/SKILL.md")
+    assert not (library / "own").exists()

@@ -144,7 +144,9 @@ class _Adder:
     def add(self, offer: Offer) -> None:
         origin = without_ref(Entry(source=offer.fetched.source, path=offer.path, folder="", hash="", files={}).origin)
         if entry := self._entries.get(origin):
-            if change := update_of(entry, offer, self._library, self._staging, self._fetcher):
+            if offer.fetched.listed_in not in ("", entry.listed_in):  # It could name a stranger's branch there.
+                self.remarks.append(f"{entry.name} is already in the library, and does not follow this marketplace.")
+            elif change := update_of(entry, offer, self._library, self._staging, self._fetcher):
                 self.changes.append(change)
             else:
                 self.remarks.append(f"{entry.name} is already in the library, and has not changed.")

@@ -54,7 +54,7 @@ def merged(
     `base` describes the version that both started from. Its files are asked for only if both changed the same one.
     """
     my_hashes, their_hashes = hashes_of(mine), hashes_of(theirs)
-    files, remarks = dict(theirs), []
+    files, set_aside, remarks = dict(theirs), {}, []
     for number, name in enumerate(differing(base, my_hashes)):
         if my_hashes.get(name) == their_hashes.get(name):
             continue
@@ -68,12 +68,12 @@ def merged(
             files[name].write(joined, mode=mine[name].path.stat().st_mode & 0o777)
             remarks.append(f"Your change to {quote(name)} is joined with the new one.")
         else:
-            files[f"{name}.upstream"] = theirs[name]
+            set_aside[f"{name}.upstream"] = theirs[name]
             remarks.append(
                 f"You and its author have both changed {quote(name)}. Yours stays in use, and the author's is put "
                 f"beside it as {quote(name + '.upstream')}."
             )
-    return files, remarks
+    return files | set_aside, remarks
 
 
 def _joined(mine: Confined, base: Confined | None, theirs: Confined) -> bytes | None:

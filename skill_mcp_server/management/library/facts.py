@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from skill_mcp_server.core import limits
-from skill_mcp_server.core.decoding import decode
-from skill_mcp_server.core.errors import FormatError
+from skill_mcp_server.core.decoding import sniff
 from skill_mcp_server.core.guard import Confined, confine
 from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.text import count, encodable, line_at, shorten
@@ -27,7 +26,8 @@ _SHELL_BLOCK = re.compile(r"^[ \t]*+```(?:bash|sh|shell|zsh|console)[ \t]*+\n([^
 # An apostrophe within a word starts no string, and one that holds `$(` still starts a program.
 _QUOTED = re.compile(r"""(?<!\w)'[^']{0,2000}+'|"(?:[^"$\n]|\$(?!\()){0,2000}+\"""")
 _LICENCE_FILE = re.compile(r"(licen[cs]e|copying|unlicense)(\.\w+)?", re.IGNORECASE)
-_COMMENT = re.compile(r"<!--(.{0,2000}?)(?:-->|$)", re.DOTALL | re.MULTILINE)
+_COMMENT = re.compile(r"<!--(.*?)(?:-->|\Z)", re.DOTALL)
+_FENCE = re.compile(r"^[ \t]*+```[^`\n]*+$", re.MULTILINE)
 _NOT_PLAIN = re.compile(r"[^\t\n\f\x20-\x7e]+")
 _VARIATION_SELECTORS = re.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef]{2,}")
 # An emoji such as a family is several, with a joiner between them.
@@ -56,10 +56,11 @@ def text_of(file: Confined) -> str | None:
     """Returns None for a file that is binary, or too large to be read."""
     with file.open() as opened:
         data = opened.read(limits.MAIN_FILE_BYTES + 1)
-    try:
-        return decode(data).text if len(data) <= limits.MAIN_FILE_BYTES else None
-    except FormatError:
+    encoding = sniff(data) if len(data) <= limits.MAIN_FILE_BYTES else None
+    if encoding is None:
         return None
+    # A lone CR stays, because it ends a line for some programs and not for others.
+    return data.decode(encoding, errors="replace").replace("\r\n", "\n")
 
 
 def facts_of(files: Files, document: Document | None) -> Facts:
@@ -153,7 +154,7 @@ def _hidden_in(name: str, text: str) -> Iterator[str]:
         yield sentence
 
     if name.lower().endswith(".md"):
-        prose = "".join(text.split("```")[::2])
+        prose = "".join(_FENCE.split(text)[::2])
         if comments := _COMMENT.findall(prose):
             example = shorten(max(comments, key=len), 100)
             yield f"{name} has {count(len(comments), 'HTML comment')}, which a web page does not show: {example}"

@@ -16,7 +16,7 @@ from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.core.text import encodable, quote
 from skill_mcp_server.execution.shared_code import code_of
 from skill_mcp_server.formats.text_links import LONGEST_LINK, followed
-from skill_mcp_server.library.contents import Files, is_tracked, name_from
+from skill_mcp_server.library.contents import Files, is_portable, is_tracked, name_from
 from skill_mcp_server.permissions.secret_files import is_secret_file
 from skill_mcp_server.sources.folder_writer import DEEPEST_PATH
 from skill_mcp_server.sources.plugins import MANIFESTS, MARKETPLACE
@@ -91,7 +91,7 @@ class Gatherer:
         self._entries += 1
         if target is None:
             self._leave_out(name, "it is a link that leads nowhere, out of the source, or to a secret")
-        elif name != encodable(name) or ":" in name or "\\" in name or len(above) > DEEPEST_PATH:
+        elif not is_portable(name) or len(above) > DEEPEST_PATH:
             self._leave_out(name, "not every system allows its name")
         elif target.path.is_file():
             self._bytes += target.path.stat().st_size
@@ -100,7 +100,7 @@ class Gatherer:
             for child, status in target.entries():
                 if is_secret_file(child) and child != ".git":
                     self._leave_out(name_from(self._folder, path / child), "it may hold secrets")
-                elif is_tracked(child):
+                elif is_tracked(child) or not is_portable(child):
                     self._add(path / child, self._child(target, child, status), above=(*above, target.path))
 
         if self._entries > limits.ARCHIVE_ENTRIES or self._bytes > limits.ARCHIVE_BYTES:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import own_folder
@@ -14,7 +13,7 @@ from skill_mcp_server.core.skill import Level, Problem
 from skill_mcp_server.core.text import quote
 from skill_mcp_server.library.contents import Files, differing, hashes_of
 from skill_mcp_server.library.lock import Entry
-from skill_mcp_server.library.store import Library, Step
+from skill_mcp_server.library.store import NOT_THERE, RESTORE, Library, Step
 from skill_mcp_server.management.dialogue import Dialogue
 from skill_mcp_server.management.library.gathering import Gathered
 from skill_mcp_server.management.library.offers import Listing, add_offers, fetching
@@ -79,25 +78,28 @@ def restore(library: Library, *, cache: Path, progress: Progress, dialogue: Dial
         agreed = address_of(entries, pinned=False)
         try:
             with fetching(agreed, within=own_folder(cache, "--cache-dir"), progress=progress) as fetcher:
-                listing = pinned_listing(entries, fetcher)
-                for entry in entries:
-                    try:
-                        _restore_one(library, entry, listing, dialogue, scratch=fetcher.scratch)
-                    except Error as error:
-                        yield f"{entry.name} is not restored. {error}"
+                yield from _restore_from(pinned_listing(entries, fetcher), entries, library, dialogue, fetcher.scratch)
         except Error as error:
             yield f"Not restored: {', '.join(entry.name for entry in entries)}. {error}"
 
 
-def _restore_one(library: Library, entry: Entry, listing: Listing, dialogue: Dialogue, *, scratch: Path) -> None:
-    with TemporaryDirectory(dir=scratch) as folder:
-        staged = Staging(Path(folder)).copy(entry.name, Gathered(pinned_files(entry, listing), entry.inner), like=entry)
-        library.apply([Step(entry.name, action="", before="", entry=staged, staged=Path(folder, entry.name))])
-    dialogue.say(f"Restored {entry.name} at {entry.version}.")
-    if entry.source_files:
-        dialogue.remark(
-            f"warning: {entry.name} had corrections, which a lock does not hold. Copy its folder for those."
-        )
+def _restore_from(
+    listing: Listing, entries: list[Entry], library: Library, dialogue: Dialogue, scratch: Path
+) -> Iterator[str]:
+    staging, steps = Staging(scratch / "staged"), {}
+    for entry in entries:
+        try:
+            staged = staging.copy(entry.name, Gathered(pinned_files(entry, listing), entry.inner), like=entry)
+        except Error as error:
+            yield f"{entry.name} is not restored. {error}"
+        else:
+            steps[entry.name] = Step(entry.name, RESTORE, NOT_THERE, staged, staged=scratch / "staged" / entry.name)
+    library.apply(list(steps.values()))
+    for entry in entries:
+        if entry.name in steps:
+            dialogue.say(f"Restored {entry.name} at {entry.version}.")
+        if entry.name in steps and entry.source_files:
+            dialogue.remark(f"warning: {entry.name} had corrections, which a lock does not hold. Copy its folder.")
 
 
 def drift(library: Library, *, level: Level) -> Iterator[Problem]:

@@ -1,6 +1,7 @@
 """Keeps the library from which a git source is served under `--review`, and fills it at the first start."""
 
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -8,8 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from skill_mcp_server.config.settings import Settings
+from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import own_folder, write_atomically
-from skill_mcp_server.library.store import HISTORY, Library, Step, reviewed_copy
+from skill_mcp_server.library.store import HISTORY, NOT_THERE, RESTORE, Library, Step, reviewed_copy
 from skill_mcp_server.management.library.offers import Listing, Offer, add_offers
 from skill_mcp_server.management.library.staging import Staging, entry_for
 from skill_mcp_server.sources.fetched import Fetched
@@ -17,6 +19,8 @@ from skill_mcp_server.sources.git import GitRemote
 from skill_mcp_server.sources.places import find_places
 from skill_mcp_server.sources.spellings import address_of_source
 from skill_mcp_server.state.proposals import Proposals
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 _RECORD = "review.json"
@@ -60,11 +64,16 @@ def begin_reviews(settings: Settings) -> None:
 
 def _take_all(library: Library, remote: GitRemote) -> None:
     with offers_of(remote) as (listing, scratch):
-        steps = []
+        steps, staging = [], Staging(scratch / "staged")
         for offer in listing.offers:
-            name, gathered = offer.skill.id, offer.gather()
-            entry = Staging(scratch / "staged").copy(name, gathered, like=entry_for(offer, gathered))
-            steps.append(Step(name, action="", before="", entry=entry, staged=scratch / "staged" / name))
+            name = offer.skill.id
+            try:
+                gathered = offer.gather()
+                entry = staging.copy(name, gathered, like=entry_for(offer, gathered))
+            except Error as error:
+                logger.error("%s is not served. %s", name, error)
+            else:
+                steps.append(Step(name, RESTORE, before=NOT_THERE, entry=entry, staged=scratch / "staged" / name))
         library.apply(steps)
 
 

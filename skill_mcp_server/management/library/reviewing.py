@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import stamp
-from skill_mcp_server.library.contents import content_hash
+from skill_mcp_server.library.contents import Files, content_hash
 from skill_mcp_server.library.store import REVIEWED, Library
 from skill_mcp_server.management.library.context import LibraryContext
 from skill_mcp_server.management.library.reviewed_sources import Review, offers_of
@@ -51,13 +51,19 @@ def staged_review(context: LibraryContext, review: Review, remote: GitRemote, *,
     context.proposals.make_folder(proposal)
     staging = Staging(context.proposals.files_of(proposal))
     entries = library.entries()
-    changes = []
+    # A corrected copy is what runs, and `update` follows the source for that.
+    replaced = {entry.origin for entry in context.library.entries().values() if entry.replaces}
+    changes: list[Change | None] = []
     with offers_of(remote) as (listing, scratch):
         for offer in listing.offers:
-            if entry := entries.pop(offer.skill.id, None):
-                changes.append(staging.update(library, entry, offer, base_files=dict, scratch=scratch))
-            else:
-                changes.append(staging.addition(offer.skill.id, offer))
+            entry = entries.pop(offer.skill.id, None)
+            try:
+                if entry is None:
+                    changes.append(staging.addition(offer.skill.id, offer))
+                elif entry.origin not in replaced:
+                    changes.append(staging.update(library, entry, offer, base_files=_no_base, scratch=scratch))
+            except Error as error:
+                logger.warning("%s is not proposed. %s", offer.skill.id, error)
     for name, entry in entries.items():
         remarks = ("It is no longer in the source, or is broken there.",)
         changes.append(Change(name=name, action="remove", before=library.current_hash(name, entry), remarks=remarks))
@@ -65,6 +71,11 @@ def staged_review(context: LibraryContext, review: Review, remote: GitRemote, *,
         each for each in changes if each and (with_declined or not review.is_declined(each.name, version_of(each)))
     ]
     return replace(proposal, changes=tuple(wanted))
+
+
+def _no_base() -> Files:
+    """Nobody edits the approved files, so there is never anything to join."""
+    return {}
 
 
 class Reviewer:

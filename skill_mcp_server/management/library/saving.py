@@ -109,7 +109,8 @@ class _Saver:
             if hashes_of(gather_skill(served, self._snapshot).files) == entry.files:
                 return None
             raise Error(f"There is a skill {name} already. To change it, give skill={name}. Or choose another name.")
-        if name in self._context.catalog.snapshot.skills or self._context.library.has_folder(name):
+        library = self._context.library
+        if name in self._context.catalog.snapshot.skills or name in library.entries() or library.has_folder(name):
             raise Error(f"The name {name} is taken. Choose another.")
         return self._staging.described(Change(name=name, action="save", entry=entry, remarks=tuple(remarks)), before={})
 

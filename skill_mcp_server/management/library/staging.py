@@ -31,11 +31,16 @@ class Staging:
 
     def copy(self, name: str, gathered: Gathered, like: Entry | None = None) -> Entry:
         """Returns the entry for the copy. Where it comes from is taken from `like`."""
+        if not main_files(gathered.files):
+            raise Error(" ".join([f"The main file of {name} cannot be taken.", *gathered.remarks]))
         for file_name, file in gathered.files.items():
             self._bytes += file.path.stat().st_size
             if self._bytes > limits.PROPOSAL_BYTES:
                 raise Error(f"Together they are over the limit of {limits.size(limits.PROPOSAL_BYTES)}. Name fewer.")
-            copy_file(file, self._folder / name / placed(file_name, gathered.inner))
+            try:
+                copy_file(file, self._folder / name / placed(file_name, gathered.inner))
+            except (FileExistsError, NotADirectoryError):
+                raise Error(f"In {name}, a file and a folder would have one name, at {quote(file_name)}.") from None
         hashes = hashes_of(files_in(self._folder / name, gathered.inner))
         folder = placed(gathered.inner, name)
         if like is None:
@@ -92,6 +97,8 @@ class Staging:
         staged = self.copy(entry.name, Gathered(files, theirs.inner if has_room else entry.inner), like=new)
         if without_ref(new.origin) != without_ref(entry.origin):
             remarks.append(f"It now comes from {quote(new.origin)}, so it has to ask for its rights again.")
+        elif new.source != entry.source:
+            remarks.insert(0, f"It now follows {quote(new.source)}, and no longer {quote(entry.source)}.")
         change = Change(
             name=entry.name, action="update", entry=staged, before=before, remarks=(*remarks, *theirs.remarks)
         )

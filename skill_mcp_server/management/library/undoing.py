@@ -53,7 +53,7 @@ def undo(context: LibraryContext, given: str) -> str:
         Review(store).decline({name: version_in(store, name)})
     record, kept = store.undo(name)
     context.catalog.refresh([store.folder if isinstance(store, Library) else Path(record.folder)])
-    text = f"Undid the {changes[name].in_words} of {name}."
+    text = f"Undid the {changes[name].in_words} of {name}{f', in {record.folder}' if record.folder else ''}."
     return f"{text} The files that it had until now are kept in {kept}." if kept.exists() else text
 
 
@@ -67,9 +67,17 @@ def last_changes(context: LibraryContext) -> dict[str, LastChange]:
         for name in store.versions.names():
             if latest := store.versions.latest(name):
                 _folder, record = latest
+                if _is_for_a_namesake(context, name, record):
+                    continue
                 if name not in changes or record.made_at > changes[name].record.made_at:
                     changes[name] = LastChange(record, store)
     return changes
+
+
+def _is_for_a_namesake(context: LibraryContext, name: str, record: Record) -> bool:
+    """Says whether a change in place was made to another folder than the one that is served under that name."""
+    served = context.catalog.snapshot.skills.get(name)
+    return bool(record.folder) and served is not None and Path(served.path).parent != Path(record.folder)
 
 
 def name_in_store(context: LibraryContext, given: str) -> str:

@@ -18,6 +18,7 @@ from skill_mcp_server.management.library.offers import Listing, Offer, fetching,
 from skill_mcp_server.management.library.pinned import address_of, pinned_files, pinned_listing
 from skill_mcp_server.management.library.staging import Staging
 from skill_mcp_server.sources.fetching import Fetcher
+from skill_mcp_server.sources.spellings import address_of_source
 from skill_mcp_server.state.proposals import Change, Proposal
 
 
@@ -43,15 +44,15 @@ def staged_updates(
         address = address_of(entries, pinned=False)
         try:
             with fetching(address, within=within, progress=progress) as fetcher:
-                listing = list_offers(address, fetcher, is_typed=True, goes_elsewhere=bool(entries[0].listed_in))
+                # A marketplace may lead to a local repository only if a person has taken one from it.
+                is_typed = all(address_of_source(entry.source).is_on_this_disk for entry in entries)
+                listing = list_offers(address, fetcher, is_typed=is_typed, goes_elsewhere=bool(entries[0].listed_in))
                 for entry in entries:
-                    offer = _successor_of(entry, listing)
-                    if offer is None:
-                        failures.append(
-                            f"{entry.name} is no longer in {address}, or is broken there. It stays as it is."
-                        )
-                    elif change := update_of(entry, offer, library, staging, fetcher):
-                        changes.append(change)
+                    try:
+                        if change := update_of(entry, _successor_of(entry, listing), library, staging, fetcher):
+                            changes.append(change)
+                    except Error as error:
+                        failures.append(f"{entry.name} stays as it is. {error}")
         except Error as error:
             failures.append(f"Not checked: {', '.join(entry.name for entry in entries)}. {error}")
     return replace(proposal, changes=tuple(changes), remarks=tuple(map(encodable, failures)))
@@ -68,7 +69,7 @@ def update_of(entry: Entry, offer: Offer, library: Library, staging: Staging, fe
     return staging.update(library, entry, offer, base_files=base_files, scratch=fetcher.scratch)
 
 
-def _successor_of(entry: Entry, listing: Listing) -> Offer | None:
+def _successor_of(entry: Entry, listing: Listing) -> Offer:
     """Returns the offer at the entry's place or, if its author has moved it, the only one of its name."""
     offers = [offer for offer in listing.offers if offer.is_command == entry.is_prompt]
     if entry.listed_in:
@@ -78,4 +79,6 @@ def _successor_of(entry: Entry, listing: Listing) -> Offer | None:
     namesakes = [offer for offer in offers if offer.is_called(Path(entry.path).stem or entry.name)]
     in_its_place = [offer for offer in offers if offer.path == entry.path]
     candidates = in_its_place or namesakes
-    return candidates[0] if len(candidates) == 1 else None
+    if len(candidates) != 1:
+        raise Error(f"It is no longer in {entry.source}, or is broken there.")
+    return candidates[0]

@@ -76,6 +76,8 @@ def lines_for(change: Change, *, most: int | None = None) -> list[str]:
         if not rows:
             lines.append("  It has no scripts, and names no host, variable or program.")
         lines.append(f"  Licence: {quoted(change.facts.licence) if change.facts.licence else 'none found'}")
+    if change.entry and change.entry.listed_in:
+        lines.append(f"  The marketplace takes it from {quoted(change.entry.source)}.")
     if change.in_place:
         lines.append(f"  It is changed in its own folder, {quoted(Path(change.in_place).name)}.")
     return lines + [f"  {remark}" for remark in change.remarks]
