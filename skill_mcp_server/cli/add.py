@@ -46,7 +46,7 @@ def command(settings: Settings, source: str, names: tuple[str, ...], only_list: 
         try:
             proposal = staged_additions(context, proposal, ShownProgress())
             _show(context, proposal)
-            if proposal.changes and not agrees(f"{question(proposal)}. Go ahead?", yes=yes):
+            if proposal.changes and not agrees(f"{question(proposal)}. Add to the library?", yes=yes):
                 sys.exit(1)
             if proposal.changes:
                 click.echo(f"{carry_out(context, proposal).outcome} The library is {context.library.folder}.")

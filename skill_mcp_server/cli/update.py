@@ -59,6 +59,8 @@ def _proposals(context: LibraryContext, names: list[str], cleanup: ExitStack) ->
     cleanup.callback(context.proposals.drop, check)
     yield staged_updates(context, check, progress, names=names)
 
+    if names and context.library.entries().keys() >= set(names):
+        return
     for review, remote in reviews(context):
         progress.announce(f"Fetching {remote.location}")
         try:

@@ -132,7 +132,9 @@ async def _open_browser(sign_ins: SignIns, request: Request) -> Response:
         opened = await sign_ins.open_browser(f"http://{request.headers['host']}", page)
     except (Error, OSError) as error:
         return _entrance(page, status=429, problem=_in_words(error))
-    problem = "" if opened else "No browser could be opened. In a terminal, run: skill-mcp-server open --print"
+    problem = (
+        "" if opened else "No browser could be opened. Run skill-mcp-server open --print, and look under Requests."
+    )
     return _entrance(page, opened=opened, problem=problem)
 
 

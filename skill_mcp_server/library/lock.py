@@ -91,7 +91,12 @@ def read_lock(path: Path) -> dict[str, Entry]:
     except FileNotFoundError:
         return {}
     except json.JSONDecodeError as error:
-        raise FormatError(f"{path} is damaged: {error.msg}.", fix=_MEND, line=error.lineno, path=str(path)) from None
+        raise FormatError(
+            f"{path} is damaged: its JSON breaks off or is invalid on line {error.lineno}.",
+            fix=_MEND,
+            line=error.lineno,
+            path=str(path),
+        ) from None
     except (Error, RecursionError) as error:
         if isinstance(error, FormatError) and error.path:
             raise

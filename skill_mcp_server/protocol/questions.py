@@ -61,7 +61,7 @@ def about_proposal(
             decided = await run_sync(lambda: deciding.decide(app.library, proposal.id, agreed=agreed))
         except (Error, OSError) as error:
             return Result(_not_recorded(decision, error), ok=False)
-        return result_for(decided, settings=app.settings, link=None)
+        return result_for(decided, settings=app.settings, link=link_to("library"))
 
     staged = app.library.proposals.files_of(proposal)
     facts = [f"{question(proposal)}. {'' if proposal.changes else warning_on(proposal)}".rstrip()]

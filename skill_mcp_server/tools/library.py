@@ -81,6 +81,8 @@ class LibraryTools:
         if call.face.asks and proposal.is_waiting:
             link = call.face.console_link(f"proposals/{proposal.id}")
             call.face.proposed(proposal)
+        elif proposal.stage == "denied":
+            link = call.face.console_link("library")
         return result_for(proposal, settings=self.context.settings, link=link)
 
     def _address(self, call: Call) -> Address:

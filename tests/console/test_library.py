@@ -57,7 +57,7 @@ async def test_a_person_pastes_an_address_chooses_reads_and_removes(world, brows
     async with world.serve() as session:
         await browser.sign_in(session, "library")
         await browser.check("library-empty")
-        for text, answer in (("nonsense", "neither a file nor an address"), ("kit", "add 2 skills")):
+        for text, answer in (("nonsense", "neither a file nor an address"), ("kit", "offers 2 skills")):
             await browser.page.get_by_label("Add skills").fill(text)
             await browser.click("Show what is there")
             await browser.sees(answer)
@@ -70,6 +70,8 @@ async def test_a_person_pastes_an_address_chooses_reads_and_removes(world, brows
         await browser.click("The proposal", role="link")
         await browser.page.get_by_role("checkbox", name="one").uncheck()
         await browser.check("proposal-choose")
+        await browser.page.get_by_label("Show only").fill("nothing")
+        assert await browser.page.get_by_role("checkbox").count() == 1
         await browser.click("Allow and add")
         await browser.sees("Added two.")
         assert list(session.app.catalog.snapshot.skills) == ["two"]

@@ -32,7 +32,8 @@ def test_an_update_says_first_what_is_new_and_waits_for_a_yes(world, remote, lib
 
 def test_no_local_edit_is_lost(world, remote, library):
     world.run("add", remote.url, "--skill", "alpha", "--yes")
-    write(library / "alpha/SKILL.md", skill_text("alpha", body="mine\n\ntwo\n\nthree\n\nfour"))
+    mine = skill_text("alpha", body="mine\n\ntwo\n\nthree\n\nfour")
+    write(library / "alpha/SKILL.md", mine.replace(b"\n", b"\r\n"))
     for name, text in {"run.sh": "echo mine", "notes.md": "notes", ".env": "KEY=1"}.items():
         write(library / "alpha" / name, text)
     assert "in alpha, SKILL.md, notes.md, run.sh changed" in world.run("check", "--skills", world.skills).stdout
@@ -168,3 +169,9 @@ def test_another_marketplace_cannot_take_a_skill_over(world, remote, library):
     write(world.root / "m/.claude-plugin/marketplace.json", json.dumps({"plugins": entries}))
     assert "does not follow this marketplace" in world.run("add", "./m", "--yes").stdout
     assert visible_files(library) == before
+
+
+def test_under_review_a_skill_that_breaks_upstream_is_not_removed(world, remote):
+    world.run("update", "--review", "--skills", f"git+{remote.url}")
+    remote.push({"skills/beta/SKILL.md": "---\nname: ["})
+    assert "its approved version stays" in world.run("update", "--check").stderr

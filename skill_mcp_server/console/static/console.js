@@ -58,9 +58,18 @@ function prepareUpload(form) {
 }
 
 function tickAllOrNone() {
-  const boxes = [...document.querySelectorAll("input[type=checkbox]")];
+  const boxes = [...document.querySelectorAll(".change:not([hidden]) input[type=checkbox]")];
   const isAnyEmpty = boxes.some((box) => !box.checked);
   for (const box of boxes) box.checked = isAnyEmpty;
+}
+
+// What is ticked stays in sight, because it would be taken.
+function filterChanges(event) {
+  const words = event.target.value.toLowerCase().split(/\s+/);
+  for (const card of document.querySelectorAll(".change")) {
+    const text = (card.querySelector("h2").textContent + card.querySelector("q")?.textContent).toLowerCase();
+    card.hidden = !card.querySelector(":checked") && !words.every((word) => text.includes(word));
+  }
 }
 
 localStorage.setItem("base", base);
@@ -69,3 +78,4 @@ const uploadForm = document.getElementById("upload");
 if (uploadForm) prepareUpload(uploadForm);
 if (document.querySelector("[data-working]")) setTimeout(() => location.reload(), WORK_MILLISECONDS);
 document.getElementById("tick-all")?.addEventListener("click", tickAllOrNone);
+document.getElementById("filter")?.addEventListener("input", filterChanges);

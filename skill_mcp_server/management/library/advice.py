@@ -20,7 +20,10 @@ def result_for(proposal: Proposal, *, settings: Settings, link: str | None) -> R
     if proposal.stage == "failed":
         return Result(f"Nothing was added. {proposal.outcome}", ok=False)
     if proposal.stage == "denied":
-        return Result("The user has denied that, and is not asked again. Go on without it.", ok=False)
+        text = "The user has denied that, and is not asked again. Go on without it."
+        if proposal.kind == "add" and link:
+            text += f" If they change their mind, they can paste the address and choose skills at {link}"
+        return Result(text, ok=False)
     if proposal.stage == "done":
         remarks = [remark for change in proposal.changes for remark in change.remarks]
         lines = [proposal.outcome, *remarks, *proposal.remarks]

@@ -12,6 +12,9 @@ from skill_mcp_server.library.contents import Files, Hashes, differing, hashes_o
 from skill_mcp_server.management.library.facts import main_files, text_of
 from skill_mcp_server.sources.repositories import has_git
 
+SET_ASIDE = ".upstream"
+"""Ends the name of an author's file that could not be joined with the user's."""
+
 # Comparing takes time that grows with the square of the length.
 _MOST_LINES_COMPARED = 5000
 _MERGE_SECONDS = 30
@@ -32,7 +35,7 @@ def _file_diff(name: str, before: Confined | None, after: Confined | None) -> It
     new = text_of(after) if after else ""
     if old is None or new is None:
         yield "It is binary or too large, so it is not shown."
-    elif old == new:
+    elif _lines(old) == _lines(new):
         yield "Only its encoding or its line ends differ." if old else "It is empty."
     elif max(old.count("\n"), new.count("\n")) > _MOST_LINES_COMPARED:
         yield "It is too long to compare, so here is all of the new version."
@@ -40,10 +43,17 @@ def _file_diff(name: str, before: Confined | None, after: Confined | None) -> It
     else:
         _old_name, _new_name, *lines = difflib.unified_diff(_lines(old), _lines(new), lineterm="")
         yield from lines
+        if before and after and _has_crlf(before) != _has_crlf(after):
+            yield "Its line ends change too."
+
+
+def _has_crlf(file: Confined) -> bool:
+    with file.open() as opened:
+        return b"\r\n" in opened.read()
 
 
 def _lines(text: str) -> list[str]:
-    return text.split("\n") if text else []
+    return text.removesuffix("\n").split("\n") if text else []
 
 
 def merged(
@@ -61,29 +71,33 @@ def merged(
         files.pop(name, None)
         if name in mine:
             files[name] = mine[name]
+        if name.endswith(SET_ASIDE):
+            continue
         if name not in theirs or their_hashes[name] == base.get(name):
             remarks.append(f"Your change to {quote(name)} is kept.")
-        elif name in mine and (joined := _joined(mine[name], base_files().get(name), theirs[name])):
+        elif name in mine and (joined := _joined(mine[name], base_files().get(name), theirs[name], scratch)):
             files[name] = Confined(scratch, scratch / f"merged-{number}")
             files[name].write(joined, mode=mine[name].path.stat().st_mode & 0o777)
             remarks.append(f"Your change to {quote(name)} is joined with the new one.")
         else:
-            set_aside[f"{name}.upstream"] = theirs[name]
+            set_aside[name + SET_ASIDE] = theirs[name]
             remarks.append(
                 f"You and its author have both changed {quote(name)}. Yours stays in use, and the author's is put "
-                f"beside it as {quote(name + '.upstream')}."
+                f"beside it as {quote(name + SET_ASIDE)}."
             )
     return files | set_aside, remarks
 
 
-def _joined(mine: Confined, base: Confined | None, theirs: Confined) -> bytes | None:
-    """Returns None unless the changes lie on different lines."""
+def _joined(mine: Confined, base: Confined | None, theirs: Confined, scratch: Path) -> bytes | None:
+    """Returns None unless the changes lie on different lines. The result has the author's line ends."""
     if base is None or not has_git():
         return None
-    command = [str(find_program("git")), "merge-file", "--stdout", str(mine.path), str(base.path), str(theirs.path)]
+    versions = {"mine": mine, "base": base, "theirs": theirs}
+    for name, file in versions.items():
+        (scratch / name).write_bytes(file.path.read_bytes().replace(b"\r\n", b"\n"))
+    command = [str(find_program("git")), "merge-file", "--stdout", *versions]
     try:
-        return subprocess.run(
-            command, input=b"", capture_output=True, cwd=base.path.anchor, timeout=_MERGE_SECONDS, check=True
-        ).stdout
+        done = subprocess.run(command, input=b"", capture_output=True, cwd=scratch, timeout=_MERGE_SECONDS, check=True)
     except subprocess.SubprocessError:
         return None
+    return done.stdout.replace(b"\n", b"\r\n") if b"\r\n" in theirs.path.read_bytes() else done.stdout

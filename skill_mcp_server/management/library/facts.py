@@ -137,7 +137,9 @@ def _programs_in(text: str, language: str | None) -> set[str]:
     if language and language not in ("bash", "zsh"):
         return set(STARTED_PROGRAM.findall(text))
     code = text if language else "\n".join(_SHELL_BLOCK.findall(text))
-    return {name for name in commands_in(_QUOTED.sub("''", code.replace("\\\n", " "))) if not name.isupper()}
+    return {
+        name for name in commands_in(_QUOTED.sub("''", code.replace("\\\n", " "))) if name[1:] and not name.isupper()
+    }
 
 
 def _hidden_in(name: str, text: str) -> Iterator[str]:

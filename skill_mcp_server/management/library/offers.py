@@ -69,6 +69,8 @@ class Listing:
     offers: list[Offer] = field(default_factory=list)
     elsewhere: list[Json] = field(default_factory=list)
     """A marketplace's entries in other repositories that have not been fetched."""
+    broken: list[str] = field(default_factory=list)
+    """The paths of the skills' files that cannot be read."""
     remarks: list[str] = field(default_factory=list)
 
     def named(self, name: str) -> list[Offer]:
@@ -138,6 +140,7 @@ def add_offers(listing: Listing, fetched: Fetched, *, scratch: Path) -> None:
     listing.remarks += fetched.remarks
     for problem in snapshot.problems:
         if problem.level == "error":
+            listing.broken.append(name_from(root, problem.path))
             listing.remarks.append(f"{quote(name_from(root, problem.path))} is passed over. {problem.message}")
 
     # An archive usually holds one folder with everything in it.

@@ -15,6 +15,7 @@ from skill_mcp_server.library.contents import Files, differing, hashes_of
 from skill_mcp_server.library.lock import Entry
 from skill_mcp_server.library.store import NOT_THERE, RESTORE, Library, Step
 from skill_mcp_server.management.dialogue import Dialogue
+from skill_mcp_server.management.library.diffs import SET_ASIDE
 from skill_mcp_server.management.library.gathering import Gathered
 from skill_mcp_server.management.library.offers import Listing, add_offers, fetching
 from skill_mcp_server.management.library.staging import Staging
@@ -107,9 +108,9 @@ def drift(library: Library, *, level: Level) -> Iterator[Problem]:
     for name, entry in library.entries().items():
         place = str(library.folder / name)
         if not library.has_folder(name):
-            fix = f"Run `prepare` to restore it, or `remove {name}`." if entry.source else f"Run `remove {name}`."
+            fix = f"{'Run `prepare`' if entry.source else 'Copy its folder here'}, or run `remove {name}`."
             yield Problem(place, 1, "error", f"Drift from the lock: {name} is pinned, but its folder is missing.", fix)
-        elif changed := differing(hashes_of(library.files_of(name, entry)), entry.files):
+        elif changed := _edited_files(library, entry):
             names = ", ".join(changed[:_MOST_FILES_NAMED])
             if len(changed) > _MOST_FILES_NAMED:
                 names += f" and {len(changed) - _MOST_FILES_NAMED} more"
@@ -117,3 +118,9 @@ def drift(library: Library, *, level: Level) -> Iterator[Problem]:
             if entry.source:
                 fix += " For the pinned version, delete the folder and run `prepare`."
             yield Problem(place, 1, level, f"Drift from the lock: in {name}, {names} changed since it was pinned.", fix)
+
+
+def _edited_files(library: Library, entry: Entry) -> list[str]:
+    """Deleting the author's file that an update set aside is how a conflict ends, and so is no drift."""
+    names = differing(hashes_of(library.files_of(entry.name, entry)), entry.files)
+    return [name for name in names if not name.endswith(SET_ASIDE)]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import stamp
+from skill_mcp_server.core.paths import inside
 from skill_mcp_server.library.contents import Files, content_hash
 from skill_mcp_server.library.store import REVIEWED, Library
 from skill_mcp_server.management.library.context import LibraryContext
@@ -65,7 +66,10 @@ def staged_review(context: LibraryContext, review: Review, remote: GitRemote, *,
             except Error as error:
                 logger.warning("%s is not proposed. %s", offer.skill.id, error)
     for name, entry in entries.items():
-        remarks = ("It is no longer in the source, or is broken there.",)
+        if any(inside(path, entry.path) for path in listing.broken):
+            logger.warning("%s is broken in %s, so its approved version stays.", name, remote.location)
+            continue
+        remarks = ("It is no longer in the source.",)
         changes.append(Change(name=name, action="remove", before=library.current_hash(name, entry), remarks=remarks))
     wanted = [
         each for each in changes if each and (with_declined or not review.is_declined(each.name, version_of(each)))

@@ -80,5 +80,5 @@ def _successor_of(entry: Entry, listing: Listing) -> Offer:
     in_its_place = [offer for offer in offers if offer.path == entry.path]
     candidates = in_its_place or namesakes
     if len(candidates) != 1:
-        raise Error(f"It is no longer in {entry.source}, or is broken there.")
+        raise Error(f"It is no longer in {entry.source}, or is broken there. `remove` takes it out.")
     return candidates[0]

@@ -38,6 +38,8 @@ def question(proposal: Proposal) -> str:
     who = "The AI model wants to" if proposal.caller_id else "You asked to"
     if proposal.kind == "add" and not proposal.changes:
         return f"{who} look for skills at {quoted(str(proposal.address))}"
+    if proposal.kind == "add" and not proposal.caller_id:
+        return f"{quoted(str(proposal.address))} offers {_subject(proposal.changes)}"
     if proposal.kind == "add":
         return f"{who} add {_subject(proposal.changes)} from {quoted(str(proposal.address))}"
     if proposal.kind == "save":
