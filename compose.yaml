@@ -8,6 +8,10 @@ services:
       SKILL_MCP_TOKEN: ${SKILL_MCP_TOKEN:?set it to a long random token}
       SKILL_MCP_PUBLIC_URL: ${SKILL_MCP_PUBLIC_URL:-}
       SKILL_MCP_WATCH: poll # A bind mount may send no file events.
+      SKILL_MCP_DATABASE: postgresql://skills@database/skills
+      PGPASSWORD: ${POSTGRES_PASSWORD:?set it to a long random password}
+    depends_on:
+      database: {condition: service_healthy}
     volumes:
       - ${SKILLS_DIR:-./skills}:/skills:ro
       - data:/data
@@ -19,6 +23,20 @@ services:
     stop_grace_period: 30s
     restart: unless-stopped
 
+  database:
+    image: postgres:17
+    environment:
+      POSTGRES_USER: skills
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it to a long random password}
+    volumes:
+      - records:/var/lib/postgresql/data
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, skills]
+      interval: 5s
+      retries: 12
+    restart: unless-stopped
+
 volumes:
+  records:
   data:
   cache:

@@ -5,13 +5,17 @@ import itertools
 import json
 import os
 import socket
+import string
 import subprocess
 import time
 from contextlib import contextmanager
 
+import tomlkit
+
 from benchmarks.harness import FLOOR, HELLO, megabytes, ours, report
 
 CLIENTS = 200
+GROUPS = 20
 SECONDS = 60
 TURNS = 6
 
@@ -76,12 +80,20 @@ def listening(command):
             process.kill()
 
 
+def access_rules(shared_skill):
+    """Each group alone has the skills that start with one letter."""
+    letters = [letter for letter in string.ascii_lowercase if letter != shared_skill[0]][:GROUPS]
+    members = {letter: [f"caller-{n}" for n in range(first, CLIENTS, GROUPS)] for first, letter in enumerate(letters)}
+    return tomlkit.dumps({"access": {"groups": members, "only": {f"{letter}*": [letter] for letter in letters}}})
+
+
 def measure(scratch, library, typical):
     tokens = [os.urandom(16).hex() for _ in range(CLIENTS)]
-    (scratch / "tokens").write_text("\n".join(tokens))
+    (scratch / "tokens").write_text("".join(f"caller-{number}: {token}\n" for number, token in enumerate(tokens)))
     command = ours(scratch, library, "--token-file", scratch / "tokens", "--http")
+    (scratch / "config.toml").write_text(access_rules(typical.parent.name))
     subprocess.run([command[0], "prepare", *command[2:-1], "--no-install"], check=True, stdout=subprocess.DEVNULL)
-    print(f"{CLIENTS} HTTP clients for {SECONDS} s, with an edit every second")
+    print(f"{CLIENTS} HTTP callers in {GROUPS} groups for {SECONDS} s, with the audit log and an edit every second")
     with listening(command) as (server, port), listening(FLOOR) as (_, floor_port):
         asyncio.run(
             compare(

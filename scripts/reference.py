@@ -52,6 +52,7 @@ LIMITS = {
     "A download for `add`, or one skill; a proposal; versions kept for `undo`": (
         f"As an archive; {limits.size(limits.PROPOSAL_BYTES)}; {limits.KEPT_VERSIONS} of each skill"
     ),
+    "A sign-in to a team's console": f"{limits.SIGN_IN_SECONDS // 3600} hours",
     "A caller's waiting requests; their life": f"{limits.WAITING_REQUESTS}; {limits.REQUEST_SECONDS // 3600} hours",
     "A call, before it becomes a job": f"{limits.JOB_AFTER_SECONDS} s",
     "A caller's background jobs; their life": f"{limits.BACKGROUND_RUNS}; {limits.BACKGROUND_SECONDS // 3600} hours, "

@@ -32,6 +32,7 @@ from skill_mcp_server.llm.model import Model
 from skill_mcp_server.management.asking import Asking
 from skill_mcp_server.management.library.context import LibraryContext, open_catalog
 from skill_mcp_server.packages.installer import Installer
+from skill_mcp_server.permissions.access import Access
 from skill_mcp_server.permissions.caller import Caller
 from skill_mcp_server.permissions.denial import Denial
 from skill_mcp_server.permissions.grants import Grants
@@ -43,10 +44,9 @@ from skill_mcp_server.router.router import Router
 from skill_mcp_server.sandbox.network.proxy import Proxies
 from skill_mcp_server.search.index import SearchIndex
 from skill_mcp_server.state.jobs import Jobs
-from skill_mcp_server.state.proposals import Proposals
-from skill_mcp_server.state.requests import AllowedOnce, Requests
+from skill_mcp_server.state.records import Records
+from skill_mcp_server.state.requests import AllowedOnce
 from skill_mcp_server.state.transcripts import Transcripts
-from skill_mcp_server.state.usage import Usage
 from skill_mcp_server.state.workspaces import Workspace, callers_folder
 from skill_mcp_server.toolbox import Toolbox
 from skill_mcp_server.tools.delegating import DelegationTools
@@ -71,12 +71,12 @@ class App:
     settings: Settings
     catalog: Catalog
     grants: Grants
-    requests: Requests
+    access: Access
+    records: Records
     asking: Asking
     library: LibraryContext
     protected_paths: ProtectedPaths
     jobs: Jobs
-    usage: Usage
     hooks: Hooks
     gateway: Gateway
     index: SearchIndex
@@ -89,8 +89,8 @@ class App:
     _calls_in_flight: set[anyio.CancelScope] = field(default_factory=set)
 
     def skills_for(self, caller: Caller) -> Snapshot:
-        """Returns the skills that the caller may see, which is all of them. Every list, read and call starts here."""
-        return self.catalog.snapshot
+        """Returns the skills that the caller may see. Every list, read and call starts here."""
+        return self.catalog.snapshot.without(self.access.rules.denied_to(caller))
 
     async def tool_definitions(self, caller: Caller) -> list[Json]:
         return await run_sync(self.toolbox.definitions, self.toolbox.inputs(self.skills_for(caller)))
@@ -107,12 +107,12 @@ class App:
         wait: bool = False,
     ) -> Result:
         """Calls a tool. With `wait`, slow work never becomes a job."""
-        allowed_once = AllowedOnce(self.requests, caller, config=self.settings.config)
+        allowed_once = AllowedOnce(self.records.requests, caller, config=self.settings.config)
 
         def explain(denial: Denial) -> str:
             if face.asks:
                 denial = self.asking.ask(denial, caller, allowed_once=allowed_once.taken)
-            return self.grants.mask(face.explain(denial))
+            return self.grants.mask_for(caller)(face.explain(denial))
 
         call = Call(
             name=name,
@@ -165,8 +165,10 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
     sandbox = ChosenSandbox(settings)  # It comes first, so that it probes while the skills are read.
     catalog = open_catalog(settings)
     cleanup.push_async_callback(run_sync, catalog.close)
-    library = LibraryContext(settings=settings, catalog=catalog, proposals=Proposals(settings.state_dir))
-    grants = Grants(settings, os.environ)
+    records = Records(settings)
+    cleanup.push_async_callback(run_sync, records.close)
+    library = LibraryContext.of(settings, catalog, records)
+    grants = Grants(settings, os.environ, records.team_grants)
     on_change = Listeners()
 
     def upstreams_changed() -> None:
@@ -181,8 +183,6 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
         wait_for_vectors=wait_for_vectors,
     )
     cleanup.push_async_callback(run_sync, index.close)
-    usage = Usage(settings.state_dir, enabled=not settings.no_stats)
-    cleanup.push_async_callback(run_sync, usage.close)
     hooks = Hooks(settings.hooks)
     cleanup.push_async_callback(run_sync, hooks.close)
     evaluator = Evaluator()
@@ -217,7 +217,7 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
         grants=grants,
         guide=RunGuide(settings, sandbox=sandbox),
         hooks=hooks,
-        usage=usage,
+        usage=records.usage,
     )
     running = RunTools(
         settings=settings,
@@ -257,7 +257,7 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
         if settings.upstream:
             tools += upstreams.tools()
         if settings.feedback:
-            tools += FeedbackTools(usage=usage, mask=grants.mask).tools()
+            tools += FeedbackTools(usage=records.usage, mask_for=grants.mask_for).tools()
 
     toolbox = Toolbox(
         settings=settings,
@@ -274,22 +274,22 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
         resolve=toolbox.resolve,
         evaluator=evaluator,
         hooks=hooks,
-        mask=grants.mask,
-        background_jobs=BackgroundJobs(jobs, tasks, grants.mask),
-        usage=usage,
+        mask_for=grants.mask_for,
+        background_jobs=BackgroundJobs(jobs, tasks, grants.mask_for),
+        usage=records.usage,
+        audit=None if settings.no_stats and not settings.http else records.audit,
         page_size=page_size,
     )
-    requests = Requests(settings.state_dir)
     return App(
         settings=settings,
         catalog=catalog,
         grants=grants,
-        requests=requests,
-        asking=Asking(settings, requests=requests, grants=grants),
+        access=Access(settings.config),
+        records=records,
+        asking=Asking(settings, requests=records.requests, grants=grants),
         library=library,
         protected_paths=protected_paths,
         jobs=jobs,
-        usage=usage,
         hooks=hooks,
         gateway=gateway,
         index=index,

@@ -19,7 +19,7 @@ from skill_mcp_server.router.schema_profiles import adapted, with_plain_top
 from skill_mcp_server.tools import searching
 from skill_mcp_server.tools.delegating import DelegationTools
 from skill_mcp_server.tools.loading import LoadTools
-from skill_mcp_server.tools.upstreams import UpstreamTools
+from skill_mcp_server.tools.upstreams import UpstreamTools, failures_in, tools_in
 from skill_mcp_server.tools.workflows import WorkflowTools
 from skill_mcp_server.upstream.gateway import Gateway, UpstreamTool
 
@@ -63,6 +63,8 @@ class Toolbox:
         try:
             skill = call.snapshot.find_tool(call.name, near=call.calling_skill)
         except UnknownSkillError:
+            if call.name in self.gateway.tools:
+                call.trace.withheld = call.name
             raise UnknownToolError(await run_sync(self._describe_unknown, call)) from None
         return self._skill_tool(skill, call.snapshot, calling_skill=call.calling_skill)
 
@@ -70,7 +72,7 @@ class Toolbox:
         reaches_out = self.settings.sandbox == "none" or bool(self.settings.model) or self.grants.any_reaches_out()
         return ToolListInputs(
             snapshot=snapshot,
-            upstream=self.gateway.tools,
+            upstream=tools_in(snapshot, self.gateway),
             code_reaches_out=reaches_out,
             sandbox_is_missing=self.sandbox.is_missing,
         )
@@ -110,16 +112,18 @@ class Toolbox:
     async def _upstream_tool(self, call: Call) -> UpstreamTool | None:
         if call.name.startswith(SKILL_PREFIX):
             return None
-        if call.name.startswith(UPSTREAM_PREFIX) and (tool := await self.upstreams.by_full_name(call.name)):
+        if call.name.startswith(UPSTREAM_PREFIX) and (
+            tool := await self.upstreams.by_full_name(call.name, call.snapshot)
+        ):
             return tool
 
         # The name has no prefix, so it may mean a skill as well.
         skill = call.snapshot.lookup(call.name, near=call.calling_skill)
         if skill is None or not skill.meta.model_invocable:
-            return await self.upstreams.by_bare_name(call.name)
+            return await self.upstreams.by_bare_name(call.name, call.snapshot)
         if self.settings.on_conflict == "skills_first":
             return None
-        tool = await self.upstreams.by_bare_name(call.name)
+        tool = await self.upstreams.by_bare_name(call.name, call.snapshot)
         if tool and self.settings.on_conflict == "error":
             raise Error(f"{_describe_clash(skill, tool, call.snapshot)} Call one of those two.")
         return tool
@@ -149,12 +153,12 @@ class Toolbox:
             hint = suggestion(call.name.removeprefix(SKILL_PREFIX), skills)
         else:
             skill_tools = map(call.snapshot.tool_name_of, skills.values())
-            hint = suggestion(call.name, [*self.fixed, *self.gateway.tools, *skill_tools])
+            hint = suggestion(call.name, [*self.fixed, *tools_in(call.snapshot, self.gateway), *skill_tools])
         if self.settings.read_only:
             hint += " The server is --read-only, and runs nothing."
         elif call.name in OPTIONAL_TOOLS:
             hint = f" It needs the server to be started with {OPTIONAL_TOOLS[call.name]}."
-        for name, cause in self.gateway.failures().items():
+        for name, cause in failures_in(call.snapshot, self.gateway).items():
             hint += f" The upstream {name} is down: {cause}."
         return f"No tool {quote(call.name)}.{hint or ' Find a skill with search_skills.'}"
 

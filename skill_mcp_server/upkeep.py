@@ -142,14 +142,19 @@ async def _retry_catalog_writes(app: App) -> None:
 
 
 async def _follow_grants(app: App) -> None:
-    """Tells hosts when a grant opens or closes the network, because the tools' annotations depend on that."""
-    reached_out = app.grants.any_reaches_out()
+    """Tells hosts when `[access]` changes, or a grant opens or closes the network, which tools' annotations say."""
+
+    def look() -> object:
+        app.grants.read_store()
+        return app.grants.any_reaches_out(), app.access.rules
+
+    before: object = (app.grants.any_reaches_out(), app.access.rules)
     while True:
         await anyio.sleep(_GRANTS_POLL_SECONDS)
-        reaches_out = await run_sync(app.grants.any_reaches_out)
-        if reaches_out != reached_out:
+        now = await run_sync(look, abandon_on_cancel=True)
+        if now != before:
             app.on_change.notify()
-        reached_out = reaches_out
+        before = now
 
 
 async def _retry_sandbox(app: App) -> None:
@@ -189,6 +194,6 @@ async def _trim_cache(app: App) -> None:
     trimmer = CacheTrimmer(app.settings, catalog=app.catalog, index=app.index)
     while True:
         await run_sync(trimmer.trim, anyio.from_thread.check_cancelled)
-        await run_sync(app.requests.drop_expired)
+        await run_sync(app.records.requests.drop_expired)
         await run_sync(app.library.proposals.drop_expired)
         await anyio.sleep(_TRIM_EVERY_SECONDS)

@@ -40,7 +40,7 @@ def test_installed_elsewhere_it_serves_the_examples_and_runs_their_script(world,
 def test_the_manifests_fit_the_schemas_of_kubernetes(world):
     validate = Path(sys.executable).with_name("kubernetes-validate")
     manifests = REPOSITORY / "deploy/kubernetes/skills.yaml"
-    assert world.run("--strict", manifests, command=validate).stdout.count("passed for resource") == 5
+    assert world.run("--strict", manifests, command=validate).stdout.count("passed for resource") == 6
     world.run(
         "--strict",
         write(world.root / "bad.yaml", manifests.read_text().replace("replicas", "replica")),

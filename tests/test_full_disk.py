@@ -1,14 +1,15 @@
 """Tests that a server which starts on a full disk works once there is room. The disk is a small tmpfs of its own."""
 
 import os
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import anyio
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
-from skill_mcp_server.state.usage import connected, database_in
 from tests.support import COMMAND, PATIENCE, Session, commit, need, pack, skill_text, unavailable, write
 
 ON_A_FULL_DISK = """
@@ -59,6 +60,6 @@ async def test_sources_runs_and_records_recover_without_a_restart(world):
                         break
             assert await session.ok("run_skill_script", skill="plain", script="a.py") == "exit code: 0\nran"
 
-    with connected(database_in(world.root / "state")) as records:
+    with closing(sqlite3.connect(world.root / "state/usage.sqlite3")) as records:
         assert records.execute("SELECT outcome FROM calls ORDER BY at").fetchall() == [("failed",), ("ok",)]
     assert (world.root / "log").read_text().count("Free some disk space") == 2

@@ -1,4 +1,4 @@
-# Set the image, the git URL and the host name, and create the secret: see docs/deployment.md.
+# Set the image, the git URL and the host name, and create the secrets: see docs/deployment.md.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
@@ -44,6 +44,10 @@ spec:
             - {name: SKILL_MCP_SKILLS, value: "git+https://example.com/team/skills.git@main"}
             - {name: SKILL_MCP_PUBLIC_URL, value: "https://skills.example.com"}
             - {name: SKILL_MCP_TOKEN_FILE, value: /secrets/tokens}
+            - {name: SKILL_MCP_DATABASE, value: "postgresql://skills@skills-database/skills"}
+            - name: PGPASSWORD
+              valueFrom:
+                secretKeyRef: {name: skills-database, key: password}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
@@ -67,9 +71,9 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
-            # SQLite and the index need local locks, so only these folders are shared.
+            # The cache holds the search index, which needs local locks.
             - {name: shared, mountPath: /data/workspaces, subPath: workspaces}
-            - {name: local, mountPath: /data/state, subPath: state}
+            - {name: shared, mountPath: /data/state, subPath: state}
             - {name: shared, mountPath: /data/state/jobs, subPath: jobs}
             - {name: shared, mountPath: /data/state/homes, subPath: homes}
             - {name: shared, mountPath: /data/state/keys, subPath: keys}
@@ -97,28 +101,61 @@ spec:
   ports:
     - {name: http, port: 80, targetPort: http}
 ---
-apiVersion: networking.k8s.io/v1
-kind: Ingress
+apiVersion: apps/v1
+kind: StatefulSet
 metadata:
-  name: skills
-  annotations:
-    nginx.ingress.kubernetes.io/upstream-hash-by: $http_authorization
-    nginx.ingress.kubernetes.io/proxy-buffering: "off"
-    nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
-    nginx.ingress.kubernetes.io/proxy-read-timeout: "3600"
-    nginx.ingress.kubernetes.io/proxy-body-size: 1024m
+  name: skills-database
 spec:
-  ingressClassName: nginx
-  tls:
-    - {hosts: [skills.example.com], secretName: skills-tls}
-  rules:
-    - host: skills.example.com
-      http:
-        paths:
-          - path: /
-            pathType: Prefix
-            backend:
-              service: {name: skills, port: {name: http}}
+  serviceName: skills-database
+  selector:
+    matchLabels: {app: skills-database}
+  template:
+    metadata:
+      labels: {app: skills-database}
+    spec:
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 999
+        fsGroup: 999
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: postgres
+          image: postgres:17
+          ports:
+            - {name: postgres, containerPort: 5432}
+          env:
+            - {name: POSTGRES_USER, value: skills}
+            - {name: PGDATA, value: /var/lib/postgresql/data/records}
+            - name: POSTGRES_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: skills-database, key: password}
+          readinessProbe:
+            exec: {command: [pg_isready, --host, 127.0.0.1, --username, skills]}
+          resources:
+            requests: {cpu: 100m, memory: 256Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: records, mountPath: /var/lib/postgresql/data}
+  volumeClaimTemplates:
+    - metadata: {name: records}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 10Gi}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: skills-database
+spec:
+  clusterIP: None
+  selector: {app: skills-database}
+  ports:
+    - {name: postgres, port: 5432}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -101,7 +101,11 @@ class SkillFiles:
                 target = None if linked.leads_above_the_skill else confine(existing, self._source_folders)
             else:
                 target = self._confine(existing or candidate, exists=existing is not None)
-            if target is None:
+            if self._snapshot.denied and self.is_hidden(target.path if target else real(existing or candidate)):
+                leaves_the_skill |= not inside(
+                    os.path.normpath(candidate), self.folder
+                )  # It is as if nothing were there.
+            elif target is None:
                 leaves_the_skill = True
             elif _may_hold_secrets(target) or is_secret_file(candidate.name):
                 raise Error(f"{quote(path)} may hold secrets, and is never served.")
@@ -111,10 +115,17 @@ class SkillFiles:
             raise Error(f"{quote(path)} leaves the skill. Give a path inside it, or one that it cites.")
         raise self._no_such_file(path)
 
+    def is_hidden(self, path: str | Path) -> bool:
+        """Says whether a real path belongs to another skill, which the caller does not have."""
+        return self._snapshot.hides(path)
+
+    def hidden_inside(self, folders: Iterable[Path]) -> list[Path]:
+        return self._snapshot.hidden_inside(folders)
+
     def opened_by_citing(self, cited: Path, *, alone: bool = False) -> Path | None:
         """Returns the shared file or folder that a citation gives access to. A file that is `alone` brings no other."""
         target = confine(cited, self._source_folders)
-        if target is None:
+        if target is None or self.is_hidden(target.path):
             return None
         if inside(target.path, self.folder) or inside(self.folder, target.path):
             return None
@@ -207,9 +218,14 @@ class SkillFiles:
         if entry.name == ".DS_Store" or entry.name.startswith("._"):  # These hold macOS's metadata.
             return False
         if not is_link(entry):
-            return entry.is_file()
+            return entry.is_file() and not self.is_hidden(entry.path)
         target = confine(entry.path, self._source_folders)
-        return target is not None and target.path.exists() and not _may_hold_secrets(target)
+        return (
+            target is not None
+            and target.path.exists()
+            and not _may_hold_secrets(target)
+            and not self.is_hidden(target.path)
+        )
 
     def _no_such_file(self, path: str) -> Error:
         similar = nearest(path, self.names)

@@ -1,15 +1,18 @@
 """Defines the catalog at one moment, and finds in it the skill that a name means."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 from skill_mcp_server.catalog.plugins import find_in_plugin, qualified_name
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error, UnknownSkillError
-from skill_mcp_server.core.names import SKILL_PREFIX, digest, loosely, slug, suggestion, tool_name
+from skill_mcp_server.core.names import SKILL_PREFIX, digest, loosely, matches_any, slug, suggestion, tool_name
 from skill_mcp_server.core.skill import Problem, Skill, Source
 from skill_mcp_server.core.text import quote
+from skill_mcp_server.formats.reader import skill_files
 from skill_mcp_server.hooks.events import CatalogChange
 
 _LOOSE_PREFIX = loosely(SKILL_PREFIX)
@@ -32,6 +35,67 @@ class Snapshot:
     """Skills that an earlier source hides, by source and loose id. Skills of their own source still reach them."""
     copies: tuple[Skill, ...] = ()
     """Exact copies of skills in the same source, each with the id of the one that is served."""
+    denied: tuple[str, ...] = ()
+    """In one caller's view, the globs of the skills and upstream tools that they do not have."""
+    whole: "Snapshot | None" = field(default=None, compare=False, repr=False)
+    """The snapshot that this is a view of."""
+
+    def without(self, denied: tuple[str, ...]) -> "Snapshot":
+        """Returns the view in which nothing exists that matches one of the globs. Callers who are alike share it."""
+        if not denied:
+            return self
+        if denied not in self._views:
+            self._views[denied] = replace(
+                self,
+                skills={name: skill for name, skill in self.skills.items() if not matches_any(name, denied)},
+                problems=(),
+                unserved={
+                    name: problem for name, problem in self.unserved.items() if not _is_about(problem, name, denied)
+                },
+                overridden={key: skill for key, skill in self.overridden.items() if not matches_any(skill.id, denied)},
+                copies=tuple(skill for skill in self.copies if not matches_any(skill.id, denied)),
+                denied=denied,
+                whole=self,
+            )
+        return self._views[denied]
+
+    def allows(self, name: str) -> bool:
+        """Says whether a skill or an upstream tool of that name would be in this view."""
+        return not self.denied or not matches_any(name, self.denied)
+
+    def hides(self, path: str | Path) -> bool:
+        """Says whether a real path belongs to a skill that is not in this view. The nearest skill above it decides."""
+        if not self.denied:
+            return False
+        for each in (Path(path), *Path(path).parents):
+            if str(each) in self._is_hidden_by_place:
+                return self._is_hidden_by_place[str(each)]
+        return False
+
+    def hidden_inside(self, folders: Iterable[Path]) -> list[Path]:
+        """Returns the folders and files of the skills that are not in this view, but lie in one of `folders`."""
+        if not self.denied:
+            return []
+        starts = tuple(os.path.join(folder, "") for folder in folders)
+        return [
+            Path(place) for place, hidden in self._is_hidden_by_place.items() if hidden and place.startswith(starts)
+        ]
+
+    @cached_property
+    def _is_hidden_by_place(self) -> dict[str, bool]:
+        whole = self.whole or self
+        places = {}
+        for name, problem in whole.unserved.items():
+            is_in_own_folder = skill_files([os.path.basename(problem.path)])
+            places[os.path.dirname(problem.path) if is_in_own_folder else problem.path] = name not in self.unserved
+        for skill in (*whole.copies, *whole.overridden.values(), *whole.skills.values()):
+            has_folder = skill.meta.kind in ("instructions", "functions")
+            places[os.path.dirname(skill.path) if has_folder else skill.path] = not self.allows(skill.id)
+        return places
+
+    @cached_property
+    def _views(self) -> dict[tuple[str, ...], "Snapshot"]:
+        return {}
 
     @cached_property
     def places(self) -> frozenset[str]:
@@ -201,3 +265,8 @@ class Snapshot:
             aliases.setdefault(loosely(self.tool_name_of(skill)), skill)
             aliases.setdefault(loosely(skill.meta.name), skill)
         return aliases
+
+
+def _is_about(problem: Problem, likely_id: str, globs: tuple[str, ...]) -> bool:
+    """A skill that cannot be read has no id, so the name of its folder counts too."""
+    return matches_any(likely_id, globs) or matches_any(Path(problem.path).parent.name, globs)

@@ -28,6 +28,8 @@ COMMANDS = (
     "open",
     "new",
     "stats",
+    "token",
+    "audit",
     "doctor",
 )
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import closing
 
 import click
 
@@ -12,6 +13,7 @@ from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.text import printable, quote
 from skill_mcp_server.management import granting
 from skill_mcp_server.permissions.rights import RIGHTS, Right
+from skill_mcp_server.state.records import Records
 
 
 # Each right's option passes its value under the right's key.
@@ -20,6 +22,12 @@ from skill_mcp_server.permissions.rights import RIGHTS, Right
 @click.option("--net", is_flag=True, help="Let its code use the whole network, the local one included.")
 @click.option("--host", "hosts", multiple=True, metavar="HOST", help="Let its code reach name, *.name or name:port.")
 @click.option("--env", multiple=True, metavar="NAME", help="Give its code a variable; asks for the value.")
+@click.option(
+    "--personal-env",
+    multiple=True,
+    metavar="NAME",
+    help="Give its code a variable that each caller types in the console.",
+)
 @click.option("--read", multiple=True, metavar="DIR", help="Let its code read a folder.")
 @click.option("--write", multiple=True, metavar="DIR", help="Let its code change a folder.")
 @click.option("--tool", "tools", multiple=True, metavar="GLOB", help="Let it call these upstream tools.")
@@ -34,23 +42,24 @@ from skill_mcp_server.permissions.rights import RIGHTS, Right
 def command(settings: Settings, name: str | None, revoke: bool, **given: bool | tuple[str, ...]) -> None:
     """Give one skill a right. It is saved in the config file, and holds at once. With no skill, list all grants."""
     rights = _rights(given)
-    if name is None:
-        if rights or revoke:
-            raise click.UsageError("Name the skill that this is for.")
-        _list_grants(settings)
-        return
-    if revoke:
-        holding = granting.revoke(settings, name, rights)
-    else:
-        holding = granting.grant(settings, name, rights, value_of=_ask_for_value)
-    click.echo(f"{holding.skill_id} holds: {_in_words(holding.table)}. ({settings.config})")
+    if name is None and (rights or revoke):
+        raise click.UsageError("Name the skill that this is for.")
+    with closing(Records(settings)) as records:
+        if name is None:
+            _list_grants(settings, records)
+            return
+        if revoke:
+            holding = granting.revoke(settings, records, name, rights)
+        else:
+            holding = granting.grant(settings, records, name, rights, value_of=_ask_for_value)
+    click.echo(f"{holding.skill_id} holds: {_in_words(holding.rights)}. ({settings.config})")
 
 
-def _list_grants(settings: Settings) -> None:
+def _list_grants(settings: Settings, records: Records) -> None:
     lines = []
-    for holding in granting.holdings(settings):
-        place = f" ({holding.table.path})" if holding.table.path else ""
-        lines.append(f"{holding.skill_id} holds: {_in_words(holding.table)}.{place}")
+    for holding in [*granting.holdings(settings), *granting.team_holdings(records)]:
+        place = f" ({holding.origin})" if holding.origin else ""
+        lines.append(f"{holding.skill_id} holds: {_in_words(holding.rights)}.{place}")
     for flag, value in granting.granted_by_flags(settings):
         lines.append(f"The settings grant: {flag} {value}")
     for line in lines or [f"Nothing is granted. ({settings.config})"]:
@@ -70,13 +79,11 @@ def _rights(given: dict[str, bool | tuple[str, ...]]) -> list[Right]:
     return rights
 
 
-def _in_words(table: SkillTable) -> str:
+def _in_words(rights: list[Right]) -> str:
     parts = []
-    for key, value in vars(table).items():
-        if value is True:
-            parts.append(key)
-        elif value and key != "path":
-            parts.append(f"{key} {', '.join(map(str, value))}")
+    for key in vars(SkillTable()):
+        if values := [right.value for right in dict.fromkeys(rights) if right.key == key]:
+            parts.append(f"{key} {', '.join(values)}".strip())
     return "; ".join(parts) or "nothing"
 
 

@@ -12,7 +12,8 @@ from skill_mcp_server.core.text import printable
 from skill_mcp_server.management.library.context import LibraryContext, open_catalog
 from skill_mcp_server.management.library.staging import text_to_review
 from skill_mcp_server.management.library.wording import lines_for
-from skill_mcp_server.state.proposals import Change, Proposal, Proposals
+from skill_mcp_server.state.proposals import Change, Proposal
+from skill_mcp_server.state.records import Records
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 
@@ -23,8 +24,8 @@ _COLOURS = {"+": "green", "-": "red", "=": "cyan"}
 
 @contextmanager
 def library_context(settings: Settings) -> Iterator[LibraryContext]:
-    with closing(open_catalog(settings)) as catalog:
-        yield LibraryContext(settings=settings, catalog=catalog, proposals=Proposals(settings.state_dir))
+    with closing(open_catalog(settings)) as catalog, closing(Records(settings)) as records:
+        yield LibraryContext.of(settings, catalog, records)
 
 
 def show(context: LibraryContext, proposal: Proposal, change: Change, *, with_text: bool = True) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import anyio
 import click
+from anyio.to_thread import run_sync
 
 from skill_mcp_server.cli.exporters import export_telemetry
 from skill_mcp_server.cli.logs import log_as_json, mask_in_logs
@@ -17,6 +18,7 @@ from skill_mcp_server.cli.options import SettingsCommand, sources_argument, with
 from skill_mcp_server.config.commands import flags_of, own_command, shell_line
 from skill_mcp_server.config.hosts import HOSTS
 from skill_mcp_server.config.settings import Settings, stored_settings
+from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.names import UPSTREAM_PREFIX
 from skill_mcp_server.core.text import count
 
@@ -47,6 +49,8 @@ async def _serve(settings: Settings) -> None:
 
     async with open_app(settings, wait_for_vectors=False) as app:
         mask_in_logs(app.grants.mask)
+        if settings.database:
+            await run_sync(_try_database, app)
         _introduce(app)
         serve = _transport(settings)
         gc.freeze()
@@ -59,7 +63,11 @@ def _transport(settings: Settings) -> Callable[["App"], Awaitable[None]]:
     if settings.http:
         from skill_mcp_server.protocol.http.serve import serve_http  # noqa: PLC0415
 
-        return partial(serve_http, address=settings.http)
+        if settings.no_console:
+            return partial(serve_http, address=settings.http, make_console=None)
+        from skill_mcp_server.console.team.web import team_console  # noqa: PLC0415
+
+        return partial(serve_http, address=settings.http, make_console=team_console)
     from skill_mcp_server.console.listener import listening  # noqa: PLC0415
     from skill_mcp_server.protocol.stdio import serve_stdio  # noqa: PLC0415
 
@@ -68,6 +76,14 @@ def _transport(settings: Settings) -> Callable[["App"], Awaitable[None]]:
             await serve_stdio(app, link_to=console.link_to)
 
     return serve_with_console
+
+
+def _try_database(app: "App") -> None:
+    """A mistake in the address shows at the start. The server goes on, because the database may only be late."""
+    try:
+        app.records.database.rows("SELECT 1")
+    except Error as error:
+        logger.error("%s Skills are served, and records wait.", error)
 
 
 def _introduce(app: "App") -> None:

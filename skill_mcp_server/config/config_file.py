@@ -37,6 +37,7 @@ class SkillTable:
     unsandboxed: bool = False
     hosts: tuple[HostRule, ...] = ()
     env: tuple[str, ...] = ()
+    personal_env: tuple[str, ...] = ()
     read: tuple[Path, ...] = ()
     write: tuple[Path, ...] = ()
     tools: tuple[str, ...] = ()
@@ -53,11 +54,22 @@ _TEXT_LISTS = _keys_of_type(tuple[str, ...])
 
 
 @dataclass(frozen=True)
+class AccessTable:
+    """Holds the `[access]` table. Each name in it is a caller's or a group's."""
+
+    admins: tuple[str, ...] = ()
+    groups: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    only: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Who has the skills and upstream tools that match each glob."""
+
+
+@dataclass(frozen=True)
 class Config:
     """Holds what the config file says."""
 
     settings: dict[str, Any] = field(default_factory=dict)
     skills: dict[str, SkillTable] = field(default_factory=dict)
+    access: AccessTable = field(default_factory=AccessTable)
 
 
 def read_text(path: Path) -> str:
@@ -84,7 +96,24 @@ def read(path: Path) -> Config:
     tables = document.pop("skill", {})
     if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
         raise SettingsError(f'{path}: "skill" must hold [skill.<id>] tables. Sources go in "skills".')
-    return Config(document, {name: _skill_table(path, name, table) for name, table in tables.items()})
+    access = _access_table(f"{path}: [access]", document.pop("access", {}))
+    return Config(document, {name: _skill_table(path, name, table) for name, table in tables.items()}, access)
+
+
+def _access_table(where: str, table: object) -> AccessTable:
+    if not isinstance(table, dict):
+        raise SettingsError(f"{where} must be a table.")
+    values: dict[str, Any] = {}
+    for key, value in table.items():
+        if key == "admins":
+            values[key] = _texts(value, where=f"{where} {key}")
+        elif key not in ("groups", "only"):
+            raise SettingsError(f"{where} has the unknown key {quote(key)}. It takes admins, groups and only.")
+        elif isinstance(value, dict):
+            values[key] = {name: _texts(names, where=f"{where} {key} {quote(name)}") for name, names in value.items()}
+        else:
+            raise SettingsError(f'{where} {key} must be a table, such as {{ "name" = ["someone"] }}.')
+    return AccessTable(**values)
 
 
 def _skill_table(path: Path, name: str, table: dict[str, Any]) -> SkillTable:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.destinations import HIGHEST_PORT, HostRule
 from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.paths import real
-from skill_mcp_server.core.text import quote
+from skill_mcp_server.core.text import quote, without_credentials
 
 _TRUE_WORDS = ("1", "true", "yes", "on")
 _FALSE_WORDS = ("0", "false", "no", "off")
@@ -72,7 +73,7 @@ class Option:
         except UnicodeError:
             raise SettingsError(f"{where} is {quote(text)}, which needs a UTF-8 locale. Set LANG=C.UTF-8.") from None
         except ValueError as expected:
-            raise SettingsError(f"{where} is {quote(text)}, but must be {expected}.") from None
+            raise SettingsError(f"{where} is {quote(without_credentials(text))}, but must be {expected}.") from None
 
 
 def switch(meaning: str) -> Option:
@@ -156,6 +157,14 @@ def parse_seconds_or_zero(text: str) -> float:
 def parse_url(text: str) -> str:
     if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~%-]*)?", text, re.ASCII):
         raise ValueError("a URL such as https://skills.example.com")
+    return text
+
+
+def parse_database(text: str) -> str:
+    if not re.fullmatch(r"postgres(ql)?(\+\w+)?://\S*", text):
+        raise ValueError("a URL such as postgresql://user:password@host/name")
+    if find_spec("psycopg") is None:
+        raise SettingsError("--database needs the postgres extra. In the clone, run: uv tool install '.[postgres]'")
     return text
 
 

@@ -17,6 +17,7 @@ from skill_mcp_server.core.text import quote
 
 APP_NAME = "skill-mcp-server"
 TOKEN_VARIABLE = "SKILL_MCP_TOKEN"
+CLIENT_SECRET_VARIABLE = "SKILL_MCP_OAUTH_CLIENT_SECRET"
 
 
 def default_config() -> Path:
@@ -139,6 +140,19 @@ class Settings:
     ] = None
     token_file: Annotated[Path | None, path("FILE", "Bearer tokens, one caller a line.")] = None
     oauth_issuer: Annotated[str | None, value("URL", "Accept the JWTs of this issuer.", parse=options.parse_url)] = None
+    oauth_audience: Annotated[
+        tuple[str, ...], value("TEXT", "An audience that is accepted beside the public URL.", many=True)
+    ] = ()
+    oauth_scope: Annotated[tuple[str, ...], value("TEXT", "A scope that every JWT must have.", many=True)] = ()
+    oauth_groups_claim: Annotated[str, value("NAME", "The claim that lists a caller's groups (groups).")] = "groups"
+    oauth_client_id: Annotated[
+        str | None,
+        value("ID", f"Signs people in to the console through the issuer; a secret is in {CLIENT_SECRET_VARIABLE}."),
+    ] = None
+    database: Annotated[
+        str | None,
+        value("URL", "PostgreSQL, for what replicas share (SQLite in the state folder).", parse=options.parse_database),
+    ] = field(default=None, repr=False)
     public_url: Annotated[str | None, value("URL", "The address that clients use.", parse=options.parse_public_url)] = (
         None
     )
@@ -207,12 +221,17 @@ def stored_settings(file: Path) -> Settings:
 
 
 def _from_file(file: Path) -> dict[str, Any]:
+    return settings_in(config_file.read(file), file)
+
+
+def settings_in(config: config_file.Config, file: Path) -> dict[str, Any]:
+    """Returns the values of the settings in a config file, or raises an error if one is wrong or unknown."""
     names = [name for name in OPTIONS if name != "config"]
     stored = {}
-    for key, written in config_file.read(file).settings.items():
+    for key, written in config.settings.items():
         name = key.lower().replace("-", "_")
         if name not in names:
             keys = [name.replace("_", "-") for name in names]
-            raise SettingsError(f"{file}: unknown key {quote(key)}.{suggestion(key, keys)}")
+            raise SettingsError(f"{file}: unknown key {quote(key)}.{suggestion(key, [*keys, 'access'])}")
         stored[name] = OPTIONS[name].convert(written, where=f"{file}: {key}", base=file.parent)
     return stored

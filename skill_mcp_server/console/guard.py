@@ -23,9 +23,11 @@ _HEADERS = {
 class Guard:
     """Checks the Host and Origin of every request, and adds the security headers to every response."""
 
-    def __init__(self, app: ASGIApp, *, port: int) -> None:
+    def __init__(self, app: ASGIApp, *, hosts: tuple[str, ...] = (), public_origin: str = "") -> None:
+        """Without `hosts`, something in front of this checks the Host."""
         self._app = app
-        self._hosts = (f"127.0.0.1:{port}", f"localhost:{port}")
+        self._hosts = hosts
+        self._public_origin = public_origin
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -41,10 +43,12 @@ class Guard:
 
     def _refusal(self, method: str, headers: Headers) -> str | None:
         host = headers.get("host")
-        if host not in self._hosts:
+        if self._hosts and host not in self._hosts:
             return f"The console answers only as {self._hosts[0]}."
         origin = headers.get("origin")
         only_reads = method in ("GET", "HEAD")
-        if origin != f"http://{host}" and not (only_reads and origin is None):
+        if origin not in (f"http://{host}", self._public_origin or f"http://{host}") and not (
+            only_reads and origin is None
+        ):
             return "The console takes requests only from its own pages."
         return None

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from urllib.parse import urlencode
 
@@ -12,10 +13,14 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from skill_mcp_server.app import App
-from skill_mcp_server.console.sign_in import PREFIX, Session
+from skill_mcp_server.catalog.snapshot import Snapshot
+from skill_mcp_server.console.sign_in import PREFIX
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.text import count, encodable, shorten, visible
+from skill_mcp_server.management.library.context import LibraryContext
+from skill_mcp_server.permissions.caller import Caller
 from skill_mcp_server.permissions.requests import Request as Question
+from skill_mcp_server.state.database.connection import DatabaseError
 from skill_mcp_server.state.proposals import Proposal
 
 _UNITS = (("day", 24 * 3600), ("hour", 3600), ("minute", 60))
@@ -36,7 +41,6 @@ def _local_time(moment: float) -> str:
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
-_TEMPLATES.globals["static"] = f"{PREFIX}static/"
 _TEMPLATES.filters |= {
     "ago": _time_ago,
     "local_time": _local_time,
@@ -47,8 +51,9 @@ _TEMPLATES.filters |= {
 }
 
 
-def render(template: str, *, status: int = 200, **values: object) -> Response:
-    page = _TEMPLATES.get_template(f"{template}.html").render(values)
+def render(template: str, *, status: int = 200, prefix: str = PREFIX, **values: object) -> Response:
+    """`prefix` is the console's path as the browser sees it."""
+    page = _TEMPLATES.get_template(f"{template}.html").render(values, prefix=prefix, static=f"{prefix}static/")
     return Response(encodable(page), status_code=status, media_type="text/html")
 
 
@@ -57,9 +62,29 @@ class Visit:
     """Holds one request, with the app that it is about."""
 
     app: App
-    session: Session
+    caller: Caller
+    needs_token: bool = False
+    """Their host has to send one of the operator's tokens, and cannot sign them in through an issuer."""
+    prefix: str = PREFIX
+    base: str
+    """The path below which this browser's pages lie."""
+    notices: list[str]
+    """These are shown on the next page."""
     request: Request
     form: FormData = field(default_factory=FormData)
+
+    @property
+    def is_admin(self) -> bool:
+        return self.app.access.rules.is_admin(self.caller)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """Returns the skills to show. An admin sees all, because they decide about all."""
+        return self.app.catalog.snapshot if self.is_admin else self.app.skills_for(self.caller)
+
+    @property
+    def library(self) -> LibraryContext:
+        return replace(self.app.library, person=self.caller)
 
     def parameter(self, name: str) -> str:
         """Returns a part of the path, or of the query, or a field of the form. One that is absent is empty."""
@@ -68,20 +93,34 @@ class Visit:
 
     def url(self, page: str, **query: object) -> str:
         given = {name: encodable(str(value)) for name, value in query.items() if value}
-        return self.session.base + page + (f"?{urlencode(given)}" if given else "")
+        return self.base + page + (f"?{urlencode(given)}" if given else "")
 
     def waiting_ids(self) -> list[str]:
-        questions: list[Question | Proposal] = [*self.app.requests.all(), *self.app.library.proposals.all()]
+        questions: list[Question | Proposal] = []
+        if self.is_admin:
+            questions += self.app.library.proposals.all()
+            with suppress(DatabaseError):  # The page of requests says so, and the others work without.
+                questions += self.app.records.requests.all()
         return [question.id for question in questions if question.is_waiting]
 
     def show(self, template: str, *, status: int = 200, **values: object) -> Response:
-        notices = list(self.session.notices)
-        self.session.notices.clear()
-        return render(template, status=status, url=self.url, notices=notices, waiting_ids=self.waiting_ids(), **values)
+        notices = list(self.notices)
+        self.notices.clear()
+        frame = {"person": self.caller, "is_admin": self.is_admin, "sections": self._sections(), "notices": notices}
+        return render(
+            template, status=status, prefix=self.prefix, url=self.url, waiting_ids=self.waiting_ids(), **frame, **values
+        )
+
+    def _sections(self) -> list[str]:
+        if not self.caller.remote:
+            own = ["keys"] if self.app.grants.has_personal_keys() else []
+            return ["requests", "permissions", "skills", "library", "files", *own, "activity"]
+        sections = ["connect", "skills", "files", "keys", "jobs"]
+        return [*sections, "requests", "permissions", "library", "activity", "audit"] if self.is_admin else sections
 
     def go_to(self, page: str, *, notice: str, **query: object) -> Response:
         """Answers a form, so that reloading the next page does not send it again."""
-        self.session.notices.append(notice)
+        self.notices.append(notice)
         return RedirectResponse(self.url(page, **query), status_code=303)
 
 

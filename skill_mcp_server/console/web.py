@@ -1,74 +1,35 @@
-"""Lists the console's routes, and serves them."""
+"""Serves the console on a loopback port, to the user of this computer."""
 
-import re
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 
 import anyio
 import uvicorn
-from anyio.to_thread import run_sync
 from starlette.applications import Starlette
-from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, RedirectResponse, Response
-from starlette.routing import BaseRoute, Mount, Route
-from starlette.staticfiles import StaticFiles
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import BaseRoute, Route
 
 from skill_mcp_server.app import App
 from skill_mcp_server.console.guard import Guard
-from skill_mcp_server.console.pages import activity, files, library, permissions, proposals, requests, skills
+from skill_mcp_server.console.routes import PAGES, PageRoute, answer, in_words, page_name, static_files
 from skill_mcp_server.console.sign_in import PREFIX, SignIns
-from skill_mcp_server.console.visit import Page, Visit, render
-from skill_mcp_server.core import limits
-from skill_mcp_server.core.errors import Error, reason_and_path
+from skill_mcp_server.console.visit import Visit, render
+from skill_mcp_server.core.errors import Error
+from skill_mcp_server.permissions.caller import LOCAL_USER
 
 _COOKIE = "console"
-_PAGE_NAME = re.compile(r"[\w-]+(/[\w-]+)?", re.ASCII)
 _MOST_CONNECTIONS = 100
 _CLOSING_SECONDS = 1
 
 
-def _status(visit: Visit) -> Response:
-    return JSONResponse({"waiting": visit.waiting_ids()})
-
-
-_PAGES: list[tuple[str, str, Page]] = [
-    ("GET", "", requests.show_all),
-    ("GET", "requests", requests.show_all),
-    ("GET", "requests/{id}", requests.show_one),
-    ("POST", "requests/{id}", requests.answer),
-    ("GET", "permissions", permissions.show),
-    ("POST", "permissions", permissions.revoke),
-    ("GET", "skills", skills.show_all),
-    ("GET", "problems", skills.show_problems),
-    ("GET", "skills/{id}", skills.show_one),
-    ("GET", "skills/{id}/file", skills.show_file),
-    ("GET", "skills/{id}/download", skills.download),
-    ("GET", "library", library.show),
-    ("POST", "library", library.add),
-    ("POST", "library/updates", library.check_for_updates),
-    ("POST", "library/remove", library.remove),
-    ("POST", "library/undo", library.undo),
-    ("GET", "proposals/{id}", proposals.show),
-    ("POST", "proposals/{id}", proposals.answer),
-    ("GET", "proposals/{id}/file", proposals.show_file),
-    ("GET", "proposals/{id}/download", proposals.download),
-    ("GET", "files", files.show),
-    ("POST", "files", files.upload),
-    ("GET", "files/download", files.download),
-    ("GET", "activity", activity.show),
-    ("POST", "activity/cancel", activity.cancel_job),
-    ("GET", "status", _status),
-]
-
-
 async def serve_pages(app: App, sign_ins: SignIns, listener: socket.socket) -> None:
     """Serves until it is cancelled."""
+    port = listener.getsockname()[1]
     config = uvicorn.Config(
-        Guard(Starlette(routes=_routes(app, sign_ins)), port=listener.getsockname()[1]),
+        Guard(Starlette(routes=_routes(app, sign_ins)), hosts=(f"127.0.0.1:{port}", f"localhost:{port}")),
         interface="asgi3",
         lifespan="off",
         ws="none",
@@ -97,27 +58,24 @@ class _WebServer(uvicorn.Server):
 def _routes(app: App, sign_ins: SignIns) -> list[BaseRoute]:
     routes: list[BaseRoute] = [
         Route("/", lambda request: RedirectResponse(PREFIX)),
-        Mount(f"{PREFIX}static", StaticFiles(packages=[(__package__, "static")])),
+        static_files(),
         Route(f"{PREFIX}sign-in", partial(_sign_in, sign_ins), methods=["GET"]),
         Route(f"{PREFIX}open", partial(_open_browser, sign_ins), methods=["POST"]),
     ]
-    for method, path, page in _PAGES:
-        routes.append(Route(PREFIX + "s/{key}/" + path, partial(_visit, app, sign_ins, page), methods=[method]))
+    for each in PAGES:
+        visit = partial(_visit, app, sign_ins, each)
+        routes.append(Route(PREFIX + "s/{key}/" + each.path, visit, methods=[each.method]))
     routes.append(Route(PREFIX + "{page:path}", lambda request: _entrance(request.path_params["page"])))
     return routes
 
 
 def _entrance(page: str, *, status: int = 200, problem: str = "", opened: bool = False) -> Response:
     """Returns the page for a browser that is not signed in. It shows nothing of the server's."""
-    return render("entrance", status=status, prefix=PREFIX, page=_page_name(page), problem=problem, opened=opened)
-
-
-def _page_name(text: str) -> str:
-    return text if _PAGE_NAME.fullmatch(text) else ""
+    return render("entrance", status=status, page=page_name(page), problem=problem, opened=opened)
 
 
 async def _sign_in(sign_ins: SignIns, request: Request) -> Response:
-    page = _page_name(request.query_params.get("page", ""))
+    page = page_name(request.query_params.get("page", ""))
     session = sign_ins.redeem(request.query_params.get("secret", ""))
     if session is None:
         return _entrance(page, status=403, problem="That sign-in link has been used, or has expired.")
@@ -127,36 +85,23 @@ async def _sign_in(sign_ins: SignIns, request: Request) -> Response:
 
 
 async def _open_browser(sign_ins: SignIns, request: Request) -> Response:
-    page = _page_name(request.query_params.get("page", ""))
+    page = page_name(request.query_params.get("page", ""))
     try:
         opened = await sign_ins.open_browser(f"http://{request.headers['host']}", page)
     except (Error, OSError) as error:
-        return _entrance(page, status=429, problem=_in_words(error))
+        return _entrance(page, status=429, problem=in_words(error))
     problem = (
         "" if opened else "No browser could be opened. Run skill-mcp-server open --print, and look under Requests."
     )
     return _entrance(page, opened=opened, problem=problem)
 
 
-async def _visit(app: App, sign_ins: SignIns, page: Page, request: Request) -> Response:
+async def _visit(app: App, sign_ins: SignIns, route: PageRoute, request: Request) -> Response:
     key = request.path_params["key"]
     session = sign_ins.session(key, cookie=request.cookies.get(_COOKIE, ""))
     if session is None:
         return _entrance(request.url.path.partition(f"/{key}/")[2], status=403)
 
-    visit = Visit(app=app, session=session, request=request)
-    try:
-        if int(request.headers.get("content-length", 0)) > limits.UPLOAD_BYTES:
-            raise Error(f"That is over the limit of {limits.size(limits.UPLOAD_BYTES)} for one upload.")
-        async with request.form() as form:
-            return await run_sync(page, replace(visit, form=form))
-    except (Error, OSError, HTTPException) as error:
-        return visit.show("error", status=400, problem=_in_words(error))
-    except ClientDisconnect:
-        return Response(status_code=400)
-
-
-def _in_words(error: Exception) -> str:
-    if isinstance(error, HTTPException):
-        return error.detail
-    return f"The system refused: {reason_and_path(error)}." if isinstance(error, OSError) else str(error)
+    return await answer(
+        route, Visit(app=app, caller=LOCAL_USER, base=session.base, notices=session.notices, request=request)
+    )

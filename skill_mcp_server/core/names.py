@@ -5,6 +5,7 @@ import hashlib
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from skill_mcp_server.core import limits
 
@@ -48,6 +49,11 @@ def loosely(name: str) -> str:
 
 def matches(name: str, glob: str) -> bool:
     return fnmatchcase(loosely(name), loosely(glob))
+
+
+@lru_cache(maxsize=100_000)
+def matches_any(name: str, globs: tuple[str, ...]) -> bool:
+    return any(matches(name, glob) for glob in globs)
 
 
 def nearest(name: str, choices: Iterable[str], *, count: int = 3) -> list[str]:

@@ -43,16 +43,16 @@ def stopped(cause: str, progress: Progress) -> Result:
 class BackgroundJobs:
     """Turns work into a job if it asks for that, or takes longer than a host would wait."""
 
-    def __init__(self, jobs: Jobs, tasks: TaskGroup, mask: Mask) -> None:
+    def __init__(self, jobs: Jobs, tasks: TaskGroup, mask_for: Callable[[Caller], Mask]) -> None:
         self._jobs = jobs
         self._tasks = tasks
-        self._mask = mask
+        self._mask_for = mask_for
         # With threads of their own, heartbeats go on when other calls hold all the shared ones.
         self._threads = anyio.CapacityLimiter(_THREADS)
 
     async def run(self, work: Work, *, caller: Caller, progress: Progress) -> Result | Job:
         """Returns the work's result, or its job."""
-        task = _Task(progress, mask=self._mask, threads=self._threads)
+        task = _Task(progress, mask=self._mask_for(caller), threads=self._threads)
         self._tasks.start_soon(task.run, work)
         try:
             with anyio.move_on_after(limits.JOB_AFTER_SECONDS) as waiting:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.skill import Skill
 from skill_mcp_server.packages.ecosystem import Named
 from skill_mcp_server.packages.skill_code import SkillCode
 from skill_mcp_server.permissions.caller import Caller
 from skill_mcp_server.permissions.denial import Denial
-from skill_mcp_server.permissions.grants import Grant, is_kept_from_model_code
+from skill_mcp_server.permissions.grant import Grant, is_kept_from_model_code
 from skill_mcp_server.permissions.rights import ModelCode, Right
 
 HOME_FOLDER = "home"
@@ -43,6 +44,8 @@ class RunContext:
     """Holds this skill's HOME and temporary folder for this workspace."""
     sources: frozenset[str]
     """The places that skills are read from, which no code may change."""
+    snapshot: Snapshot
+    """The caller's view, which knows the files of the skills that they do not have."""
     named_packages: Named
     written_by_model: bool = False
     runnable_copy: Copy | None = None

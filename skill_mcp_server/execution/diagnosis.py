@@ -264,6 +264,8 @@ class _Diagnosis:
         folder = path if os.path.isdir(path) else path.parent
         if not os.path.isdir(folder) or folder == folder.parent or inside(path, "/proc") or inside(path, "/sys"):
             return
+        if self._context.snapshot.hides(path):
+            return
         if self._command.env["TMPDIR"] == str(folder) == "/tmp" and not os.path.exists(path):
             return  # The run has a /tmp of its own.
         access = access_in(self._command.policy.layers(), str(path))

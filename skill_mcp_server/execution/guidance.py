@@ -14,7 +14,7 @@ from skill_mcp_server.formats.languages import LANGUAGES
 from skill_mcp_server.packages.program_table import missing_programs, program_table
 from skill_mcp_server.packages.skill_code import SkillCode
 from skill_mcp_server.permissions.denial import Denial
-from skill_mcp_server.permissions.grants import Grant
+from skill_mcp_server.permissions.grant import Grant
 from skill_mcp_server.permissions.rights import ModelCode, Variable
 from skill_mcp_server.state.workspaces import Workspace
 

@@ -130,7 +130,11 @@ class Planner:
             tmp=context.tmp,
             read=tuple(read),
             write=tuple(write),
-            hidden=(*self.protected_paths.hidden, *index_settings()),
+            hidden=(
+                *self.protected_paths.hidden,
+                *index_settings(),
+                *context.snapshot.hidden_inside(context.grant.folders),
+            ),
             secret_files=context.code.secret_files,
             movable=_targets_inside(protection.in_other_projects, write),
             absent=_targets_inside(protection.absent, write),

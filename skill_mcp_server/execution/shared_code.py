@@ -26,14 +26,18 @@ def code_of(files: SkillFiles, *, script: Path | None = None) -> SkillCode:
     if files.plugin_root != files.folder and (programs := files.opened_by_citing(files.plugin_root / "bin")):
         shared.append(programs)
 
-    code = SkillCode.of(files.folder, tuple(dict.fromkeys(shared)))
+    code = _code_in(files, tuple(dict.fromkeys(shared)))
     for _round in range(2):  # What a script uses may use more in turn.
         named = [above / name for name in _names_in(code) for above in files.folder.parents[:_LEVELS]]
         opened = [files.opened_by_citing(path, alone=True) for path in named if path.exists()]
         if not (more := [path for path in dict.fromkeys(opened) if path and path not in code.shared]):
             break
-        code = SkillCode.of(files.folder, (*code.shared, *more))
+        code = _code_in(files, (*code.shared, *more))
     return code
+
+
+def _code_in(files: SkillFiles, shared: tuple[Path, ...]) -> SkillCode:
+    return SkillCode.of(files.folder, shared, hidden=files.hidden_inside([files.folder, *shared]))
 
 
 @lru_cache(maxsize=256)

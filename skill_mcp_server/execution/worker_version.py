@@ -10,7 +10,7 @@ from skill_mcp_server.execution.context import RunContext
 from skill_mcp_server.execution.protection import names_in
 from skill_mcp_server.packages.ecosystem import Environment
 from skill_mcp_server.packages.skill_code import SkillCode
-from skill_mcp_server.permissions.grants import Grant
+from skill_mcp_server.permissions.grant import Grant
 
 
 class WorkerVersion(NamedTuple):

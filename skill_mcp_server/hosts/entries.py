@@ -109,8 +109,13 @@ def _bridged(url: str, token: str) -> Json:
     npx = find_program("npx", _users_path())
     if npx is None:
         raise SettingsError(f"Claude Desktop needs Node's npx for this. Install Node, or add {url} under Connectors.")
+    entry = bridge_entry(npx, url, token)
+    return entry | {"env": {"PATH": _users_path(), **entry["env"]}}
+
+
+def bridge_entry(npx: str, url: str, token: str) -> Json:
     arguments = ["-y", BRIDGE, url]
-    variables = {"PATH": _users_path()}
+    variables = {}
     if url.startswith("http:"):
         arguments.append("--allow-http")
     if token:

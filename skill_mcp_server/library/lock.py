@@ -10,8 +10,8 @@ from pathlib import Path
 from skill_mcp_server.core.decoding import decode
 from skill_mcp_server.core.errors import Error, FormatError
 from skill_mcp_server.core.names import slug
-from skill_mcp_server.core.records import from_json
 from skill_mcp_server.core.text import quote
+from skill_mcp_server.core.typed_json import from_json
 from skill_mcp_server.library.contents import Hashes, content_hash, placed
 
 LOCK_NAME = "skills.lock.json"

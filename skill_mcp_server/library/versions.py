@@ -13,7 +13,7 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.cache import discard
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.names import slug
-from skill_mcp_server.core.records import from_json
+from skill_mcp_server.core.typed_json import from_json
 from skill_mcp_server.library.lock import Entry
 
 FORMAT_VERSION = 1

@@ -14,6 +14,7 @@ from skill_mcp_server.permissions.denial import Denial
 from skill_mcp_server.permissions.grants import Grants
 from skill_mcp_server.permissions.requests import Request
 from skill_mcp_server.permissions.rights import ModelCode, Right
+from skill_mcp_server.state.database.connection import DatabaseError
 from skill_mcp_server.state.requests import Requests
 
 _ID_BYTES = 8
@@ -27,13 +28,16 @@ class Asking:
         self._settings = settings
         self._requests = requests
         self._grants = grants
-        self._session = secrets.token_hex(_ID_BYTES)
+        self._session = new_session(settings)
 
     def would_ask(self, denial: Denial, caller: Caller) -> bool:
         """Says whether a person could still say yes to some of what is missing, and soon enough to wait for."""
         if caller.remote or not _can_be_put(denial, caller):
             return False
-        earlier = self._earlier(self._requests.all(), denial, caller)
+        try:
+            earlier = self._earlier(self._requests.all(), denial, caller)
+        except DatabaseError:
+            return False
         return bool(self._not_yet_denied(denial, earlier))
 
     def ask(self, denial: Denial, caller: Caller, *, allowed_once: Sequence[Request]) -> Denial:
@@ -46,6 +50,8 @@ class Asking:
                 requests[request.id] = request
         except (Error, OSError) as error:
             cause = f"{reason(error)}." if isinstance(error, OSError) else str(error)
+            if caller.remote and isinstance(error, DatabaseError):
+                cause = error.for_a_caller
             return replace(denial, evidence=f"{denial.evidence} The user could not be asked: {cause}")
         return replace(denial, request=request, missing=request.rights if request.is_waiting else denial.missing)
 
@@ -88,8 +94,8 @@ class Asking:
         )
 
     def _earlier(self, requests: Iterable[Request], denial: Denial, caller: Caller) -> list[Request]:
-        subject = (caller.id, self._settings.config, denial.grantees)
-        return [each for each in requests if (each.caller_id, each.config, each.grantees) == subject]
+        own = [each for each in requests if each.caller_id == caller.id and each.is_for(self._settings.config)]
+        return [each for each in own if each.grantees == denial.grantees]
 
     def _denied(self, earlier: list[Request]) -> list[Request]:
         return [each for each in earlier if each.decision == "deny" and self._session in each.sessions]
@@ -102,6 +108,11 @@ class Asking:
             others = [right for right in rights if right != ModelCode()]
             return [*others, ModelCode()] if others else []
         return rights
+
+
+def new_session(settings: Settings) -> str:
+    """Names one run of the server, for which a no holds. All replicas count as one."""
+    return "http" if settings.http else secrets.token_hex(_ID_BYTES)
 
 
 def _refused_by(denied: Request) -> set[Right]:

@@ -1,21 +1,31 @@
 """Gives a skill rights, and takes them back."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from skill_mcp_server.catalog.catalog import Catalog
 from skill_mcp_server.config import config_file
-from skill_mcp_server.config.config_file import SkillTable
 from skill_mcp_server.config.settings import Settings, flag_of
 from skill_mcp_server.core.destinations import HostRule
 from skill_mcp_server.core.errors import SettingsError, UnknownSkillError
-from skill_mcp_server.core.names import is_variable_name
+from skill_mcp_server.core.names import is_variable_name, loosely
 from skill_mcp_server.core.paths import real
 from skill_mcp_server.management.deciding import close_those_now_granted
+from skill_mcp_server.permissions.caller import LOCAL_USER, Caller
 from skill_mcp_server.permissions.grant_file import editing
-from skill_mcp_server.permissions.rights import Host, ReadFolder, Right, Unsandboxed, Variable, WriteFolder, rights_in
+from skill_mcp_server.permissions.origins import without_ref
+from skill_mcp_server.permissions.rights import (
+    Host,
+    PersonalVariable,
+    ReadFolder,
+    Right,
+    Unsandboxed,
+    Variable,
+    WriteFolder,
+    rights_in,
+)
 from skill_mcp_server.permissions.skill_tables import (
     FILE_TOOLS,
     Grantee,
@@ -25,28 +35,35 @@ from skill_mcp_server.permissions.skill_tables import (
     tables_for_id,
 )
 from skill_mcp_server.sandbox.selection import choose
-from skill_mcp_server.state.requests import Requests
+from skill_mcp_server.state.audit import rights_in_brief
+from skill_mcp_server.state.database.connection import DatabaseError
+from skill_mcp_server.state.records import Records
 
 
 class Holding(NamedTuple):
-    """Says which rights are saved for a skill."""
+    """Says which rights are saved for a skill, in one place."""
 
     table_name: str
-    table: SkillTable
+    """For rights in the database, this is the skill's id."""
+    origin: str | None
+    rights: list[Right]
+    is_in_database: bool = False
 
     @property
     def skill_id(self) -> str:
         return id_of(self.table_name)
 
-    @property
-    def rights(self) -> list[Right]:
-        return rights_in(self.table)
-
 
 def holdings(settings: Settings) -> list[Holding]:
     """Returns all the grants that are saved in the config file."""
-    saved = [Holding(name, table) for name, table in sorted(config_file.read(settings.config).skills.items())]
-    return [holding for holding in saved if holding.rights]
+    tables = config_file.read(settings.config).skills
+    return [Holding(name, table.path, rights_in(table)) for name, table in sorted(tables.items()) if rights_in(table)]
+
+
+def team_holdings(records: Records) -> list[Holding]:
+    """Returns the grants that were made on the requests of a team's callers."""
+    stored = records.team_grants.rights()
+    return [Holding(name, origin, each.rights, is_in_database=True) for (name, origin), each in stored.items()]
 
 
 def granted_by_flags(settings: Settings) -> list[tuple[str, str]]:
@@ -59,8 +76,10 @@ def granted_by_flags(settings: Settings) -> list[tuple[str, str]]:
     return granted
 
 
-def grant(settings: Settings, name: str, rights: Sequence[Right], *, value_of: Callable[[str], str]) -> Holding:
-    """Saves the rights of the skill called `name`. `value_of` asks for a variable's value."""
+def grant(
+    settings: Settings, records: Records, name: str, rights: Sequence[Right], *, value_of: Callable[[str], str]
+) -> Holding:
+    """Saves the rights of the skill called `name`, and returns all that it holds. `value_of` asks for a value."""
     rights = [_normalised(right) for right in rights]
     for right in rights:
         if isinstance(right, ReadFolder | WriteFolder) and not Path(right.value).exists():
@@ -74,26 +93,43 @@ def grant(settings: Settings, name: str, rights: Sequence[Right], *, value_of: C
     if rights:
         with editing(settings.config, skill) as edit:
             edit.add(rights, secrets=secrets)
-        close_those_now_granted(Requests(settings.state_dir), settings.config)
-    tables = config_file.read(settings.config).skills
-    table_name = table_of(skill, tables)
-    return Holding(table_name, tables[table_name]) if table_name else Holding(skill.id, SkillTable())
+        close_those_now_granted(records, settings.config)
+        records.audit.record_now(LOCAL_USER, "grant", skill=skill.id, outcome="always", detail=rights_in_brief(rights))
+    table_name = table_of(skill, config_file.read(settings.config).skills)
+    held = [each for each in holdings(settings) if each.table_name == table_name]
+    with suppress(DatabaseError):
+        held += [each for each in team_holdings(records) if each.origin == without_ref(skill.origin)]
+    return Holding(skill.id, skill.origin, [right for each in held for right in each.rights])
 
 
-def revoke(settings: Settings, name: str, rights: Sequence[Right]) -> Holding:
-    """Takes these rights back, or all if none is named. The skill may be gone."""
+def revoke(settings: Settings, records: Records, name: str, rights: Sequence[Right]) -> Holding:
+    """Takes these rights back, or all if none is named, and returns what is left. The skill may be gone."""
     rights = [_normalised(right) for right in rights]
-    return revoke_in_table(settings, _table_to_revoke(settings, name), rights)
+    held = [each for each in team_holdings(records) if loosely(each.skill_id) == loosely(name)]
+    if not held or tables_for_id(name, config_file.read(settings.config).skills):
+        table_name = _table_to_revoke(settings, name)
+        name = id_of(table_name)
+        held += [each for each in holdings(settings) if each.table_name == table_name]
+    left = []
+    for holding in held:
+        taken = [right for right in holding.rights if not rights or right in rights]
+        left += [right for right in holding.rights if right not in taken]
+        if taken:
+            revoke_held(settings, records, holding, taken, by=LOCAL_USER)
+    return Holding(name, None, left)
 
 
-def revoke_in_table(settings: Settings, table_name: str, rights: Sequence[Right]) -> Holding:
-    """Takes back these rights, as `Holding.rights` gives them, or all if none is named."""
-    with editing(settings.config, table_name) as edit:
-        if rights:
-            edit.revoke(rights)
-        else:
-            edit.revoke_all()
-    return Holding(table_name, config_file.read(settings.config).skills.get(table_name, SkillTable()))
+def revoke_held(settings: Settings, records: Records, holding: Holding, rights: list[Right], *, by: Caller) -> None:
+    """Takes back some of the holding's rights."""
+    if holding.is_in_database:
+        records.team_grants.revoke(holding.skill_id, holding.origin or "", rights)
+    else:
+        with editing(settings.config, holding.table_name) as edit:
+            if rights == holding.rights:
+                edit.revoke_all()
+            else:
+                edit.revoke(rights)
+    records.audit.record_now(by, "grant", skill=holding.skill_id, outcome="revoked", detail=rights_in_brief(rights))
 
 
 def _table_to_revoke(settings: Settings, name: str) -> str:
@@ -137,9 +173,9 @@ def _normalised(right: Right) -> Right:
             return Host(str(HostRule.parse(right.value)))
         except ValueError as error:
             raise SettingsError(f"{error}.") from None
-    if isinstance(right, Variable) and not is_variable_name(right.value):
+    if isinstance(right, Variable | PersonalVariable) and not is_variable_name(right.value):
         raise SettingsError(
-            "--env takes only the variable's name. The value is asked for, to keep it out of your history."
+            f"{right.flag} takes only the variable's name. The value is asked for, to keep it out of your history."
         )
     return right
 

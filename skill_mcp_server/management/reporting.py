@@ -7,8 +7,8 @@ from datetime import date
 from skill_mcp_server.catalog.catalog import Catalog
 from skill_mcp_server.catalog.dates import Changed, last_changed
 from skill_mcp_server.config.settings import Settings
+from skill_mcp_server.state.database.connection import Database
 from skill_mcp_server.state.statistics import Figures, figures_in
-from skill_mcp_server.state.usage import database_in
 
 STALE_DAYS = 180
 
@@ -24,8 +24,8 @@ class UsageReport:
     """The skills that have not changed for `STALE_DAYS`, oldest first."""
 
 
-def usage_report(settings: Settings) -> UsageReport:
-    all_figures = figures_in(database_in(settings.state_dir))
+def usage_report(settings: Settings, database: Database) -> UsageReport:
+    all_figures = figures_in(database)
     with closing(Catalog(settings)) as catalog:
         skills = catalog.snapshot.skills
 

@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,7 @@ from skill_mcp_server.core.decoding import decode
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import Stamp, stamp, walk
 from skill_mcp_server.core.guard import confine
+from skill_mcp_server.core.paths import inside
 from skill_mcp_server.formats.languages import LANGUAGES, language_of
 from skill_mcp_server.permissions.secret_files import is_secret_file
 
@@ -47,10 +49,16 @@ class SkillCode:
     secret_files: tuple[Path, ...]
 
     @classmethod
-    def of(cls, folder: Path, shared: tuple[Path, ...] = ()) -> Self:
-        stamps, secret_files = [], []
+    def of(cls, folder: Path, shared: tuple[Path, ...] = (), *, hidden: Collection[Path] = ()) -> Self:
+        """`hidden` holds the places of other skills in those folders, which the caller does not have."""
+        stamps, secret_files = [], list(hidden)
+        skipped = set(map(str, hidden))
+
+        def is_entered(entry: os.DirEntry[str]) -> bool:
+            return not is_secret_file(entry.name) and entry.path not in skipped
+
         for root in (folder, *shared):
-            for entry in islice(walk(root, enter=lambda entry: not is_secret_file(entry.name)), _MOST_FILES):
+            for entry in islice(walk(root, enter=is_entered), _MOST_FILES):
                 if is_secret_file(entry.name):
                     target = confine(entry.path, [root])
                     if target and target.path != root:
@@ -113,10 +121,13 @@ class SkillCode:
     def _read(self, path: Path) -> bytes:
         with suppress(OSError, Error):
             target = confine(path, (self.folder, *self.shared))
-            if target and not is_secret_file(target.path.name):
+            if target and not is_secret_file(target.path.name) and not self._is_secret(target.path):
                 with target.open() as file:
                     return file.read(limits.MAIN_FILE_BYTES)
         return b""
+
+    def _is_secret(self, path: Path) -> bool:
+        return path not in self.files and any(inside(path, each) for each in self.secret_files)
 
     @cached_property
     def _files_by_name(self) -> dict[str, list[Path]]:

@@ -17,15 +17,21 @@ class Caller:
     id: str
     """Names their workspace and their jobs, and stays the same when their token is replaced."""
     name: str
-    """What people call them: a token's name or a JWT's subject, and otherwise the id."""
-    groups: frozenset[str] = frozenset()
+    """What people call them: a token's name, or a JWT's e-mail address or subject, and otherwise the id."""
+    known_as: frozenset[str] = frozenset()
+    """All that `[access]` may call them by: the names that are vouched for, and the groups in their JWT."""
     make_link: MakeLink | None = None
+    console_url: str = ""
+    """Where a remote caller reaches the console, if it is served."""
 
     @property
     def remote(self) -> bool:
         """Says whether they call over HTTP, and so cannot open the server's paths."""
-        return self.make_link is not None
+        return self.id != LOCAL_USER.id
 
 
 LOCAL_USER = Caller(id="local", name="local")
 """Whoever started the server over stdio, or runs a command."""
+
+ANONYMOUS = Caller(id="anonymous", name="anonymous")
+"""Everyone, on a server that asks for no token; and whoever has not been let in."""

@@ -49,6 +49,8 @@ Explain = Callable[[Denial], str]
 
 def with_command(settings: Settings, denial: Denial) -> str:
     """Returns the evidence, and the command with which the user grants what is missing."""
+    if settings.http:  # The command names the server's own paths, and is of no use to a caller.
+        return f"{denial.evidence} Only the server's operator can allow that."
     if denial.skills:
         verb, command = "run", grant_command(settings, denial)
     else:

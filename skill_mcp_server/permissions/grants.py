@@ -2,142 +2,45 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 from skill_mcp_server.config import config_file
 from skill_mcp_server.config.config_file import SkillTable
 from skill_mcp_server.config.settings import Settings
-from skill_mcp_server.core.destinations import HostRule, shared_rules
-from skill_mcp_server.core.errors import SettingsError
+from skill_mcp_server.core.errors import Error, SettingsError
 from skill_mcp_server.core.files import Stamp, stamp
 from skill_mcp_server.core.names import loosely, matches
-from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.skill import Skill
+from skill_mcp_server.permissions.caller import Caller
+from skill_mcp_server.permissions.grant import Grant
 from skill_mcp_server.permissions.masking import Mask
+from skill_mcp_server.permissions.origins import without_ref
 from skill_mcp_server.permissions.requests import Request
 from skill_mcp_server.permissions.rights import (
     Host,
-    ModelCode,
     Network,
-    ReadFolder,
-    Right,
     ToolGlob,
-    Unsandboxed,
-    Variable,
-    WritableCopy,
-    WriteFolder,
 )
 from skill_mcp_server.permissions.skill_tables import FILE_TOOLS, Grantee, table_of
+from skill_mcp_server.permissions.stored import GrantStore, StoredRights
 
 logger = logging.getLogger(__name__)
 
 MODEL_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Grant:
-    """Holds all the rights that one skill has in one call."""
-
-    net: bool = False
-    hosts: tuple[HostRule, ...] = ()
-    env: tuple[tuple[str, str], ...] = ()
-    """The names of its variables, each with its value."""
-    passes_on: tuple[str, ...] = ()
-    """Further names, without values. A skill that it calls may use its own variables of these names."""
-    read: tuple[Path, ...] = ()
-    write: tuple[Path, ...] = ()
-    code: bool = False
-    writable: bool = False
-    unsandboxed: bool = False
-    packages: tuple[str, ...] = ()
-    tools: tuple[str, ...] = ()
-
-    @property
-    def variables(self) -> dict[str, str]:
-        return dict(self.env)
-
-    @property
-    def folders(self) -> tuple[Path, ...]:
-        """Returns every folder that it may read, which includes those that it may change."""
-        return tuple(dict.fromkeys(self.read + self.write))
-
-    @property
-    def kept_from_model_code(self) -> tuple[Right, ...]:
-        rights: list[Right] = [Network()] if self.net else [Host(str(rule)) for rule in self.hosts]
-        rights += [Variable(name) for name in self.variables]
-        if self.unsandboxed:
-            rights.append(Unsandboxed())
-        return tuple(dict.fromkeys(rights))
-
-    def includes(self, right: Right) -> bool:
-        """Says whether this grant has one of the rights that are kept from a model's code."""
-        match right:
-            case Host():
-                return self.net or any(rule.covers(HostRule.parse(right.value)) for rule in self.hosts)
-            case Variable():
-                return right.value in self.variables
-            case Network():
-                return self.net
-            case _:
-                return isinstance(right, Unsandboxed) and self.unsandboxed
-
-    def within(self, outer: "Grant") -> "Grant":
-        """Returns what is left of this grant in a call that is made by a skill with the grant `outer`."""
-        return replace(
-            self,
-            net=self.net and outer.net,
-            hosts=self._hosts_within(outer),
-            env=tuple((name, value) for name, value in self.env if name in (*outer.variables, *outer.passes_on)),
-            read=_overlap(self.folders, outer.folders),
-            write=_overlap(self.write, outer.write),
-            code=self.code and outer.code,
-            writable=self.writable and outer.writable,
-            unsandboxed=self.unsandboxed and outer.unsandboxed,
-        )
-
-    def extended(self, request: Request) -> "Grant":
-        """Returns this grant with the rights of a request that was allowed once."""
-
-        def values(kind: type[Right]) -> list[str]:
-            return [right.value for right in request.rights if isinstance(right, kind)]
-
-        return replace(
-            self,
-            net=self.net or Network() in request.rights,
-            hosts=(*self.hosts, *map(HostRule.parse, values(Host))),
-            env=tuple(sorted((self.variables | request.values).items())),
-            passes_on=(*self.passes_on, *values(Variable)),
-            read=(*self.read, *map(Path, values(ReadFolder))),
-            write=(*self.write, *map(Path, values(WriteFolder))),
-            code=self.code or ModelCode() in request.rights,
-            writable=self.writable or WritableCopy() in request.rights,
-            unsandboxed=self.unsandboxed or Unsandboxed() in request.rights,
-            tools=(*self.tools, *values(ToolGlob)),
-        )
-
-    def _hosts_within(self, outer: "Grant") -> tuple[HostRule, ...]:
-        """The whole network includes every host."""
-        if outer.net:
-            return self.hosts
-        return outer.hosts if self.net else shared_rules(self.hosts, outer.hosts)
-
-    def for_model_code(self) -> "Grant":
-        """Returns the grant for code that a model wrote, which keeps more than folders only with `code`."""
-        return self if self.code else replace(self, net=False, hosts=(), env=(), unsandboxed=False)
-
-
-def is_kept_from_model_code(right: Right) -> bool:
-    return isinstance(right, Network | Host | Variable | Unsandboxed)
-
-
 class Grants:
     """Looks up a skill's grant. It reads the config file again whenever that has changed."""
 
-    def __init__(self, settings: Settings, environ: Mapping[str, str]) -> None:
+    def __init__(self, settings: Settings, environ: Mapping[str, str], store: GrantStore | None = None) -> None:
         self.fault: str | None = None
         """What is wrong with the config file now."""
+        self.store_is_down = False
         self.mask = Mask()
+        """Hides the secrets that all callers share."""
+        self._store = store
+        self._stored: dict[tuple[str, str], StoredRights] = {}
+        self._masks: dict[str, Mask] = {}
         self._settings = settings
         self._environ = dict(environ)
         self._stamps: list[Stamp | None] | None = None
@@ -148,16 +51,64 @@ class Grants:
             self.mask.learn((name, self._environ.pop(name, "")) for name in MODEL_VARIABLES)
         self._refresh()
 
-    def of(self, skill: Skill, calling_skills: Iterable[Skill] = (), *, once: Sequence[Request] = ()) -> Grant:
+    def of(
+        self,
+        skill: Skill,
+        calling_skills: Iterable[Skill] = (),
+        *,
+        once: Sequence[Request] = (),
+        caller: Caller | None = None,
+    ) -> Grant:
         """Returns the skill's grant. In a nested call it keeps only what the skills that led to it hold too.
 
-        `once` holds the requests that were allowed for this call only.
+        `once` holds the requests that were allowed for this call only. Whatever acts on the grant names its `caller`:
+        then the database is read, and the grant has their own keys. Otherwise its last reading serves.
         """
         self._refresh()
+        if caller:
+            self.read_store()
         grant = self._own_grant(Grantee.of(skill), once)
+        if grant.personal_env:
+            keys = self._keys_of(caller) if caller else {}
+            origin = without_ref(skill.origin)
+            grant = grant.with_keys({name: value for (owner, name), value in keys.items() if owner == origin})
         for outer in calling_skills:
             grant = grant.within(self._own_grant(Grantee.of(outer), once))
         return grant
+
+    def read_store(self) -> None:
+        """While the database is down, its grants do not hold: another replica may just have revoked one."""
+        if self._store is None or not self._settings.http:
+            return
+        try:
+            stored = self._store.rights()
+        except Error:
+            self._stored, self.store_is_down = {}, True
+            return
+        for each in stored.values():
+            self.mask.learn(each.values.items())
+        self._stored, self.store_is_down = stored, False
+
+    def mask_for(self, caller: Caller) -> Mask:
+        """Also hides their own keys. For others those stay as they are, or a caller could blank any word for all."""
+        return self._masks.get(caller.id) or self._masks.setdefault(caller.id, Mask(shared=self.mask))
+
+    def mask_for_files(self, caller: Caller) -> Mask:
+        """Is `mask_for`, after a look at the database, because a run on another replica may have written a key."""
+        self._keys_of(caller)
+        return self.mask_for(caller)
+
+    def _keys_of(self, caller: Caller) -> dict[tuple[str, str], str]:
+        if self._store is None:
+            return {}
+        try:
+            keys = self._store.keys_of(caller.id)
+        except Error:
+            self.store_is_down = True
+            return {}
+        self.store_is_down = False
+        self.mask_for(caller).learn((name, value) for (_origin, name), value in keys.items())
+        return keys
 
     def of_file_tools(self, *, once: Sequence[Request] = ()) -> Grant:
         """Returns the grant of the workspace tools where no skill calls them. They read all that any skill may."""
@@ -176,19 +127,27 @@ class Grants:
                 return False
         return True
 
+    def has_personal_keys(self) -> bool:
+        self._refresh()
+        return any(table.personal_env for table in self._tables.values())
+
     def any_reaches_out(self) -> bool:
         """Says whether some skill may use the network or an upstream's tools."""
         self._refresh()
         if self._settings.allow_net or self._settings.allow_host or self._settings.allow_tool:
             return True
+        if any(isinstance(right, Network | Host | ToolGlob) for each in self._stored.values() for right in each.rights):
+            return True
         return any(table.net or table.hosts or table.tools or table.unsandboxed for table in self._tables.values())
 
     def _own_grant(self, skill: Grantee, once: Sequence[Request]) -> Grant:
         grant = self._saved_grant(skill)
+        if stored := self._stored.get((skill.id, without_ref(skill.origin))):
+            grant = grant.extended(stored.rights, stored.values)
         for request in once:
             if skill in request.grantees:
                 self.mask.learn(request.values.items())
-                grant = grant.extended(request)
+                grant = grant.extended(request.rights, request.values)
         return grant
 
     def _saved_grant(self, skill: Grantee) -> Grant:
@@ -211,6 +170,7 @@ class Grants:
             net=table.net or any(_is_named_by(skill, glob) for glob in settings.allow_net),
             env=tuple(sorted(variables.items())),
             passes_on=tuple(name for name in table.env if name not in variables),
+            personal_env=table.personal_env,
             read=settings.allow_read + table.read,
             write=settings.allow_write + table.write,
             code=table.code,
@@ -270,15 +230,3 @@ def _values_for(skill: Grantee, entries: tuple[str, ...]) -> list[str]:
         if not glob or _is_named_by(skill, glob):
             values.append(value)
     return values
-
-
-def _overlap(first: tuple[Path, ...], second: tuple[Path, ...]) -> tuple[Path, ...]:
-    """Returns the folders that lie in both sets."""
-    shared = []
-    for one in first:
-        for other in second:
-            if inside(one, other):
-                shared.append(one)
-            elif inside(other, one):
-                shared.append(other)
-    return tuple(dict.fromkeys(shared))

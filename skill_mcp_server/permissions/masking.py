@@ -6,6 +6,7 @@ import json
 import math
 import os
 import re
+import threading
 from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
@@ -26,13 +27,18 @@ class Mask:
     It forgets none, because files and running jobs may still hold a value after its grant was revoked.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, shared: "Mask | None" = None) -> None:
+        self._shared = shared
+        self._learnt: set[tuple[str, str]] = set()
+        self._learning = threading.Lock()
         self._spellings: set[str] = set()
         self._base64_spellings: set[str] = set()
         self._pattern: re.Pattern[str] | None = None
 
     def __call__(self, text: str) -> str:
         """Keeps the length of `text`, so that offsets into it still hold."""
+        if self._shared:
+            text = self._shared(text)
         if self._pattern is None:
             return text
         return self._pattern.sub(lambda match: "*" * len(match[0]), text)
@@ -40,7 +46,7 @@ class Mask:
     def in_data(self, value: Any) -> Any:
         """Returns JSON data with every key and value masked."""
         if self._pattern is None:
-            return value
+            return self._shared.in_data(value) if self._shared else value
         if isinstance(value, dict):
             return {self(key): self.in_data(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -51,6 +57,12 @@ class Mask:
 
     def learn(self, variables: Iterable[tuple[str, str]]) -> None:
         """Takes the names and values of variables, and from now on hides each value that may be a secret."""
+        with self._learning:
+            if new := set(variables) - self._learnt:
+                self._learn(new)
+                self._learnt |= new
+
+    def _learn(self, variables: Iterable[tuple[str, str]]) -> None:
         for name, value in variables:
             if _is_only_a_setting(name, value):
                 continue

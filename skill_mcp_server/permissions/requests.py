@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from skill_mcp_server.core.text import visible
+from skill_mcp_server.permissions.caller import LOCAL_USER
 from skill_mcp_server.permissions.rights import ModelCode, Right, Variable
 from skill_mcp_server.permissions.skill_tables import FILE_TOOLS, Grantee
 
@@ -41,6 +42,14 @@ class Request:
     """The call that was allowed once has been made."""
     values: dict[str, str] = field(default_factory=dict, repr=False)
     """The values of its variables, for as long as they have been typed but neither saved nor used."""
+
+    @property
+    def is_remote(self) -> bool:
+        """Says whether it was made over HTTP. Every replica then honours it, and `always` is saved in the database."""
+        return self.caller_id != LOCAL_USER.id
+
+    def is_for(self, config: Path) -> bool:
+        return self.is_remote or self.config == config
 
     @property
     def is_waiting(self) -> bool:

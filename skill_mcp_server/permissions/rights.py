@@ -65,6 +65,13 @@ class Variable(Right):
     action = "use a key or setting called"
 
 
+class PersonalVariable(Right):
+    """Gives the skill's code a variable whose value each caller types for themselves."""
+
+    key, flag = "personal_env", "--personal-env"
+    action = "use each caller's own key called"
+
+
 class ReadFolder(Right):
     """Lets the skill's code read a folder."""
 
@@ -125,7 +132,19 @@ class Unsandboxed(Right):
         )
 
 
-RIGHTS = (Network, Host, Variable, ReadFolder, WriteFolder, ToolGlob, Package, ModelCode, WritableCopy, Unsandboxed)
+RIGHTS = (
+    Network,
+    Host,
+    Variable,
+    PersonalVariable,
+    ReadFolder,
+    WriteFolder,
+    ToolGlob,
+    Package,
+    ModelCode,
+    WritableCopy,
+    Unsandboxed,
+)
 RIGHTS_BY_KEY: dict[str, type[Right]] = {kind.key: kind for kind in RIGHTS}
 
 

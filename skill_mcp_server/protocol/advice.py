@@ -1,10 +1,13 @@
 """Tells a model what has become of a denial: where the user is asked, or what they said."""
 
+import logging
 from collections.abc import Callable
 
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.permissions.denial import Denial, grant_command, with_command
 from skill_mcp_server.permissions.requests import Request
+
+logger = logging.getLogger(__name__)
 
 LinkTo = Callable[[str], str | None]
 """Returns the address of a page of the console, if there is one."""
@@ -21,10 +24,8 @@ def advice_on(denial: Denial, *, settings: Settings, link_to: LinkTo) -> str:
 
     command = grant_command(settings, denial)
     if settings.http:
-        return (
-            "The request waits for the server's operator. Tell the user, and call the tool again when it is allowed. "
-            f"The operator can allow it with: {command}"
-        )
+        logger.info("A request of %s waits in the console, or for: %s", request.caller_name, command)
+        return "The request waits for the server's operator, or an admin. Tell the user, and call again later."
     link = link_to(f"requests/{request.id}")
     if link is None:
         return f"The user can allow that with: {command}"
@@ -51,6 +52,6 @@ def outcome_of(request: Request, *, link_to: LinkTo) -> str:
     if request.decision == "once":
         return f"The user has allowed that for the next call. {_CALL_AGAIN}"
     text = "The user has denied that, and is not asked again. Go on without it, or tell them what cannot be done."
-    if link := link_to(f"requests/{request.id}"):
+    if not request.is_remote and (link := link_to(f"requests/{request.id}")):
         text += f" If they want to change their mind, they can do so at {link}"
     return text

@@ -47,15 +47,18 @@ class Calls:
         waiting: list[tuple[Request, str]] = []
         proposals: list[Proposal] = []
 
+        def link_to(page: str) -> str | None:
+            return caller.console_url + page if caller.console_url else self._link_to(page)
+
         def explain(denial: Denial) -> str:
             if denial.request is None:
                 return without_request(denial, settings=settings)
-            advice = advice_on(denial, settings=settings, link_to=self._link_to)
+            advice = advice_on(denial, settings=settings, link_to=link_to)
             if denial.request.is_waiting:
-                waiting.append((denial.request, self._app.grants.mask(advice)))
+                waiting.append((denial.request, self._app.grants.mask_for(caller)(advice)))
             return f"{denial.evidence}\n{advice}"
 
-        face = Face(explain=explain, asks=not settings.no_ask, console_link=self._link_to, proposed=proposals.append)
+        face = Face(explain=explain, asks=not settings.no_ask, console_link=link_to, proposed=proposals.append)
         try:
             async with reporting(context) as progress:
                 arguments = params.arguments or {}

@@ -26,7 +26,7 @@ def about_request(app: App, request: Request, result: Result, *, advice: str, li
 
     async def on_answer(context: Context, decision: Decision) -> Outcome:
         try:
-            outcome = outcome_of(await run_sync(decide, app.requests, request.id, decision), link_to=link_to)
+            outcome = outcome_of(await run_sync(decide, app.records, request.id, decision), link_to=link_to)
         except (Error, OSError) as error:
             outcome = _not_recorded(decision, error)
         return replace(result, text=f"{result.text.replace(advice, '').rstrip()}\n{outcome}")

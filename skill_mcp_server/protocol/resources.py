@@ -122,6 +122,9 @@ class Resources:
         snapshot = self._snapshot(context)
         skill_id, _, _ = uri.removeprefix(_SCHEME).partition("/")
         skill = snapshot.skills.get(skill_id)
+        if skill is None and snapshot.whole and skill_id in snapshot.whole.skills:
+            caller = self._caller_of(context)
+            self._app.records.audit.record(caller, "refusal", skill=skill_id, outcome="refused", detail="A resource.")
         if skill is None or not uri.startswith(_SCHEME):
             raise _not_found(uri, "No skill has that id.")
         root = _root_uri(skill)

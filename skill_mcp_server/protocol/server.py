@@ -8,6 +8,7 @@ from typing import Any
 import anyio
 import mcp_types as types
 from mcp.server import apply_extensions
+from mcp.server.context import CallNext, HandlerResult
 from mcp.server.lowlevel import NotificationOptions, Server
 from mcp.server.models import InitializationOptions
 from opentelemetry import trace
@@ -57,8 +58,7 @@ class SkillServer(Server[Any]):
         if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
             self.middleware = []  # The SDK's spans would go nowhere, and still cost time.
         apply_extensions(self, [resources.extension])
-        self._write_instructions()
-        app.on_change.add(self._write_instructions)
+        self.middleware.append(self._add_instructions)
 
     def create_initialization_options(
         self,
@@ -70,10 +70,13 @@ class SkillServer(Server[Any]):
         changes = NotificationOptions(prompts_changed=True, resources_changed=True, tools_changed=True)
         return super().create_initialization_options(changes, experimental_capabilities, extensions)
 
-    def _write_instructions(self) -> None:
-        """Clients that connect from now on are told of the skills that there are now. All get the same text."""
-        skills = self._app.catalog.snapshot.for_models.values()
-        self.instructions = instructions(skills, runs_code=not self._app.settings.read_only)
+    async def _add_instructions(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+        """Tells a client that connects of the skills that its caller has now. The SDK knows only one text for all."""
+        result = await call_next(ctx)
+        if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
+            skills = self._app.skills_for(self._caller_of(ctx)).for_models.values()
+            return result | {"instructions": instructions(skills, runs_code=not self._app.settings.read_only)}
+        return result
 
     async def _list_tools(self, context: Context, params: object) -> types.ListToolsResult:
         definitions = await self._app.tool_definitions(self._caller_of(context))
@@ -93,7 +96,7 @@ async def serving(
 
     The SDK's lifespan would not do for this, because some transports enter it for every connection.
     """
-    announcer = Announcer(app, quota_key_of=quota_key_of)
+    announcer = Announcer(app, caller_of=caller_of, quota_key_of=quota_key_of)
     server = SkillServer(app, announcer=announcer, caller_of=caller_of, link_to=link_to)
     async with keeping_up(app, tools_listed=server.tools_listed), background_tasks() as tasks:
         tasks.start_soon(announcer.run)

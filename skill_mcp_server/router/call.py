@@ -30,6 +30,15 @@ class Spent:
     tokens: int = 0
 
 
+@dataclass
+class Trace:
+    """Collects what a tool learns about one call that the audit log needs."""
+
+    script: str = ""
+    withheld: str = ""
+    """The upstream tool that was asked for, if it exists but is not for this caller."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Face:
     """Says how the face that takes a call reaches the person behind it."""
@@ -67,6 +76,7 @@ class Call:
     chain: tuple[Skill, ...] = ()
     """The workflows and delegated skills that led to it, outermost first."""
     spent: Spent = field(default_factory=Spent)
+    trace: Trace = field(default_factory=Trace)
 
     @property
     def calling_skill(self) -> Skill | None:
@@ -91,7 +101,7 @@ class Call:
 
     async def nested(self, name: str, arguments: Json) -> Result:
         """Calls another tool for the same caller."""
-        return await self.invoke(replace(self, name=name, arguments=arguments, may_become_job=False))
+        return await self.invoke(replace(self, name=name, arguments=arguments, may_become_job=False, trace=Trace()))
 
     def check_nesting(self, skill: Skill) -> None:
         """Raises an error if `skill` may not start calls of its own."""

@@ -17,14 +17,17 @@ from skill_mcp_server.execution.background_jobs import BackgroundJobs, still_run
 from skill_mcp_server.formats.evaluator import Evaluator
 from skill_mcp_server.hooks.dispatch import Hooks
 from skill_mcp_server.hooks.events import ToolCall, ToolOutcome
+from skill_mcp_server.permissions.caller import Caller
 from skill_mcp_server.permissions.denial import Denial, DeniedError
 from skill_mcp_server.permissions.masking import Mask
 from skill_mcp_server.results.page_size import PageSize
 from skill_mcp_server.results.result import Result
 from skill_mcp_server.router import telemetry
 from skill_mcp_server.router.arguments import check_depth, validated
+from skill_mcp_server.router.auditing import record_call, record_unrouted
 from skill_mcp_server.router.call import Call, Tool
 from skill_mcp_server.router.presentation import may_write_files, present
+from skill_mcp_server.state.audit import Audit
 from skill_mcp_server.state.usage import Usage, Use
 
 logger = logging.getLogger(__name__)
@@ -39,9 +42,10 @@ class Router:
     resolve: Callable[[Call], Awaitable[Tool]]
     evaluator: Evaluator
     hooks: Hooks
-    mask: Mask
+    mask_for: Callable[[Caller], Mask]
     background_jobs: BackgroundJobs
     usage: Usage
+    audit: Audit | None
     page_size: PageSize
 
     async def answer(self, call: Call) -> Result:
@@ -58,14 +62,14 @@ class Router:
         except UnknownToolError:
             raise
         except Exception as error:
-            return self._last_resort(error)
+            return self._last_resort(error, call)
 
     async def invoke(self, call: Call) -> Result:
         """Returns the result of a nested call, as a value. It never becomes a job."""
         try:
             return await self._run(await self._find_tool(call), call)
         except Exception as error:
-            return self._masked(_failure(error))
+            return self._masked(_failure(error), call)
 
     async def _find_tool(self, call: Call) -> Tool:
         try:
@@ -73,6 +77,8 @@ class Router:
             return await self.resolve(call)
         except Error:
             telemetry.report_unrouted(call)
+            if self.audit:
+                record_unrouted(self.audit, call)
             raise
 
     async def _run_and_present(self, tool: Tool, call: Call) -> Result:
@@ -85,11 +91,11 @@ class Router:
                 return await run_sync(present, result, call, page_size)
             return present(result, call, page_size)
         except Exception as error:
-            return self._last_resort(error)
+            return self._last_resort(error, call)
 
-    def _last_resort(self, error: Exception) -> Result:
+    def _last_resort(self, error: Exception, call: Call) -> Result:
         """Returns a failure that needs no presenting."""
-        return Result(encodable(fit(self.mask(_failure(error).text), self.page_size.size)), ok=False)
+        return Result(encodable(fit(self.mask_for(call.caller)(_failure(error).text), self.page_size.size)), ok=False)
 
     async def _run(self, tool: Tool, call: Call) -> Result:
         started_at = time.perf_counter()
@@ -99,9 +105,9 @@ class Router:
             try:
                 call = replace(call, arguments=await self._approved_arguments(tool, call))
             except Exception as error:
-                result, outcome = self._masked(_failure(error)), "refused"
+                result, outcome = self._masked(_failure(error), call), "refused"
             else:
-                result = self._masked(await _result_of(tool, call))
+                result = self._masked(await _result_of(tool, call), call)
                 outcome = "ok" if result.ok else "failed"
             finally:
                 use = Use(
@@ -115,11 +121,13 @@ class Router:
                 )
                 telemetry.report(span, call, use)
                 self.usage.record(use)
+                if self.audit:
+                    record_call(self.audit, call, use, result)
                 self.hooks.observe(
                     "after_tool_call",
                     lambda: ToolOutcome(call=_event(tool, call), ok=result.ok, text=result.text, seconds=use.seconds),
                 )
-        return _flagged_if_stale(result, use.skill)
+        return _flagged_if_stale(result, use.skill, call.caller)
 
     async def _approved_arguments(self, tool: Tool, call: Call) -> Json:
         """Returns the arguments as the hooks leave them. They are valid both before the hooks and after."""
@@ -136,8 +144,8 @@ class Router:
             tool.schema, arguments, subject=tool.name, evaluator=self.evaluator, foreign=tool.route == "upstream"
         )
 
-    def _masked(self, result: Result) -> Result:
-        mask = self.mask
+    def _masked(self, result: Result, call: Call) -> Result:
+        mask = self.mask_for(call.caller)
         return replace(
             result,
             text=mask(result.text),
@@ -205,10 +213,12 @@ def _skill_of(tool: Tool, call: Call) -> Skill | None:
     return tool.skill
 
 
-def _flagged_if_stale(result: Result, skill: Skill | None) -> Result:
+def _flagged_if_stale(result: Result, skill: Skill | None, caller: Caller) -> Result:
     if skill is None or not skill.stale:
         return result
-    note = f"This is the last good version of the skill, because its latest edit is broken. {skill.stale}"
+    note = "This is the last good version of the skill, because its latest edit is broken."
+    if not caller.remote:
+        note += f" {skill.stale}"
     return replace(result, notes=(*result.notes, note))
 
 

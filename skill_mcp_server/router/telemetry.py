@@ -42,7 +42,7 @@ def report(span: trace.Span, call: Call, use: Use) -> None:
     target = f"{use.route} {use.tool}"
     if use.skill and use.route == "fixed":
         target += f" for {use.skill.id}"
-    by = call.calling_skill.id if call.calling_skill else call.caller.id
+    by = call.calling_skill.id if call.calling_skill else call.caller.name
     name = call.name[:_LONGEST_LOGGED_NAME]
     logger.info("call %s -> %s, by %s: %s in %.0f ms", name, target, by, use.outcome, use.seconds * 1000)
 

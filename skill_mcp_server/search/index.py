@@ -94,10 +94,19 @@ class SearchIndex:
         """
         return all(sync.wait(timeout) for sync in self._syncs)
 
-    def search(self, text: str, *, categories: list[str], limit: int, asked_at: float | None = None) -> Hits:
+    def search(
+        self,
+        text: str,
+        *,
+        categories: list[str],
+        limit: int,
+        asked_at: float | None = None,
+        is_hidden: Callable[[str], bool] | None = None,
+    ) -> Hits:
         """Returns the best documents. It blocks while the index is built, but not past `PATIENCE_SECONDS`.
 
         They count from `asked_at`, on the monotonic clock, so that the time spent in a queue is included.
+        A document whose key `is_hidden` is neither found, nor used to correct a word.
         """
         if self.model_failure and time.monotonic() - self._model_tried_at >= MODEL_RETRY_SECONDS:
             self._model_tried_at = time.monotonic()
@@ -106,7 +115,7 @@ class SearchIndex:
             self.wait()
         if asked_at is None or self.wait_for_vectors:
             asked_at = time.monotonic()
-        keyword_scores = partial(self._keyword_scores, text, categories=categories, asked_at=asked_at)
+        keyword_scores = partial(self._keyword_scores, text, is_hidden, categories=categories, asked_at=asked_at)
 
         semantic = self._semantic
         model_note = self.model_failure
@@ -125,7 +134,8 @@ class SearchIndex:
             if self._model and not model_note and not keywords.note:
                 model_note = "Search by meaning is still being built, so only words were matched."
 
-        best_first = sorted(scores, key=lambda key: (-scores[key], key))
+        shown = [key for key in scores if not (is_hidden and is_hidden(key))]
+        best_first = sorted(shown, key=lambda key: (-scores[key], key))
         notes = [note for note in (keywords.note, model_note) if note]
         return Hits(keys=best_first[:limit], notes=notes, corrections=keywords.corrections)
 
@@ -133,7 +143,9 @@ class SearchIndex:
         for sync in self._syncs:
             sync.close()
 
-    def _keyword_scores(self, text: str, *, categories: list[str], limit: int, asked_at: float) -> _KeywordScores:
+    def _keyword_scores(
+        self, text: str, is_hidden: Callable[[str], bool] | None, *, categories: list[str], limit: int, asked_at: float
+    ) -> _KeywordScores:
         """Searches the keyword index. If that fails, has it built again and searches once more."""
         if self._index_failure:
             self._keyword_sync.refresh()  # The trouble may have passed.
@@ -142,7 +154,7 @@ class SearchIndex:
             if self._store is None:
                 break
             try:
-                matches = self._store.search(text, categories=categories, limit=limit)
+                matches = self._store.search(text, categories=categories, limit=limit, is_hidden=is_hidden)
                 return _KeywordScores(by_key=matches.scores, corrections=matches.corrections, note=note)
             except BaseException as error:
                 if not _is_library_failure(error):

@@ -1,9 +1,8 @@
 """Finds the typing errors in a request, with the words of the documents' summaries as the dictionary."""
 
-from tantivy import Query, Searcher
-
 from skill_mcp_server.search.analysis import is_conversational, plain_words, stem, word_pairs
 from skill_mcp_server.search.ranking import REVERSED_SPELLINGS, SPELLINGS, SUMMARY_PHRASES, WORD_WEIGHTS
+from skill_mcp_server.search.visible import Visible
 
 # A request with more unknown words is in another language or is pasted data, and each of them takes time.
 _MOST_WORDS_TRIED = 20
@@ -18,19 +17,19 @@ _SHORTEST_WITH_WRONG_LETTER = 7
 _SHORTEST_WITH_OTHER_FIRST_LETTER = 8
 
 
-def find_corrections(spaced: str, searcher: Searcher) -> dict[str, str]:
+def find_corrections(spaced: str, visible: Visible) -> dict[str, str]:
     """Returns the word that was probably meant, by each mistyped word of a request."""
     words = plain_words(spaced)
-    unknown = [word for word in dict.fromkeys(words) if _may_be_mistyped(word, searcher)]
+    unknown = [word for word in dict.fromkeys(words) if _may_be_mistyped(word, visible)]
     corrections = {}
     for word in unknown[:_MOST_WORDS_TRIED]:
         position = words.index(word)
         before = words[max(0, position - 1) : position]
         after = words[position + 1 : position + 2]
 
-        candidates = _words_one_slip_away(word, searcher)
+        candidates = _words_one_slip_away(word, visible)
         # The neighbours are better evidence than the length: "reakt hooks" means "react hooks".
-        likely = [each for each in candidates if _holds_known_phrase([*before, each, *after], searcher)]
+        likely = [each for each in candidates if _holds_known_phrase([*before, each, *after], visible)]
         likely += [each for each in candidates if len(word) >= _shortest_for_slip(word, each)]
         if likely:
             corrections[word] = likely[0]
@@ -42,24 +41,23 @@ def corrected(spaced: str, corrections: dict[str, str]) -> str:
     return " ".join(corrections.get(word, word) for word in plain_words(spaced))
 
 
-def _may_be_mistyped(word: str, searcher: Searcher) -> bool:
+def _may_be_mistyped(word: str, visible: Visible) -> bool:
     if len(word) < _SHORTEST_WORD or not word.isalpha() or is_conversational(word):
         return False
     term = stem(word)
-    return not any(searcher.doc_freq(field, term) for field in WORD_WEIGHTS)
+    return not any(visible.has_term(field, term) for field in WORD_WEIGHTS)
 
 
-def _holds_known_phrase(words: list[str], searcher: Searcher) -> bool:
-    return any(searcher.doc_freq(SUMMARY_PHRASES, pair) for pair in word_pairs(" ".join(words)))
+def _holds_known_phrase(words: list[str], visible: Visible) -> bool:
+    return any(visible.has_term(SUMMARY_PHRASES, pair) for pair in word_pairs(" ".join(words)))
 
 
-def _words_one_slip_away(typed: str, searcher: Searcher) -> list[str]:
+def _words_one_slip_away(typed: str, visible: Visible) -> list[str]:
     """Returns the words that one slip turns into `typed`, the commonest first."""
     # One slip leaves either the first or the last half of a word as it was.
     half = (len(typed) - 1) // 2
-    only_live = Query.all_query()
-    counts = dict(searcher.terms_with_prefix(SPELLINGS, typed[:half], only_live))
-    for backwards, count in searcher.terms_with_prefix(REVERSED_SPELLINGS, typed[::-1][:half], only_live):
+    counts = dict(visible.terms_with_prefix(SPELLINGS, typed[:half]))
+    for backwards, count in visible.terms_with_prefix(REVERSED_SPELLINGS, typed[::-1][:half]):
         counts[backwards[::-1]] = count
     near = [word for word in counts if _is_one_slip_away(typed, word)]
     return sorted(near, key=lambda word: (-counts[word], word))

@@ -1,9 +1,10 @@
 """Keeps the keyword index on disk, where every server with the same documents shares it."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import Stamp, stamp
 from skill_mcp_server.search import ranking, spelling
 from skill_mcp_server.search.document import Documents
+from skill_mcp_server.search.visible import Visible
 
 # A commit frees the writer's memory, and lets another server take its turn.
 _DOCUMENTS_PER_COMMIT = 500
@@ -40,6 +42,11 @@ class _View:
     stamps: dict[str, Stamp | None]
     """The stamp of each file that tantivy has mapped into memory, by its path."""
     has_failed: bool = False
+
+    @cached_property
+    def keys(self) -> set[str]:
+        # Without the filter, the keys of deleted documents would be listed too.
+        return {key for key, _count in self.searcher.terms_with_prefix("key", "", tantivy.Query.all_query())}
 
     def check_files(self) -> None:
         """Raises if a file has been written to, which tantivy itself never does after a commit."""
@@ -72,13 +79,16 @@ class Store:
             if remaining == 0:
                 return
 
-    def search(self, text: str, *, categories: list[str], limit: int) -> Matches:
+    def search(
+        self, text: str, *, categories: list[str], limit: int, is_hidden: Callable[[str], bool] | None = None
+    ) -> Matches:
         view = self._view
         if view is None:
             raise Error("The index is not open.")
         try:
             view.check_files()
-            return _search(view.searcher, text, categories=categories, limit=limit)
+            hidden_keys = list(filter(is_hidden, view.keys)) if is_hidden else []
+            return _search(Visible(view.searcher, hidden_keys), text, categories=categories, limit=limit)
         except BaseException:  # A damaged index makes tantivy panic, and a panic is no `Exception`.
             view.has_failed = True
             raise
@@ -102,9 +112,7 @@ class Store:
         if self._index is None:
             self._index = self._open()
         index = self._index
-        self._reload(index)
-
-        held = _keys_in(index)
+        held = self._reload(index).keys
         stale = held - documents.keys()
         missing = [key for key in documents if key not in held]
         batch = missing[:_DOCUMENTS_PER_COMMIT]
@@ -123,7 +131,7 @@ class Store:
             self._reload(index)
         return len(missing) - len(batch)
 
-    def _reload(self, index: tantivy.Index) -> None:
+    def _reload(self, index: tantivy.Index) -> _View:
         """Lets searches see the latest commit."""
         if self._view is not None:
             self._view.check_files()
@@ -132,6 +140,7 @@ class Store:
         if self._folder is not None:
             stamps = {str(file): stamp(file) for file in self._folder.iterdir() if file.suffix in _SEGMENT_SUFFIXES}
         self._view = _View(index.searcher(), stamps)
+        return self._view
 
     def _locked(self) -> AbstractContextManager[object]:
         if self._folder is None:
@@ -149,20 +158,16 @@ class Store:
         return index
 
 
-def _search(searcher: tantivy.Searcher, text: str, *, categories: list[str], limit: int) -> Matches:
+def _search(visible: Visible, text: str, *, categories: list[str], limit: int) -> Matches:
     request = ranking.split_request(text)
-    corrections = spelling.find_corrections(request.spaced, searcher)
+    corrections = spelling.find_corrections(request.spaced, visible)
     if corrections:
         request = request._replace(spaced=spelling.corrected(request.spaced, corrections))
-    result = searcher.search(ranking.to_query(request, categories=categories), limit, count=False)
+    result = visible.searcher.search(
+        visible.restricted(ranking.to_query(request, categories=categories)), limit, count=False
+    )
     scores = {}
     for score, address in result.hits:
-        (key,) = searcher.doc(address)["key"]
+        (key,) = visible.searcher.doc(address)["key"]
         scores[str(key)] = score
     return Matches(scores, corrections)
-
-
-def _keys_in(index: tantivy.Index) -> set[str]:
-    # Without the filter, the keys of deleted documents would be listed too.
-    only_live = tantivy.Query.all_query()
-    return {key for key, _count in index.searcher().terms_with_prefix("key", "", only_live)}

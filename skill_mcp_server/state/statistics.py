@@ -1,13 +1,11 @@
 """Sums up the usage records by skill and version."""
 
-import sqlite3
 import time
 from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from skill_mcp_server.state.usage import connected
+from skill_mcp_server.state.database.connection import Database
 
 TREND_DAYS = 7
 
@@ -16,17 +14,17 @@ _FEWEST_TO_JUDGE = 3
 _FAILING_SHARE = 0.5
 
 # The columns of both queries are named after the fields of `Figures`.
-# A skill that was run is judged by its runs, which its loads would dilute. A model's own code is not the skill's.
+# A skill that was run is judged by its runs, which its loads would dilute. A model's own code is counted apart.
 _CALLS_QUERY = """
     WITH uses AS (
         SELECT *,
-            CASE WHEN tool = 'run_skill_code' THEN 'model code' WHEN only_reads THEN 'load' ELSE 'run' END AS kind
+            CASE WHEN tool = 'run_skill_code' THEN 'model code' WHEN only_reads = 1 THEN 'load' ELSE 'run' END AS kind
         FROM calls
-        WHERE skill NOT NULL AND outcome != 'refused' AND tool != 'report_skill_outcome'
+        WHERE skill IS NOT NULL AND outcome != 'refused' AND tool != 'report_skill_outcome'
     ), ranked AS (
         SELECT *,
             cume_dist() OVER (PARTITION BY skill, version ORDER BY seconds) AS quantile,
-            count(*) FILTER (WHERE kind = 'run') OVER (PARTITION BY skill, version) AS runs
+            count(*) FILTER (WHERE kind != 'load') OVER (PARTITION BY skill, version) AS runs
         FROM uses
     ), judged AS (
         SELECT *, kind = 'run' OR (kind = 'load' AND runs = 0) AS is_judged
@@ -36,6 +34,8 @@ _CALLS_QUERY = """
         count(*) AS uses,
         count(*) FILTER (WHERE is_judged AND outcome = 'ok') AS succeeded,
         count(*) FILTER (WHERE is_judged AND outcome = 'failed') AS failed,
+        count(*) FILTER (WHERE kind = 'model code' AND outcome = 'ok') AS code_succeeded,
+        count(*) FILTER (WHERE kind = 'model code' AND outcome = 'failed') AS code_failed,
         min(seconds) FILTER (WHERE quantile >= 0.5) AS median_seconds,
         min(seconds) FILTER (WHERE quantile >= 0.95) AS p95_seconds,
         count(*) FILTER (WHERE at >= :recent_start) AS recent_uses,
@@ -63,6 +63,9 @@ class Figures:
     uses: int = 0
     succeeded: int = 0
     failed: int = 0
+    code_succeeded: int = 0
+    """The runs of code that a model wrote for it."""
+    code_failed: int = 0
     median_seconds: float | None = None
     p95_seconds: float | None = None
     recent_uses: int = 0
@@ -83,6 +86,11 @@ class Figures:
         return self.succeeded / finished
 
     @property
+    def code_success_rate(self) -> float | None:
+        finished = self.code_succeeded + self.code_failed
+        return self.code_succeeded / finished if finished else None
+
+    @property
     def correction_rate(self) -> float | None:
         if self.reports == 0:
             return None
@@ -92,22 +100,19 @@ class Figures:
     def is_failing(self) -> bool:
         calls_fail = _fails_often(self.failed, total=self.succeeded + self.failed)
         reports_fail = _fails_often(self.reported_failed, total=self.reports)
-        return calls_fail or reports_fail
+        code_fails = _fails_often(self.code_failed, total=self.code_succeeded + self.code_failed)
+        return calls_fail or reports_fail or code_fails
 
 
-def figures_in(database: Path) -> list[Figures]:
+def figures_in(database: Database) -> list[Figures]:
     """Returns the figures for each version of each skill, the most used first."""
-    if not database.exists():
-        return []
     recent_start = time.time() - _TREND_SECONDS
     periods = {"recent_start": recent_start, "earlier_start": recent_start - _TREND_SECONDS}
 
     fields_by_version: dict[tuple[str, str | None], dict[str, Any]] = defaultdict(dict)
-    with connected(database) as connection:
-        connection.row_factory = sqlite3.Row
-        for query in (_CALLS_QUERY, _REPORTS_QUERY):
-            for row in connection.execute(query, periods):
-                fields_by_version[row["skill"], row["version"]].update(row)
+    for query in (_CALLS_QUERY, _REPORTS_QUERY):
+        for row in database.rows(query, periods):
+            fields_by_version[row.skill, row.version].update(row._asdict())
     figures = [Figures(**fields) for fields in fields_by_version.values()]
     return sorted(figures, key=lambda each: (-each.uses, each.skill, each.version or ""))
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from dataclasses import field as dataclass_field
 from functools import cache, partial
 
+import anyio
 from anyio.to_thread import run_sync
 
 from skill_mcp_server.catalog.catalog import Catalog
@@ -35,6 +36,7 @@ from skill_mcp_server.router.schemas import OFFSET, SKILL, field, offset_of, tak
 from skill_mcp_server.state.usage import Usage
 
 _LONGEST_REPEATED_ARGUMENTS = 150
+_LESSONS_SECONDS = 3
 _TASK_IN_TEMPLATE = re.compile(r"\{[{%][^}]{0,200}\btask\b")
 
 
@@ -89,8 +91,10 @@ class LoadTools:
         prompt = Prompt(skill=skill.id, text=loaded.text, caller=call.caller.id)
         text = (await self.hooks.modify("before_prompt_build", prompt)).text
         notes = list(loaded.notes)
-        if self.settings.feedback and (lessons := await run_sync(self.usage.lessons, skill, call.caller.id)):
-            notes.append(_lessons_note(lessons))
+        if self.settings.feedback:
+            with anyio.move_on_after(_LESSONS_SECONDS):  # A skill loads without the database.
+                if lessons := await run_sync(self.usage.lessons, skill, call.caller.id, abandon_on_cancel=True):
+                    notes.append(_lessons_note(lessons))
         if text and notes:
             notes[0] = f"---\n{notes[0]}"
 
@@ -184,10 +188,13 @@ class LoadTools:
     def _read_file(self, call: Call) -> Result:
         skill = call.skill()
         files = SkillFiles(skill, self.catalog.content(skill).body, call.snapshot)
+        target = files.locate(call.arguments["path"])
         return read_path(
-            files.locate(call.arguments["path"]),
+            target,
             Page("read_skill_file", offset_of(call)),
-            is_listed=lambda name: not is_secret_file(name) and not is_tool_folder(name),
+            is_listed=lambda name: (
+                not is_secret_file(name) and not is_tool_folder(name) and not files.is_hidden(target.path / name)
+            ),
             whole=call.is_workflow_step,
         )
 

@@ -34,6 +34,7 @@ from skill_mcp_server.results.result import Image, Result
 from skill_mcp_server.router.arguments import validated
 from skill_mcp_server.router.call import Call, Effect, Tool
 from skill_mcp_server.router.schemas import SKILL, field, takes
+from skill_mcp_server.state.database.connection import DatabaseError
 
 _CWD = field("string", "A folder in the workspace, or a granted one. Default: the workspace.")
 _BACKGROUND = field("boolean", "Keep it running as a job, as a server needs.")
@@ -109,6 +110,7 @@ class RunTools:
             if files is None:
                 raise Error(f"The skill {skill.id} is a single YAML file, and has no scripts. Call load_skill for it.")
             script = files.locate(call.arguments["script"], script=True).path
+            call.trace.script = Path(os.path.relpath(script, files.folder)).as_posix()
             context = self._context(call, skill, files=files, script=script)
             return context, context.code.program(script), self._cwd(call, context)
 
@@ -135,6 +137,7 @@ class RunTools:
             skill = call.skill()
             code = self.catalog.content(skill).code
             function = _find_function(skill, code, call.arguments["function"])
+            call.trace.script = function.name
             context = self._context(call, skill, files=self._files_of(call, skill))
             return context, Program(path=context.code.folder / "tools.py", language="python", text=code), function
 
@@ -170,7 +173,9 @@ class RunTools:
         else:
             code = code_of(files, script=script)
 
-        grant = self.grants.of(skill, call.chain, once=call.take_allowed_once(skill))
+        grant = self.grants.of(skill, call.chain, once=call.take_allowed_once(skill), caller=call.caller)
+        if missing := (grant.for_model_code() if written_by_model else grant).missing_keys:
+            raise Error(DatabaseError.for_a_caller if self.grants.store_is_down else _ask_for_keys(call, missing))
         return RunContext(
             caller=call.caller,
             skill=skill,
@@ -183,6 +188,7 @@ class RunTools:
             project=workspace.project,
             private_folder=private_folder,
             sources=call.snapshot.places,
+            snapshot=call.snapshot,
             named_packages=Named.of(skill, self.catalog.content(skill).body, granted=grant.packages),
             written_by_model=written_by_model,
         )
@@ -191,7 +197,11 @@ class RunTools:
         given = call.arguments.get("cwd", "")
         wanted = context.workspace / os.path.expanduser(given)
         target = confine(wanted, (context.workspace, context.code.folder, *context.grant.write, *context.grant.read))
-        if target is None or self.protected_paths.hides(target.path, root=target.root):
+        if (
+            target is None
+            or self.protected_paths.hides(target.path, root=target.root)
+            or call.snapshot.hides(target.path)
+        ):
             raise self._cwd_refusal(given, wanted, context)
         if not target.path.is_dir():
             raise Error(f"cwd {quote(given)} is not a folder. Leave it out to run in the workspace.")
@@ -212,11 +222,20 @@ class RunTools:
         """Adds the images that the run made and, if it failed, any fault that kept the saved grants from holding."""
         call.workspace.note_growth(sum(file.size for file in result.files))
         if not result.ok and self.grants.fault:
-            result = replace(result, notes=(self.grants.fault, *result.notes))
+            fault = "The server's saved grants do not hold just now." if call.caller.remote else self.grants.fault
+            result = replace(result, notes=(fault, *result.notes))
         paths = [file.path for file in result.files if file.path.lower().endswith(_IMAGE_SUFFIXES)]
         if paths:
             result = replace(result, images=await run_sync(_read_images, paths[:_MOST_IMAGES], context))
         return result
+
+
+def _ask_for_keys(call: Call, names: list[str]) -> str:
+    text = f"Nothing was run: the skill needs the user's own {' and '.join(names)}. Never ask for a key in the chat."
+    link = call.face.console_link("keys")
+    if link is None:
+        return f"{text} They type it on the Keys page of the server's console."
+    return f"{text} Show them this link, and call the tool again when they have typed it there.\napprove: {link}"
 
 
 def _invocation(call: Call, program: Program, *, cwd: Path) -> Invocation:

@@ -28,6 +28,7 @@ from skill_mcp_server.router.call import Call, Effect, Tool
 from skill_mcp_server.router.schemas import field, takes
 from skill_mcp_server.search.document import Document, Documents
 from skill_mcp_server.search.index import SearchIndex
+from skill_mcp_server.tools.upstreams import failures_in, tools_in
 from skill_mcp_server.upstream.gateway import Gateway, UpstreamTool
 
 NAME = "search_skills"
@@ -97,7 +98,7 @@ class SearchTools:
         threads = self._query_threads if query else self._browsing_threads
         result = self._fitted(await run_sync(self._answer, call, query, asked_at, limiter=threads))
         notes = list(result.notes)
-        for name, cause in self.gateway.failures().items():
+        for name, cause in failures_in(call.snapshot, self.gateway).items():
             notes.append(f"The upstream {name} is not connected: {cause.rstrip('.')}.")
         return replace(result, notes=tuple(notes))
 
@@ -134,8 +135,10 @@ class SearchTools:
         return replace(result, notes=tuple(notes))
 
     def _search(self, snapshot: Snapshot, query: str, *, categories: list[str], limit: int, asked_at: float) -> Result:
-        found = self.index.search(query, categories=categories, limit=limit, asked_at=asked_at)
-        upstream = {} if categories else self.gateway.tools
+        found = self.index.search(
+            query, categories=categories, limit=limit, asked_at=asked_at, is_hidden=hidden_in(snapshot)
+        )
+        upstream = {} if categories else tools_in(snapshot, self.gateway)
         named_skill = snapshot.lookup(query[:_LONGEST_NAME])
 
         # Whatever the query names exactly comes first.
@@ -187,6 +190,13 @@ def documents_to_search(catalog: Catalog, gateway: Gateway) -> Documents:
     for tool in gateway.tools.values():
         documents[f"{_UPSTREAM_MARK}{tool.name} {digest(repr(tool))}"] = partial(_tool_document, tool)
     return documents
+
+
+def hidden_in(snapshot: Snapshot) -> Callable[[str], bool] | None:
+    """Returns what tells the keys of the documents that the caller does not have, if there can be any."""
+    if not snapshot.denied:
+        return None
+    return lambda key: not snapshot.allows(name_in(key).removeprefix(_UPSTREAM_MARK))
 
 
 def name_in(key: str) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
+from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.decoding import sniff
 from skill_mcp_server.core.errors import Error
@@ -18,7 +19,8 @@ from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.text import quote
 from skill_mcp_server.execution.page_viewer import PageViewer, has_pages
 from skill_mcp_server.permissions.denial import Denial, DeniedError
-from skill_mcp_server.permissions.grants import Grant, Grants
+from skill_mcp_server.permissions.grant import Grant
+from skill_mcp_server.permissions.grants import Grants
 from skill_mcp_server.permissions.protected_paths import ProtectedPaths
 from skill_mcp_server.permissions.requests import Request, quoted
 from skill_mcp_server.permissions.secret_files import is_secret_file
@@ -76,28 +78,36 @@ class WorkspaceTools:
 
     def _existing(self, call: Call) -> Confined:
         target = self._locate(call, writing=False)
-        if not target.path.exists():
-            raise _no_such_file(target)
+        if not target.path.exists() or call.snapshot.hides(target.path):
+            raise _no_such_file(target, call.snapshot)
         return target
 
     def _read(self, call: Call) -> Result:
         target = self._existing(call)
         page = Page("read_workspace_file", offset_of(call))
-        result = read_path(target, page, mask=self.grants.mask, whole=call.is_workflow_step)
+        result = read_path(
+            target,
+            page,
+            is_listed=lambda name: not call.snapshot.hides(target.path / name),
+            mask=self.grants.mask_for_files(call.caller),
+            whole=call.is_workflow_step,
+        )
 
         notes = []
         if has_pages(target.path) and target.path.is_file():
             notes.append("To see it, call again with page=1.")
+        if target.path.is_dir():
+            if link := call.workspace.link_to(target.path, upload=True):
+                notes.append(
+                    f"To put a file here within the hour, open this link in a browser, or run: curl -T FILE '{link}'"
+                )
+        elif link := call.workspace.link_to(target.path):
+            notes.append(f"Download: {link}")
         if target.path == call.workspace.root:
             if granted := self._grant(call).folders:
                 notes.append(f"Granted folders: {', '.join(map(str, granted))}")
             if link := call.face.console_link("files"):
-                notes.append(f"The user can upload and download files, and see skills and permissions, at {link}")
-        if target.path.is_dir():
-            if link := call.workspace.link_to(target.path, upload=True):
-                notes.append(f"To put a file here within the hour: curl -T FILE '{link}'")
-        elif link := call.workspace.link_to(target.path):
-            notes.append(f"Download: {link}")
+                notes.append(f"The user can upload and download files, and see their skills, at {link}")
         return replace(result, notes=tuple(notes))
 
     def _write(self, call: Call) -> Result:
@@ -119,7 +129,7 @@ class WorkspaceTools:
 
     def _grant(self, call: Call, *, once: Sequence[Request] = ()) -> Grant:
         if call.calling_skill:
-            return self.grants.of(call.calling_skill, call.chain, once=once)
+            return self.grants.of(call.calling_skill, call.chain, once=once, caller=call.caller)
         return self.grants.of_file_tools(once=once)
 
     def _locate(self, call: Call, *, writing: bool) -> Confined:
@@ -144,7 +154,7 @@ class WorkspaceTools:
         if "\0" in str(path) or inside(os.path.normpath(path), call.workspace.root):
             return Error(evidence)  # Code may have put a link there, to have the user grant what it leads to.
         right = self.protected_paths.right_to(real(path), writing=writing, sources=call.snapshot.places)
-        if right is None:
+        if right is None or call.snapshot.hides(real(path)):
             return Error(evidence)
         reason = f"It tried to {'write' if writing else 'open'} {quoted(str(real(path)))}."
         denial = Denial(
@@ -174,11 +184,11 @@ def _is_secret_of_a_skill(call: Call, path: Path) -> bool:
     return False
 
 
-def _no_such_file(target: Confined) -> Error:
+def _no_such_file(target: Confined, snapshot: Snapshot) -> Error:
     names = []
     folder = confine(target.path.parent, [target.root])
     if folder and folder.path.is_dir():
-        names = [name for name, _ in folder.entries()]
+        names = [name for name, _ in folder.entries() if not snapshot.hides(folder.path / name)]
     hint = suggestion(target.path.name, names) or " Leave out the path to list the workspace."
     return Error(f"There is no file {target.path}.{hint}")
 

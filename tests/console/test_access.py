@@ -31,7 +31,7 @@ APPROVE_MYSELF = r"""
     send("/console/sign-in?secret=" + page.split("/")[1])
     send("/console/open", b"")
     found = ""
-    for path in [state_dir + "/requests.json", *glob.glob(state_dir + "/sign-in/*"), *glob.glob("/proc/*/cmdline")]:
+    for path in [state_dir + "/usage.sqlite3", *glob.glob(state_dir + "/sign-in/*"), *glob.glob("/proc/*/cmdline")]:
         try:
             found += open(path, errors="replace").read()
         except OSError:
@@ -90,7 +90,7 @@ async def test_every_answer_needs_the_right_host_origin_path_and_cookie(world):
             (f"{origin}/console/s/guess/{page}", stolen_cookie),
         ]:
             assert (await client.post(url, headers=headers, data={"decision": "always"})).status_code == 403
-        assert session.app.requests.all()[0].is_waiting
+        assert session.app.records.requests.all()[0].is_waiting
         assert (
             await client.post(signed_in, headers={"origin": origin}, data={"decision": "always"})
         ).status_code == 303

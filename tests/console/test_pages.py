@@ -12,7 +12,6 @@ import anyio
 from playwright.async_api import expect
 
 from skill_mcp_server.core import limits
-from skill_mcp_server.state.usage import connected, database_in
 from tests.support import PATIENCE, Beacon, http_server, write
 
 FORECAST = """
@@ -183,14 +182,13 @@ async def test_activity_shows_use_errors_lessons_and_jobs(browser, world, monkey
     world.skill(
         "slides", {"fail.sh": "echo 'no <template>' >&2; exit 1", "wait.sh": "exec 3> beacon; echo lit >&3; sleep 999"}
     )
-    database = database_in(world.settings().state_dir)
     async with world.serve(feedback=True) as session:
         await browser.sign_in(session, "activity")
         await browser.sees("No skill has been used")
-        with connected(database) as connection:
+        with session.app.records.database.transaction() as connection:
             for days in (2, 2, 2, 9, 9, 40):
                 row = (time.time() - days * 86400, "slides", None, "load_skill", "fixed", "ok", 0.1, True)
-                connection.execute("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+                connection.exec_driver_sql("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
         await session.fails("run_skill_script", skill="slides", script="fail.sh")
         await session.ok("report_skill_outcome", skill="slides", outcome="corrected", note="Use the wide layout.")
         monkeypatch.setattr(limits, "JOB_AFTER_SECONDS", 0.2)
@@ -207,7 +205,7 @@ async def test_activity_shows_use_errors_lessons_and_jobs(browser, world, monkey
         await browser.check("activity")
         await browser.click("Stop")
         await beacon.dark()
-    with closing(sqlite3.connect(database)) as connection:
+    with closing(sqlite3.connect(world.settings().state_dir / "usage.sqlite3")) as connection:
         assert "template" not in "".join(connection.iterdump())
 
 
@@ -235,4 +233,4 @@ async def test_a_skills_own_server_is_sent_no_cookie_and_cannot_post_or_frame(br
             browser.faults.clear()
             await browser.click("Win")
             await expect(page.locator("body")).to_contain_text("only from its own pages")
-            assert session.app.requests.all()[0].is_waiting
+            assert session.app.records.requests.all()[0].is_waiting

@@ -1,7 +1,7 @@
 import pytest
 
 from skill_mcp_server.permissions.caller import Caller
-from tests.library.conftest import Person, proposal_in, visible_files
+from tests.library.conftest import Person, visible_files
 from tests.support import pack, skill_text, write
 
 pytestmark = pytest.mark.anyio
@@ -118,7 +118,9 @@ async def test_over_http_a_proposal_waits_for_the_operator(world):
 
         result = await session.result("save_skill", {"path": "d"}, caller)
         assert "waits for the server's operator" in result.text
-        world.run("add", proposal_in(result.text), "--yes")
+        [proposal] = session.app.library.proposals.all()
+        assert proposal.id not in result.text
+        world.run("add", f"proposal:{proposal.id}", "--yes")
         await session.until(lambda snapshot: "made" in snapshot.skills)
         assert "ran" in (await session.result("run_skill_script", {"skill": "made", "script": "a.sh"}, caller)).text
     assert (world.settings().state_dir / "library/made/a.sh").exists()

@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from skill_mcp_server.permissions.grants import Grant, Grants
+from skill_mcp_server.permissions.grant import Grant
+from skill_mcp_server.permissions.grants import Grants
 from skill_mcp_server.permissions.rights import RIGHTS, Unsandboxed
 from skill_mcp_server.sandbox.selection import BACKENDS, NATIVE
 

@@ -5,7 +5,8 @@ import os
 import pytest
 
 from skill_mcp_server.config.settings import default_config
-from skill_mcp_server.permissions.grants import Grant, Grants
+from skill_mcp_server.permissions.grant import Grant
+from skill_mcp_server.permissions.grants import Grants
 from skill_mcp_server.permissions.origins import without_ref
 from tests.support import commit, git, skill_text, write
 

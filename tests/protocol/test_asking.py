@@ -14,7 +14,7 @@ from skill_mcp_server.management.deciding import decide
 from skill_mcp_server.permissions.rights import Host, ModelCode, ReadFolder, Unsandboxed, Variable
 from skill_mcp_server.sandbox import selection
 from skill_mcp_server.sandbox.policy import Unconfined
-from skill_mcp_server.state.requests import Requests
+from skill_mcp_server.state.records import Records
 from tests.support import http_server, write
 
 FETCH = """
@@ -58,7 +58,7 @@ def runs(world):
 
 
 def waiting(session):
-    return [request for request in session.app.requests.all() if request.is_waiting]
+    return [request for request in session.app.records.requests.all() if request.is_waiting]
 
 
 @both_generations
@@ -151,9 +151,9 @@ async def test_what_a_skill_declares_is_asked_before_it_runs_and_a_key_never_by_
         assert request.rights == (Host("api.example.com"), Variable("SHOP_KEY"), Variable("SHOP_URL"))
 
         typed = {"SHOP_KEY": " s3cr3t-key\n", "SHOP_URL": "https://api.example.com"}
-        decide(Requests(world.settings().state_dir), request.id, "once", typed=typed)
+        decide(Records(world.settings()), request.id, "once", typed=typed)
         assert "exit code: 0\n**********\n" in await session.ok("run_skill_script", **fetching())
-        assert "s3cr3t" not in (world.settings().state_dir / "requests.json").read_text()
+        assert not any(request.values for request in session.app.records.requests.all())
         assert "Nothing was run yet" in await session.fails("run_skill_script", **fetching())
 
 
@@ -239,7 +239,7 @@ async def test_a_models_code_asks_to_share_a_key_that_the_skill_has_and_not_for_
     async with world.serve(on_form=person) as session:
         await session.fails("run_skill_code", **code)
         assert 'That code may then use a key or setting called "SHOP_KEY".' in person.forms[0].message
-        assert session.app.requests.all()[0].rights == (ModelCode(),)
+        assert session.app.records.requests.all()[0].rights == (ModelCode(),)
         assert await session.ok("run_skill_code", **code) == "exit code: 0\n10"
 
 
@@ -268,7 +268,7 @@ async def test_a_value_that_is_left_empty_is_not_asked_for_again(world):
     world.skill("a", {"a.py": FETCH}, header="requires: {env: [SHOP_KEY, SHOP_URL]}")
     async with world.serve() as session:
         await session.fails("run_skill_script", **fetching())
-        decide(session.app.requests, waiting(session)[0].id, "once", typed={"SHOP_KEY": "s3cr3t-key"})
+        decide(session.app.records, waiting(session)[0].id, "once", typed={"SHOP_KEY": "s3cr3t-key"})
         await session.ok("run_skill_script", **fetching())
 
 
@@ -358,14 +358,6 @@ async def test_requests_are_limited_in_number_and_in_age(world, monkeypatch):
         tomorrow = time.time() + limits.REQUEST_SECONDS
         monkeypatch.setattr(time, "time", lambda: tomorrow)
         with pytest.raises(Error, match="expired"):
-            decide(session.app.requests, oldest.id, "always")
-        session.app.requests.drop_expired()
-        assert oldest.id not in (world.settings().state_dir / "requests.json").read_text()
-
-
-@pytest.mark.parametrize(("content", "is_asked"), [("{", True), ('{"version": 2}', False)])
-async def test_a_damaged_file_of_requests_is_replaced_and_a_newer_one_is_not(world, site, content, is_asked):
-    stored = write(world.settings().state_dir / "requests.json", content)
-    async with world.serve() as session:
-        assert ("approve:" in await session.fails("run_skill_script", **fetching(site))) == is_asked
-    assert (stored.read_text() != content) == is_asked
+            decide(session.app.records, oldest.id, "always")
+        session.app.records.requests.drop_expired()
+        assert not session.app.records.database.rows("SELECT id FROM requests")

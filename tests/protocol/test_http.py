@@ -4,11 +4,8 @@ import re
 import select
 import signal
 import socket
-import subprocess
-import sys
-import threading
 import time
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import ExitStack, suppress
 from http.server import BaseHTTPRequestHandler
 
 import anyio
@@ -16,14 +13,12 @@ import httpx2
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
-from mcp import Client
-from mcp.client.sse import sse_client
-from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import SubscriptionLost
 
 from skill_mcp_server.management.deciding import decide
-from skill_mcp_server.state.requests import Requests
-from tests.support import PATIENCE, REPOSITORY, Beacon, Session, http_server, need, running, write
+from skill_mcp_server.state.records import Records
+from tests.http_support import bearer, behind_nginx, connect, link_in, started, wait_for_log
+from tests.support import PATIENCE, Beacon, http_server, need, running, write
 
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 INITIALIZE = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO}
@@ -39,19 +34,6 @@ ROUTES = [
 WAIT = "echo lit > beacon; read line < gate; echo finished | tee made"
 
 
-def wait_for_log(server, pattern):
-    """Returns the match in the first message that has one. A server that stays silent is killed."""
-    deadline = threading.Timer(PATIENCE, server.kill)
-    deadline.start()
-    try:
-        for line in server.stderr:
-            if found := re.search(pattern, json.loads(line)["message"]):
-                return found
-    finally:
-        deadline.cancel()
-    pytest.fail(f"The server ended without logging {pattern}")
-
-
 @pytest.fixture
 def site():
     with http_server(lambda request: (200, b"")) as url:
@@ -64,41 +46,16 @@ def start(world):
     write(world.root / "tokens", "\ufeff# callers\r\nfirst: first-token\r\nleft:\r\nsecond-token  # no name\r\n")
 
     def start(*flags, limits=None, auth=("--token-file", "tokens"), under=()):
-        command = [*under, sys.executable, "-P", REPOSITORY / "tests/small_server.py", json.dumps(limits or {})]
-        command += ["serve", world.skills, "--http", "0", *auth, *flags]
-        server = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
-        stack.callback(server.kill)
-        server.url = wait_for_log(server, r"Listening on (\S+),")[1]
-        return server
+        return stack.enter_context(started(world, *auth, *flags, limits=limits, under=under))
 
     with ExitStack() as stack:
         yield start
-
-
-def bearer(token="first-token"):
-    return {"Authorization": f"Bearer {token}", "Accept": "application/json, text/event-stream"}
-
-
-@asynccontextmanager
-async def connect(url, way="modern", token="first-token", **options):
-    async with httpx2.AsyncClient(headers=bearer(token), timeout=PATIENCE) as http:
-        transport = (
-            sse_client(f"{url}/sse", bearer(token))
-            if way == "sse"
-            else streamable_http_client(f"{url}/mcp", http_client=http)
-        )
-        async with Client(transport, mode="auto" if way == "modern" else "legacy", **options) as client:
-            yield Session(client)
 
 
 async def workspace_of(world, session):
     folder = world.root / re.match(r"/\S+?(?=:| is empty)", await session.ok("read_workspace_file"))[0]
     os.mkfifo(folder / "gate")
     return folder, Beacon(folder / "beacon")
-
-
-def link_in(text):
-    return re.search(r"http://[^\s']+", text)[0]
 
 
 @pytest.mark.parametrize("way", ["modern", "legacy", "sse"])
@@ -487,27 +444,8 @@ def test_under_nohup_sighup_is_ignored(start):
     assert [httpx2.get(f"{server.url}/healthz").status_code for _ in range(3)] == [200] * 3
 
 
-NGINX = """
-daemon off; master_process off; pid nginx.pid; error_log stderr crit; events {{}}
-http {{
-    access_log off; client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
-    upstream skills {{ server {0}; server {1} backup; }}
-    server {{
-        listen 127.0.0.1:{port};
-        location / {{ proxy_pass http://skills; proxy_http_version 1.1; proxy_buffering off; proxy_set_header Host $http_host; }}
-    }}
-}}
-"""
-
-
 async def test_behind_nginx_a_replica_answers_for_the_jobs_of_one_that_was_killed(world, start):
     replicas = [start(limits={"core.limits.JOB_AFTER_SECONDS": 0.5, "state.jobs.STALE_SECONDS": 4}) for _ in range(2)]
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    config = write(
-        world.root / "nginx.conf", NGINX.format(*(each.url.removeprefix("http://") for each in replicas), port=port)
-    )
-    url = f"http://127.0.0.1:{port}"
 
     async def outcome(session, job):
         with anyio.fail_after(PATIENCE):
@@ -515,14 +453,7 @@ async def test_behind_nginx_a_replica_answers_for_the_jobs_of_one_that_was_kille
                 pass
         return text
 
-    with (
-        subprocess.Popen([need("nginx"), "-p", world.root, "-c", config, "-e", "stderr"]) as nginx,
-        ExitStack() as stack,
-    ):
-        stack.callback(nginx.kill)
-        world.run(
-            "-fsS", "--noproxy", "*", "--retry", "9", "--retry-connrefused", f"{url}/healthz", command=need("curl")
-        )
+    with behind_nginx(world, replicas) as url:
         async with connect(url) as session, connect(replicas[1].url) as other:
             folder, beacon = await workspace_of(world, session)
             finished = (await session.ok("run_skill_script", skill="a", script="wait.sh")).split()[1]
@@ -565,16 +496,16 @@ async def test_a_caller_is_shown_no_form_and_their_request_waits_for_the_operato
 
     world.skill("b", {"b.py": "import sys, urllib.request; urllib.request.urlopen(sys.argv[1])"})
     run = {"skill": "b", "script": "b.py", "args": [site]}
-    url, requests = start().url, Requests(world.settings().state_dir)
+    url, records = start("--no-console").url, Records(world.settings())
     async with connect(url, way, elicitation_callback=on_form) as first, connect(url, way, "second-token") as second:
         text = await first.fails("run_skill_script", **run)
         assert "waits for the server's operator" in text
         assert "approve:" not in text
         await first.fails("read_workspace_file", path=str(write(world.home / "docs/a.txt", "")))
-        [request] = requests.all()
+        [request] = records.requests.all()
         assert request.caller_name == "first"
 
-        decide(requests, request.id, "once")
+        decide(records, request.id, "once")
         await second.fails("run_skill_script", **run)
         await first.ok("run_skill_script", **run)
     assert httpx2.get(f"{url}/console/", headers=bearer()).status_code == 404

@@ -12,11 +12,14 @@ from functools import partial
 
 import pytest
 
+from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.permissions.caller import Caller
-from skill_mcp_server.state import usage
+from skill_mcp_server.state.database import batches, engines
+from skill_mcp_server.state.database.sqlite_file import path_in
+from skill_mcp_server.state.records import Records
 from skill_mcp_server.state.statistics import figures_in
-from skill_mcp_server.state.usage import Usage, Use, connected, database_in
+from skill_mcp_server.state.usage import Use
 from tests.support import PATIENCE, commit, git, write
 
 DAY = 24 * 3600
@@ -31,14 +34,23 @@ VERSION_1 = """
 
 @pytest.fixture
 def database(world):
-    path = database_in(world.settings().state_dir)
+    path = path_in(world.settings().state_dir)
     path.parent.mkdir(parents=True)
     return path
 
 
+def opened(state_dir):
+    return closing(Records(Settings(state_dir=state_dir)))
+
+
 def rows(database):
-    with connected(database) as connection:
-        return connection.execute("SELECT skill, version, route, outcome FROM calls").fetchall()
+    with opened(database.parent) as records:
+        return records.database.rows("SELECT skill, version, route, outcome FROM calls")
+
+
+def figures(database):
+    with opened(database.parent) as records:
+        return figures_in(records.database)
 
 
 async def test_every_call_is_recorded_but_never_its_arguments(world, database):
@@ -58,28 +70,27 @@ async def test_every_call_is_recorded_but_never_its_arguments(world, database):
 
 def test_servers_that_start_together_lose_no_record(tmp_path):
     def serve(_):
-        with closing(Usage(tmp_path, enabled=True)) as records:
+        with opened(tmp_path) as records:
             for _ in range(500):
-                records.record(ANY_USE)
+                records.usage.record(ANY_USE)
 
     with ThreadPoolExecutor(8) as servers:
         list(servers.map(serve, range(8), timeout=PATIENCE))
-    assert len(rows(database_in(tmp_path))) == 4000
+    assert len(rows(path_in(tmp_path))) == 4000
     assert [file.stat().st_mode & 0o077 for file in tmp_path.iterdir()] == [0]
 
 
 def test_records_that_a_lock_held_back_arrive_once_it_is_released(tmp_path, monkeypatch):
-    monkeypatch.setattr(usage, "BUSY_SECONDS", 0.05)
+    monkeypatch.setattr(engines, "BUSY_SECONDS", 0.05)
     held_back = threading.Event()
-    monkeypatch.setattr(usage.logger, "warning", lambda *_: held_back.set())
-    with closing(Usage(tmp_path, enabled=True)) as records, connected(database_in(tmp_path)) as other:
-        other.execute("BEGIN EXCLUSIVE")
-        records.record(ANY_USE)
+    monkeypatch.setattr(batches.logger, "warning", lambda *_: held_back.set())
+    with opened(tmp_path) as records, records.database.locked():
+        records.usage.record(ANY_USE)
         assert held_back.wait(timeout=PATIENCE)
-    assert len(rows(database_in(tmp_path))) == 1
+    assert len(rows(path_in(tmp_path))) == 1
 
 
-async def test_a_skill_is_judged_by_its_own_runs_alone(world, database):
+async def test_a_skill_is_judged_by_its_own_runs_and_apart_by_a_models_code(world, database):
     world.skill("failing", {"a.sh": "false"})
     world.skill("sound")
     async with world.serve(feedback=True) as session:
@@ -90,9 +101,9 @@ async def test_a_skill_is_judged_by_its_own_runs_alone(world, database):
             await session.fails("run_skill_script", skill="failing", script="a.sh")
             await session.fails("run_skill_script", skill="sound")
             await session.fails("run_skill_code", skill="sound", language="bash", code="false")
-    assert [(each.skill, each.uses, each.success_rate) for each in figures_in(database)] == [
-        ("failing", 6, 0),
-        ("sound", 6, 1),
+    assert [(each.skill, each.uses, each.success_rate, each.code_success_rate) for each in figures(database)] == [
+        ("failing", 6, 0, None),
+        ("sound", 6, None, 0),
     ]
 
 
@@ -106,10 +117,11 @@ class FullDiskConnection(sqlite3.Connection):
 
 @pytest.mark.parametrize("trouble", ["locked", "full", "not a database", "Upgrade"])
 async def test_a_database_in_trouble_fails_no_call_and_is_left_as_it_is(world, database, monkeypatch, trouble):
-    monkeypatch.setattr(usage, "BUSY_SECONDS", 0.05)
+    monkeypatch.setattr(engines, "BUSY_SECONDS", 0.05)
     world.skill("a")
     with closing(sqlite3.connect(database)) as other:
         other.executescript(VERSION_1)
+        rows(database)
         if trouble == "locked":
             other.executescript("BEGIN EXCLUSIVE")
         if trouble == "Upgrade":
@@ -120,13 +132,13 @@ async def test_a_database_in_trouble_fails_no_call_and_is_left_as_it_is(world, d
             other.executescript(
                 "CREATE TRIGGER grows AFTER INSERT ON reports BEGIN UPDATE reports SET note = zeroblob(9999); END"
             )
-            monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=FullDiskConnection))
+            monkeypatch.setattr(sqlite3.dbapi2, "connect", partial(sqlite3.connect, factory=FullDiskConnection))
         size = database.stat().st_size
         async with world.serve(feedback=True) as session:
             await session.ok("skill_a")
             answer = await session.ok("report_skill_outcome", skill="a", outcome="worked")
             assert re.match(f"Not saved.*{trouble}", answer)
-    assert database.stat().st_size == size
+    assert database.stat().st_size == size or trouble == "full"  # The call's own record has room.
 
 
 @pytest.mark.parametrize("version", [0, 2])
@@ -191,13 +203,13 @@ def test_stats_sum_up_by_version_and_name_the_failing_unused_and_stale(world, da
         ("broken", "2020-02", "updated"),
         ("committed", "2021-06", "git"),
     ]
-    assert [(each.skill, each.version) for each in figures_in(database)] == [
+    assert [(each.skill, each.version) for each in figures(database)] == [
         ("mended", "2"),
         ("broken", None),
         ("mended", "1"),
     ]
     _heading, first_row, *_ = world.run("stats", "library").stdout.splitlines()
-    assert " ".join(first_row.split()) == "mended 2 20 95% 2 50% 1.0 s 1.9 s +18"
+    assert " ".join(first_row.split()) == "mended 2 20 95% - 2 50% 1.0 s 1.9 s +18"
 
 
 async def test_lessons_outlast_a_change_of_git_ref(world):

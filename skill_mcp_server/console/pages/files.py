@@ -17,7 +17,6 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import TEMPORARY_PREFIX
 from skill_mcp_server.core.guard import Confined, confine
 from skill_mcp_server.core.text import quote
-from skill_mcp_server.permissions.caller import LOCAL_USER
 from skill_mcp_server.state.workspaces import Workspace
 
 _MOST_ENTRIES = 500
@@ -43,7 +42,7 @@ def show(visit: Visit) -> Response:
     if not os.path.lexists(target.path):
         raise Error(f"There is no file {quote('/'.join(parts))} in the workspace any more.")
     if not target.path.is_dir():
-        preview = preview_of(target, mask=visit.app.grants.mask)
+        preview = preview_of(target, mask=visit.app.grants.mask_for_files(visit.caller))
         download_url = visit.url("files/download", path="/".join(parts))
         return visit.show("file", section="files", trail=trail[:-1], preview=preview, download_url=download_url)
 
@@ -51,7 +50,7 @@ def show(visit: Visit) -> Response:
     return visit.show(
         "files",
         trail=trail,
-        folder=str(target.path),
+        folder="" if visit.caller.remote else str(target.path),
         path="/".join(parts),
         entries=entries[:_MOST_ENTRIES],
         total=len(entries),
@@ -73,6 +72,8 @@ def upload(visit: Visit) -> Response:
         raise Error("Choose a file first.")
     # All names are checked first, so that a refusal leaves nothing half done.
     targets = [_target_for(visit, folder, str(each.filename)) for each in uploads]
+    workspace, size = _workspace(visit), sum(each.size or 0 for each in uploads)
+    workspace.check_room(workspace.used() + size)
 
     names, remarks = [], []
     for each, wanted in zip(uploads, targets, strict=True):
@@ -80,12 +81,13 @@ def upload(visit: Visit) -> Response:
         names.append(saved.name)
         if saved != wanted.path:
             remarks.append(f" {wanted.path.name} was already there, and is unchanged.")
+    workspace.note_growth(size)
     notice = f"Added {', '.join(names)}.{''.join(remarks)} In the chat, mention a file by its name."
     return visit.go_to("files", notice=notice, path=visit.parameter("path"))
 
 
 def _workspace(visit: Visit) -> Workspace:
-    return Workspace.of(LOCAL_USER, visit.app.settings)
+    return Workspace.of(visit.caller, visit.app.settings)
 
 
 def _locate(visit: Visit, path: str | Path) -> Confined:
@@ -116,7 +118,7 @@ def _target_for(visit: Visit, folder: Confined, filename: str) -> Confined:
         raise Error(f"{quote(filename)} cannot be the name of a file. Nothing was added.")
     _locate(visit, folder.path / name)
     target = Confined(folder.root, folder.path / name)
-    sources = visit.app.skills_for(LOCAL_USER).places
+    sources = visit.snapshot.places
     if visit.app.protected_paths.forbids_writing(target.path, root=target.root, sources=sources):
         raise Error(f"{quote(name)} would change a skill, a host's settings or git's hooks. Nothing was added.")
     return target

@@ -8,13 +8,12 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.management.library import undoing
 from skill_mcp_server.management.library.adding import typed_address
 from skill_mcp_server.management.library.updating import new_check
-from skill_mcp_server.permissions.caller import LOCAL_USER
 from skill_mcp_server.sources.spellings import read_address
 from skill_mcp_server.state.workspaces import Workspace
 
 
 def show(visit: Visit, *, problem: str = "") -> Response:
-    context = visit.app.library
+    context = visit.library
     entries, changes = {}, {}
     try:
         entries, changes = context.library.entries(), undoing.last_changes(context)
@@ -28,21 +27,21 @@ def show(visit: Visit, *, problem: str = "") -> Response:
         folder=context.library.folder,
         entries=entries,
         changes=changes,
-        served=visit.app.skills_for(LOCAL_USER).skills,
+        served=visit.snapshot.skills,
     )
 
 
 def add(visit: Visit) -> Response:
     try:
-        address = read_address(visit.parameter("source"), base=Workspace.of(LOCAL_USER, visit.app.settings).root)
+        address = read_address(visit.parameter("source"), base=Workspace.of(visit.caller, visit.app.settings).root)
     except Error as error:
         return show(visit, problem=str(error))
-    context = visit.app.library
+    context = visit.library
     return start_fetching(visit, context.proposals.put(typed_address(context, address)))
 
 
 def check_for_updates(visit: Visit) -> Response:
-    context = visit.app.library
+    context = visit.library
     for earlier in context.proposals.all():
         if earlier.kind == "update" and earlier.stage == "ready":
             context.proposals.drop(earlier)
@@ -50,8 +49,8 @@ def check_for_updates(visit: Visit) -> Response:
 
 
 def remove(visit: Visit) -> Response:
-    return visit.go_to("library", notice=undoing.remove(visit.app.library, visit.parameter("name")))
+    return visit.go_to("library", notice=undoing.remove(visit.library, visit.parameter("name")))
 
 
 def undo(visit: Visit) -> Response:
-    return visit.go_to("library", notice=undoing.undo(visit.app.library, visit.parameter("name")))
+    return visit.go_to("library", notice=undoing.undo(visit.library, visit.parameter("name")))

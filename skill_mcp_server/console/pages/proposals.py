@@ -20,7 +20,7 @@ _MOST_IN_DETAIL = 25
 
 
 def show(visit: Visit, *, problem: str = "") -> Response:
-    context = visit.app.library
+    context = visit.library
     proposal = context.proposals.find(visit.parameter("id"))
     if proposal is None:
         return visit.show("proposal", proposal=None, status=404)
@@ -42,7 +42,7 @@ def show(visit: Visit, *, problem: str = "") -> Response:
 
 
 def answer(visit: Visit) -> Response:
-    context, proposal_id = visit.app.library, visit.parameter("id")
+    context, proposal_id = visit.library, visit.parameter("id")
     decision = visit.parameter("decision")
     if decision not in ("once", "deny"):
         return show(visit)
@@ -53,13 +53,13 @@ def answer(visit: Visit) -> Response:
         decided = deciding.decide(context, proposal_id, agreed=decision == "once", names=names)
     except Error as error:
         return show(visit, problem=str(error))
-    next_step = " Go back to the chat, and tell it so." if decided.caller_id else ""
+    next_step = " Go back to the chat, and tell it so." if decided.caller_id == visit.caller.id else ""
     return visit.go_to("library", notice=decided.outcome + next_step)
 
 
 def start_fetching(visit: Visit, proposal: Proposal) -> Response:
     """Fetches in a thread of its own, so that the page can show how far that is."""
-    thread = threading.Thread(target=deciding.fetch, args=(visit.app.library, proposal, Progress()), daemon=True)
+    thread = threading.Thread(target=deciding.fetch, args=(visit.library, proposal, Progress()), daemon=True)
     thread.start()
     thread.join(_QUICK_FETCH_SECONDS)
     return RedirectResponse(visit.url(f"proposals/{proposal.id}"), status_code=303)
@@ -81,7 +81,7 @@ def download(visit: Visit) -> Response:
 
 
 def _file(visit: Visit) -> Confined:
-    proposals = visit.app.library.proposals
+    proposals = visit.library.proposals
     if proposal := proposals.find(visit.parameter("id")):
         for change in proposal.changes:
             if change.name == visit.parameter("name") and change.entry:

@@ -19,8 +19,7 @@ from skill_mcp_server.execution.hints import Hints, hints_of_skill
 from skill_mcp_server.execution.prerequisites import declared_rights, likely_rights
 from skill_mcp_server.packages.program_table import missing_programs
 from skill_mcp_server.packages.skill_code import SkillCode
-from skill_mcp_server.permissions.caller import LOCAL_USER
-from skill_mcp_server.tools.searching import name_in
+from skill_mcp_server.tools.searching import hidden_in, name_in
 
 _PAGE_LENGTH = 48
 _MOST_PROBLEMS = 500
@@ -28,7 +27,7 @@ _MOST_FILES = 300
 
 
 def show_all(visit: Visit) -> Response:
-    snapshot = _snapshot(visit)
+    snapshot = visit.snapshot
     query = visit.parameter("q").strip()
     found = _search(visit, query) if query else [skill for skill in snapshot.skills.values() if not skill.sample]
     given = visit.parameter("start")
@@ -40,23 +39,23 @@ def show_all(visit: Visit) -> Response:
         total=len(found),
         start=start,
         page_length=_PAGE_LENGTH,
-        problem_count=len(_to_mend(snapshot)),
+        problem_count=len(_to_mend(snapshot)) if visit.is_admin else 0,
         sources=visit.app.catalog.sources,
     )
 
 
 def show_problems(visit: Visit) -> Response:
-    problems = sorted(_to_mend(_snapshot(visit)), key=lambda problem: problem.level != "error")
+    problems = sorted(_to_mend(visit.snapshot), key=lambda problem: problem.level != "error")
     return visit.show("problems", problems=problems[:_MOST_PROBLEMS], total=len(problems))
 
 
 def show_one(visit: Visit) -> Response:
-    skill, snapshot = _skill(visit), _snapshot(visit)
+    skill, snapshot = _skill(visit), visit.snapshot
     body = visit.app.catalog.content(skill).body
     names, hints = [], Hints()
     if skill.folder:
         names = SkillFiles(skill, body, snapshot).names
-        hints = hints_of_skill(SkillCode.of(skill.folder), body)
+        hints = hints_of_skill(SkillCode.of(skill.folder, hidden=snapshot.hidden_inside([skill.folder])), body)
     programs = sorted({*hints.programs, *skill.meta.programs})
     file_url = partial(visit.url, f"skills/{skill.id}/file")
     return visit.show(
@@ -94,24 +93,21 @@ def download(visit: Visit) -> Response:
     return as_download(_file(visit))
 
 
-def _snapshot(visit: Visit) -> Snapshot:
-    return visit.app.skills_for(LOCAL_USER)
-
-
 def _to_mend(snapshot: Snapshot) -> list[Problem]:
     return [problem for problem in snapshot.problems if problem.level != "note"]
 
 
 def _search(visit: Visit, query: str) -> list[Skill]:
     """A match of the name comes first. That also finds the skills that only a user can start, which have no index."""
-    skills = _snapshot(visit).skills
+    skills = visit.snapshot.skills
     ids = [skill_id for skill_id in skills if loosely(query) in loosely(skill_id)]
-    ids += map(name_in, visit.app.index.search(query, categories=[], limit=_PAGE_LENGTH).keys)
+    hits = visit.app.index.search(query, categories=[], limit=_PAGE_LENGTH, is_hidden=hidden_in(visit.snapshot))
+    ids += map(name_in, hits.keys)
     return [skills[skill_id] for skill_id in dict.fromkeys(ids) if skill_id in skills]
 
 
 def _skill(visit: Visit) -> Skill:
-    skill = _snapshot(visit).skills.get(visit.parameter("id"))
+    skill = visit.snapshot.skills.get(visit.parameter("id"))
     if skill is None:
         raise Error(f"No skill called {quote(visit.parameter('id'))} is served here.")
     return skill
@@ -119,5 +115,5 @@ def _skill(visit: Visit) -> Skill:
 
 def _file(visit: Visit) -> Confined:
     skill = _skill(visit)
-    files = SkillFiles(skill, visit.app.catalog.content(skill).body, _snapshot(visit))
+    files = SkillFiles(skill, visit.app.catalog.content(skill).body, visit.snapshot)
     return files.locate(visit.parameter("path"))

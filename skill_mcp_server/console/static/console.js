@@ -14,8 +14,10 @@ async function followRequests() {
   document.getElementById("stopped").hidden = waiting !== null;
   if (waiting !== null) {
     const count = document.getElementById("waiting-count");
-    count.textContent = waiting.length;
-    count.hidden = waiting.length === 0;
+    if (count) {
+      count.textContent = waiting.length;
+      count.hidden = waiting.length === 0;
+    }
     const isTyping = [...document.querySelectorAll("input[type=password]")].some((field) => field.value);
     const hasNew = waiting.some((id) => !document.body.dataset.waiting.includes(id));
     if (hasNew && !isTyping && document.querySelector("[data-follows-requests]")) location.reload();
@@ -32,7 +34,7 @@ function prepareUpload(form) {
     const bytes = [...input.files].reduce((sum, file) => sum + file.size, 0);
     const mostBytes = Number(input.dataset.mostBytes);
     if (bytes > mostBytes) {
-      state.textContent = `That is over ${mostBytes / 2 ** 30} GiB. Copy it into the folder named above instead.`;
+      state.textContent = `That is over ${mostBytes / 2 ** 30} GiB, which is the limit for an upload.`;
     } else if (input.files.length) {
       state.textContent = "Adding…";
       form.submit();

@@ -1,5 +1,7 @@
 """Tells a model what has become of its proposal: where the user is asked, or what they said."""
 
+import logging
+
 from skill_mcp_server.config.commands import own_command, shell_line
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.text import count, shorten
@@ -7,6 +9,8 @@ from skill_mcp_server.management.library.wording import lines_for
 from skill_mcp_server.permissions.requests import quoted
 from skill_mcp_server.results.result import Result
 from skill_mcp_server.state.proposals import Change, Proposal
+
+logger = logging.getLogger(__name__)
 
 PROPOSAL_PREFIX = "proposal:"
 """Before a proposal's id, it makes the source with which `add` answers that proposal."""
@@ -21,7 +25,7 @@ def result_for(proposal: Proposal, *, settings: Settings, link: str | None) -> R
         return Result(f"Nothing was added. {proposal.outcome}", ok=False)
     if proposal.stage == "denied":
         text = "The user has denied that, and is not asked again. Go on without it."
-        if proposal.kind == "add" and link:
+        if proposal.kind == "add" and link and not settings.http:
             text += f" If they change their mind, they can paste the address and choose skills at {link}"
         return Result(text, ok=False)
     if proposal.stage == "done":
@@ -56,7 +60,8 @@ def _how_to_allow(proposal: Proposal, settings: Settings, link: str | None) -> l
         words += ["--state-dir", str(settings.state_dir)]
     command = shell_line(words)
     if settings.http:
-        return [f"It waits for the server's operator. Tell the user. The operator can allow it with: {command}"]
+        logger.info("A proposal waits in the console, or for: %s", command)
+        return ["It waits for the server's operator, or an admin. Tell the user, and call again to learn the outcome."]
     if link is None:
         return [f"The user can allow that with: {command}"]
     return [

@@ -1,7 +1,7 @@
 """Holds the parts that every change to the library needs."""
 
-import secrets
 from dataclasses import dataclass, field
+from typing import Self
 
 from skill_mcp_server.catalog.catalog import Catalog
 from skill_mcp_server.config.settings import Settings
@@ -9,8 +9,11 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.progress import Progress
 from skill_mcp_server.library.store import Library
-from skill_mcp_server.permissions.caller import Caller
+from skill_mcp_server.management.asking import new_session
+from skill_mcp_server.permissions.caller import LOCAL_USER, Caller
+from skill_mcp_server.state.audit import Audit
 from skill_mcp_server.state.proposals import Proposal, Proposals
+from skill_mcp_server.state.records import Records
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,9 +23,17 @@ class LibraryContext:
     settings: Settings
     catalog: Catalog
     proposals: Proposals
-    session: str = field(default_factory=lambda: secrets.token_hex(8))
+    audit: Audit
+    session: str
+    person: Caller = LOCAL_USER
+    """Who decides, for the audit log."""
     fetching: dict[str, Progress] = field(default_factory=dict)
     """The progress of the proposals that this process is working on, by their ids."""
+
+    @classmethod
+    def of(cls, settings: Settings, catalog: Catalog, records: Records) -> Self:
+        proposals, session = Proposals(settings.state_dir), new_session(settings)
+        return cls(settings=settings, catalog=catalog, proposals=proposals, audit=records.audit, session=session)
 
     @property
     def library(self) -> Library:

@@ -78,16 +78,34 @@ def carry_out(context: LibraryContext, proposal: Proposal, *, names: Collection[
     library, staged = Library(Path(proposal.library)), context.proposals.files_of(proposal)
     taken = [change for change in proposal.changes if names is None or change.name in names]
     for change in taken:
+        if change.action == "save" and change.name in context.catalog.snapshot.skills:
+            raise Error(f"Another skill is called {change.name}, so this one cannot be saved under that name.")
         if change.in_place:
             _change_in_place(context.catalog.edits, change, staged)
     if steps := [_step_for(change, staged) for change in taken if not change.in_place]:
         library.apply(steps)
     if proposal.kind == "review":
         Review(library).decline({each.name: version_of(each) for each in proposal.changes if each not in taken})
+    _record(context, proposal, taken)
     if not taken:
         return replace(proposal, stage="denied", outcome="It was declined, and nothing has changed.")
     context.catalog.refresh([library.folder, *(Path(change.in_place) for change in taken if change.in_place)])
     return replace(proposal, stage="done", changes=tuple(taken), outcome=what_was_done(taken))
+
+
+def _record(context: LibraryContext, proposal: Proposal, taken: list[Change]) -> None:
+    """Each change that was taken gets a line in the audit log, and a no gets one in all."""
+    asker = f"asked for {proposal.caller_name}" if proposal.caller_name else ""
+    for change in taken:
+        version, source = (change.entry.version, change.entry.source) if change.entry else ("", "")
+        detail = "; ".join(filter(None, [source.partition("?")[0], asker]))
+        context.audit.record(
+            context.person, "library", skill=change.name, version=version, outcome=change.action, detail=detail
+        )
+    if not taken:
+        name = proposal.changes[0].name if len(proposal.changes) == 1 else ""
+        context.audit.record(context.person, "library", skill=name, outcome="deny", detail=asker)
+    context.audit.flush()
 
 
 def _step_for(change: Change, staged: Path) -> Step:

@@ -110,7 +110,8 @@ class _Saver:
                 return None
             raise Error(f"There is a skill {name} already. To change it, give skill={name}. Or choose another name.")
         library = self._context.library
-        if name in self._context.catalog.snapshot.skills or name in library.entries() or library.has_folder(name):
+        # A caller must not learn of a skill that they do not have, so then only `decide` refuses the name.
+        if self._snapshot.allows(name) and (name in library.entries() or library.has_folder(name)):
             raise Error(f"The name {name} is taken. Choose another.")
         return self._staging.described(Change(name=name, action="save", entry=entry, remarks=tuple(remarks)), before={})
 

@@ -38,6 +38,7 @@ def remove(context: LibraryContext, given: str) -> str:
             )
         raise Error(f"The library has no skill {quote(given)}.{suggestion(given, entries)}")
     library.apply([Step(name, "remove", before=library.current_hash(name, entries.get(name)))])
+    context.audit.record_now(context.person, "library", skill=name, outcome="remove")
     context.catalog.refresh([library.folder])
     return f"Removed {name}. Undo brings it back."
 
@@ -52,6 +53,7 @@ def undo(context: LibraryContext, given: str) -> str:
     if isinstance(store, Library) and store is not context.library:
         Review(store).decline({name: version_in(store, name)})
     record, kept = store.undo(name)
+    context.audit.record_now(context.person, "library", skill=name, outcome="undo")
     context.catalog.refresh([store.folder if isinstance(store, Library) else Path(record.folder)])
     text = f"Undid the {changes[name].in_words} of {name}{f', in {record.folder}' if record.folder else ''}."
     return f"{text} The files that it had until now are kept in {kept}." if kept.exists() else text

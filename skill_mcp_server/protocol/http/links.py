@@ -2,15 +2,13 @@
 
 import hmac
 import os
-import secrets
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
-from skill_mcp_server.core.files import write_atomically
 from skill_mcp_server.permissions.caller import Caller
+from skill_mcp_server.state.vault import shared_key
 
 LIFETIME_SECONDS = 3600
 
@@ -19,7 +17,7 @@ class Links:
     """Signs links with a key in the state folder, so that every replica accepts them."""
 
     def __init__(self, state_dir: Path) -> None:
-        self._key = _shared_key(state_dir / "keys" / "links-v1")
+        self._key = shared_key(state_dir / "keys" / "links-v1")
 
     def make(self, base_url: str, caller_id: str, path: str, *, upload: bool = False) -> str:
         """A download link is for one file. An upload link is for any name in the folder `path`."""
@@ -46,13 +44,3 @@ class Links:
     def _signature(self, *, upload: bool, caller_id: str, path: str, expires: str) -> str:
         message = ascii((upload, caller_id, path, expires)).encode()
         return hmac.new(self._key, message, "sha256").hexdigest()[:32]
-
-
-def _shared_key(path: Path) -> bytes:
-    if not path.exists():
-        draft = path.with_name(f".{secrets.token_hex(8)}")
-        write_atomically(draft, secrets.token_bytes(32))
-        with suppress(FileExistsError):  # Of replicas that start together, the first wins.
-            os.link(draft, path)
-        draft.unlink()
-    return path.read_bytes()

@@ -4,7 +4,7 @@ import logging
 import signal
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -26,6 +26,7 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import SettingsError, reason
 from skill_mcp_server.core.tasks import background_tasks
 from skill_mcp_server.permissions.caller import Caller
+from skill_mcp_server.permissions.identities import Identities
 from skill_mcp_server.protocol.http.connections import Connection, Connections
 from skill_mcp_server.protocol.http.files import transfer
 from skill_mcp_server.protocol.http.gate import Gate, caller_in, quota_key_in
@@ -44,17 +45,19 @@ _BACKLOG = 2048
 _ACCEPTED_AT_ONCE = 8
 
 
-async def serve_http(app: App, address: Address) -> None:
+async def serve_http(app: App, address: Address, *, make_console: Callable[[App, Identities], ASGIApp] | None) -> None:
     with _listen(address) as listener:
         _, port, *_ = listener.getsockname()  # The system chooses one if 0 was asked for.
         address = address._replace(port=port)
         app.own_ports.add(port)
-        gate = Gate(app.settings, address)
+        gate = Gate(app.settings, address, audit=app.records.audit)
+        console = make_console(app, gate.identities) if make_console else None
         async with serving(app, caller_of=_caller_of, quota_key_of=_quota_key_of) as server:
             # The gate checks Host and Origin for all routes, so the SDK's own checks stay off.
             streamable = StreamableHTTPSessionManager(server, max_request_body_size=limits.REQUEST_BYTES)
             connections = Connections()
-            web = _web_server(gate.guarding(_routes(app.settings, server, streamable)), address, connections)
+            routes = gate.guarding(_routes(app.settings, server, streamable), console=console)
+            web = _web_server(routes, address, connections)
             async with streamable.run(), background_tasks() as tasks:
                 tasks.start_soon(connections.close_stalled_ones)
                 if sys.platform != "win32":

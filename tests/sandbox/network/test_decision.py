@@ -6,7 +6,7 @@ import pytest
 
 from skill_mcp_server.config.options import parse_allowed_host
 from skill_mcp_server.core.destinations import Destination, HostRule
-from skill_mcp_server.permissions.grants import Grant
+from skill_mcp_server.permissions.grant import Grant
 from skill_mcp_server.sandbox.network.decision import Access, RefusedError
 
 

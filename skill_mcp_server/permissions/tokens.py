@@ -1,7 +1,6 @@
 """Recognises the bearer tokens that the operator hands out."""
 
 import hashlib
-import hmac
 import logging
 import re
 from pathlib import Path
@@ -13,7 +12,7 @@ from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.files import stamp
 from skill_mcp_server.core.names import digest
 from skill_mcp_server.permissions.caller import Caller
-from skill_mcp_server.protocol.http.token_lines import (
+from skill_mcp_server.permissions.token_lines import (
     SHORTEST_SAFE_TOKEN,
     Reading,
     is_name_without_token,
@@ -23,12 +22,16 @@ from skill_mcp_server.protocol.http.token_lines import (
 
 logger = logging.getLogger(__name__)
 
+HASHED_LINE = re.compile(r"\s*(?P<name>[^\s:#]+):\s+sha256:(?P<hash>[0-9a-fA-F]{64})(\s+#.*|\s*)")
+"""`token add` writes these."""
+
+_ANY_HASH = re.compile(r"sha256:\s*[0-9a-fA-F]{64}")
 # This is the form that RFC 6750 gives.
 _BEARER_TOKEN = re.compile(r"[A-Za-z0-9._~+/-]+=*")
 
 
 class _Holder(NamedTuple):
-    token_hash: bytes
+    token_hash: str
     caller: Caller
     is_literal: bool
     place: str
@@ -46,24 +49,26 @@ class Tokens:
     def __init__(self, file: Path | None, single_token: str) -> None:
         self._file = file
         self._from_environment = _holders(read_variable(single_token), place=TOKEN_VARIABLE)
-        self._from_file: list[_Holder] = []
+        self._use([])
         if file is None:
             return
         self._stamp = stamp(file)
-        self._from_file, faults = _read(file)
+        holders, faults = _read(file)
+        self._use(holders)
         if faults:
             raise SettingsError(faults[0])
-        if not self._from_file:
-            raise SettingsError(f"There is no token in {file}. Write one on each line.")
+        if not holders:
+            raise SettingsError(f"There is no token in {file}. Make one with `token add NAME`.")
 
-    def caller_of(self, token: str) -> Caller | None:
+    def caller_of(self, token_hash: str) -> Caller | None:
+        """Only hashes are compared, so the time taken says nothing about a token."""
         if self._file:
             self._refresh(self._file)
-        offered = _hashed(token)
-        holders = _literal_first(self._from_environment + self._from_file)
-        # Hashes have one length, and all are compared, so the time taken reveals nothing.
-        matching = [holder for holder in holders if hmac.compare_digest(holder.token_hash, offered)]
-        return matching[0].caller if matching else None
+        return self._callers.get(token_hash)
+
+    def _use(self, from_file: list[_Holder]) -> None:
+        holders = _literal_first(self._from_environment + from_file)
+        self._callers = {holder.token_hash: holder.caller for holder in reversed(holders)}
 
     def _refresh(self, file: Path) -> None:
         current = stamp(file)
@@ -71,9 +76,10 @@ class Tokens:
             return
         self._stamp = current
         try:
-            self._from_file, faults = _read(file)
+            holders, faults = _read(file)
         except SettingsError as error:
-            self._from_file, faults = [], [str(error)]
+            holders, faults = [], [str(error)]
+        self._use(holders)
         for fault in faults:
             logger.error("A token does not hold until this is mended: %s", fault)
 
@@ -82,7 +88,12 @@ def _read(file: Path) -> _TokenFile:
     found = _TokenFile(holders=[], faults=[])
     for number, line in enumerate(config_file.read_text(file).split("\n"), start=1):
         place = f"{file}:{number}"
-        readings = read_line(line)
+        if hashed := HASHED_LINE.fullmatch(line):
+            caller = _caller(hashed["name"], token="")
+            found.holders.append(_Holder(hashed["hash"].lower(), caller, is_literal=True, place=place))
+            continue
+        # On a line that has been mangled, the hash must not become a token itself.
+        readings = None if _ANY_HASH.search(line.partition("#")[0]) else read_line(line)
         if readings is None:
             found.faults.append(f"{place} is neither TOKEN nor NAME: TOKEN. Neither part may hold a space.")
             continue
@@ -90,7 +101,7 @@ def _read(file: Path) -> _TokenFile:
             logger.warning("%s is read as a name without a token. If it is a token, put it in quotes.", place)
         found.holders.extend(_holders(readings, place=place))
 
-    first_callers: dict[bytes, Caller] = {}
+    first_callers: dict[str, Caller] = {}
     for holder in _literal_first(found.holders):
         first = first_callers.setdefault(holder.token_hash, holder.caller)
         if first != holder.caller:
@@ -115,14 +126,21 @@ def _holders(readings: list[Reading], *, place: str) -> list[_Holder]:
     if not _BEARER_TOKEN.fullmatch(meant):
         logger.warning("%s: The token is taken as it is written, with signs that tokens do not usually hold.", place)
 
-    holders = []
-    for name, token, is_literal in readings:
-        # A caller who has a name keeps their id, and so their workspace, when their token is replaced.
-        caller_id = digest("name", name) if name else digest("token", token)
-        caller = Caller(id=caller_id, name=name or caller_id)
-        holders.append(_Holder(token_hash=_hashed(token), caller=caller, is_literal=is_literal, place=place))
-    return holders
+    return [_Holder(hash_of(token), _caller(name, token), is_literal, place) for name, token, is_literal in readings]
 
 
-def _hashed(token: str) -> bytes:
-    return hashlib.sha256(token.encode(errors="replace")).digest()
+def _caller(name: str | None, token: str) -> Caller:
+    """A caller who has a name keeps their id, and so their workspace, when their token is replaced."""
+    caller_id = digest("name", name) if name else digest("token", token)
+    return Caller(id=caller_id, name=name or caller_id, known_as=frozenset([name or caller_id]))
+
+
+def hash_of(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def names_on(line: str) -> list[str]:
+    """Returns what the caller of one line of the file may be called, the likeliest last."""
+    if hashed := HASHED_LINE.fullmatch(line):
+        return [hashed["name"]]
+    return [_caller(name, token).name for name, token, _is_literal in read_line(line) or []]

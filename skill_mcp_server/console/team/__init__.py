@@ -1,0 +1,1 @@
+"""Serves the console over HTTP, where each person signs in with their token or through the issuer."""
