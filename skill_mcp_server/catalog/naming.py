@@ -61,7 +61,7 @@ def name_skills(source: Source, found_skills: Iterable[FoundSkill]) -> NamedSkil
             skill_id = _free_id(_alternative_ids(shared_id, found, first), taken_ids)
             taken_ids.add(skill_id)
             ids_by_origin[found.origin] = skill_id
-            skill = _skill(source, skill_id, found)
+            skill = _skill(source, skill_id, found)._replace(wanted_id=prefixed(source, shared_id))
             named.skills.append(skill)
             named.problems.append(_namesake_problem(found, first, served_as=skill.id))
     return named

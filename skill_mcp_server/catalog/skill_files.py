@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -119,7 +119,7 @@ class SkillFiles:
         """Says whether a real path belongs to another skill, which the caller does not have."""
         return self._snapshot.hides(path)
 
-    def hidden_inside(self, folders: Iterable[Path]) -> list[Path]:
+    def hidden_inside(self, folders: Collection[Path]) -> list[Path]:
         return self._snapshot.hidden_inside(folders)
 
     def opened_by_citing(self, cited: Path, *, alone: bool = False) -> Path | None:

@@ -1,9 +1,9 @@
 """Defines the catalog at one moment, and finds in it the skill that a name means."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from skill_mcp_server.catalog.plugins import find_in_plugin, qualified_name
@@ -47,13 +47,15 @@ class Snapshot:
         if denied not in self._views:
             self._views[denied] = replace(
                 self,
-                skills={name: skill for name, skill in self.skills.items() if not matches_any(name, denied)},
+                skills={name: self.skills[name] for name in _ids_allowed(self._ids, denied)},
                 problems=(),
                 unserved={
                     name: problem for name, problem in self.unserved.items() if not _is_about(problem, name, denied)
                 },
-                overridden={key: skill for key, skill in self.overridden.items() if not matches_any(skill.id, denied)},
-                copies=tuple(skill for skill in self.copies if not matches_any(skill.id, denied)),
+                overridden={
+                    key: skill for key, skill in self.overridden.items() if _has(denied, skill.id, skill.wanted_id)
+                },
+                copies=tuple(skill for skill in self.copies if self._would_allow(skill.id, denied)),
                 denied=denied,
                 whole=self,
             )
@@ -61,36 +63,45 @@ class Snapshot:
 
     def allows(self, name: str) -> bool:
         """Says whether a skill or an upstream tool of that name would be in this view."""
-        return not self.denied or not matches_any(name, self.denied)
+        return not self.denied or (self.whole or self)._would_allow(name, self.denied)
+
+    def _would_allow(self, name: str, denied: tuple[str, ...]) -> bool:
+        return _has(denied, name, self.skills[name].wanted_id if name in self.skills else "")
+
+    @cached_property
+    def _ids(self) -> tuple[tuple[str, str], ...]:
+        return tuple((skill.id, skill.wanted_id) for skill in self.skills.values())
 
     def hides(self, path: str | Path) -> bool:
         """Says whether a real path belongs to a skill that is not in this view. The nearest skill above it decides."""
         if not self.denied:
             return False
-        for each in (Path(path), *Path(path).parents):
-            if str(each) in self._is_hidden_by_place:
-                return self._is_hidden_by_place[str(each)]
-        return False
+        names, place = (self.whole or self)._names_by_place, str(path)
+        while place not in names and place != (above := os.path.dirname(place)):
+            place = above
+        return place in names and not self.allows(names[place])
 
-    def hidden_inside(self, folders: Iterable[Path]) -> list[Path]:
-        """Returns the folders and files of the skills that are not in this view, but lie in one of `folders`."""
-        if not self.denied:
+    def hidden_inside(self, folders: Collection[Path]) -> list[Path]:
+        """Returns what those folders hold of the skills that are not in this view: whole skills, or themselves."""
+        if not self.denied or not folders:
             return []
         starts = tuple(os.path.join(folder, "") for folder in folders)
-        return [
-            Path(place) for place, hidden in self._is_hidden_by_place.items() if hidden and place.startswith(starts)
-        ]
+        inside = [Path(place) for place in (self.whole or self)._names_by_place if place.startswith(starts)]
+        return [place for place in (*folders, *inside) if self.hides(place)]
 
     @cached_property
-    def _is_hidden_by_place(self) -> dict[str, bool]:
-        whole = self.whole or self
+    def _names_by_place(self) -> dict[str, str]:
+        """The id of the skill that each folder or single file is. One that cannot be read has its folder's name."""
         places = {}
-        for name, problem in whole.unserved.items():
-            is_in_own_folder = skill_files([os.path.basename(problem.path)])
-            places[os.path.dirname(problem.path) if is_in_own_folder else problem.path] = name not in self.unserved
-        for skill in (*whole.copies, *whole.overridden.values(), *whole.skills.values()):
+        for name, problem in self.unserved.items():
+            folder, file_name = os.path.split(problem.path)
+            if skill_files([file_name]):
+                places[folder] = os.path.basename(folder)
+            else:
+                places[problem.path] = name
+        for skill in (*self.copies, *self.overridden.values(), *self.skills.values()):
             has_folder = skill.meta.kind in ("instructions", "functions")
-            places[os.path.dirname(skill.path) if has_folder else skill.path] = not self.allows(skill.id)
+            places[skill.path.rpartition(os.sep)[0] if has_folder else skill.path] = skill.id
         return places
 
     @cached_property
@@ -265,6 +276,17 @@ class Snapshot:
             aliases.setdefault(loosely(self.tool_name_of(skill)), skill)
             aliases.setdefault(loosely(skill.meta.name), skill)
         return aliases
+
+
+def _has(denied: tuple[str, ...], skill_id: str, wanted_id: str) -> bool:
+    """A rule still holds for a skill that lost its id to a namesake."""
+    return not matches_any(skill_id, denied) and not (wanted_id and matches_any(wanted_id, denied))
+
+
+@lru_cache(maxsize=64)
+def _ids_allowed(ids: tuple[tuple[str, str], ...], denied: tuple[str, ...]) -> list[str]:
+    """Most edits change no id, and so need no new matching for each group of callers."""
+    return [skill_id for skill_id, wanted_id in ids if _has(denied, skill_id, wanted_id)]
 
 
 def _is_about(problem: Problem, likely_id: str, globs: tuple[str, ...]) -> bool:

@@ -69,7 +69,7 @@ class Config:
 
     settings: dict[str, Any] = field(default_factory=dict)
     skills: dict[str, SkillTable] = field(default_factory=dict)
-    access: AccessTable = field(default_factory=AccessTable)
+    access: AccessTable | None = None
 
 
 def read_text(path: Path) -> str:
@@ -96,7 +96,7 @@ def read(path: Path) -> Config:
     tables = document.pop("skill", {})
     if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
         raise SettingsError(f'{path}: "skill" must hold [skill.<id>] tables. Sources go in "skills".')
-    access = _access_table(f"{path}: [access]", document.pop("access", {}))
+    access = _access_table(f"{path}: [access]", document.pop("access")) if "access" in document else None
     return Config(document, {name: _skill_table(path, name, table) for name, table in tables.items()}, access)
 
 

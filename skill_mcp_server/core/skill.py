@@ -102,6 +102,8 @@ class Skill(NamedTuple):
     """Set while a bad edit keeps an earlier version in service."""
     sample: bool = False
     """It is a test's fixture or a template. It loads by its id, but is offered to nobody."""
+    wanted_id: str = ""
+    """The id that it would have, if a namesake did not have that."""
 
     @property
     def folder(self) -> Path | None:

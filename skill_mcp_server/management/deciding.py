@@ -13,7 +13,7 @@ from skill_mcp_server.permissions.origins import without_ref
 from skill_mcp_server.permissions.requests import Decision, Request
 from skill_mcp_server.permissions.rights import ModelCode, PersonalVariable, Variable, rights_in
 from skill_mcp_server.permissions.skill_tables import Grantee, table_of
-from skill_mcp_server.state.audit import rights_in_brief
+from skill_mcp_server.state.audit import refused_in_brief, rights_in_brief
 from skill_mcp_server.state.database.connection import DatabaseError
 from skill_mcp_server.state.records import Records
 
@@ -44,7 +44,8 @@ def decide(
         else:
             decided = _allowed(records, requests, replace(request, decision=decision), typed or {})
         requests[request_id] = decided
-    detail = f"{rights_in_brief(decided.rights)}; asked for {decided.caller_name}"
+    in_brief = refused_in_brief if decision == "deny" else rights_in_brief
+    detail = f"{in_brief(decided.rights)}; asked for {decided.caller_name}"
     records.audit.record_now(by, "grant", skill=decided.grantees[-1].id, outcome=decision, detail=detail)
     return decided
 

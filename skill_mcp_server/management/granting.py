@@ -9,7 +9,7 @@ from skill_mcp_server.catalog.catalog import Catalog
 from skill_mcp_server.config import config_file
 from skill_mcp_server.config.settings import Settings, flag_of
 from skill_mcp_server.core.destinations import HostRule
-from skill_mcp_server.core.errors import SettingsError, UnknownSkillError
+from skill_mcp_server.core.errors import Error, SettingsError, UnknownSkillError
 from skill_mcp_server.core.names import is_variable_name, loosely
 from skill_mcp_server.core.paths import real
 from skill_mcp_server.management.deciding import close_those_now_granted
@@ -105,7 +105,20 @@ def grant(
 def revoke(settings: Settings, records: Records, name: str, rights: Sequence[Right]) -> Holding:
     """Takes these rights back, or all if none is named, and returns what is left. The skill may be gone."""
     rights = [_normalised(right) for right in rights]
-    held = [each for each in team_holdings(records) if loosely(each.skill_id) == loosely(name)]
+    try:
+        held = [each for each in team_holdings(records) if loosely(each.skill_id) == loosely(name)]
+    except DatabaseError as error:
+        if not tables_for_id(name, config_file.read(settings.config).skills):
+            raise
+        _revoke_among([], settings, records, name, rights)
+        raise Error(f"It is revoked in the config file, but what admins allowed could not be read. {error}") from error
+    return _revoke_among(held, settings, records, name, rights)
+
+
+def _revoke_among(
+    held: list[Holding], settings: Settings, records: Records, name: str, rights: Sequence[Right]
+) -> Holding:
+    """Revokes from what the database holds, which is `held`, and from the skill's table in the config file."""
     if not held or tables_for_id(name, config_file.read(settings.config).skills):
         table_name = _table_to_revoke(settings, name)
         name = id_of(table_name)

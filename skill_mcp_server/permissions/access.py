@@ -50,7 +50,7 @@ class Access:
         self._file = file
         self._lock = threading.Lock()
         self._stamp = stamp(file)
-        self._table = config_file.read(file).access
+        self._table = config_file.read(file).access or AccessTable()
         self._rules = Rules(self._table)
 
     @property
@@ -66,14 +66,14 @@ class Access:
         try:
             config = config_file.read(self._file)
             settings_in(config, self._file)  # A misspelt heading, such as [acess], shows only as an unknown key.
-            if self._table.only and not config_file.read_text(self._file).strip():  # An editor may be saving it.
-                raise SettingsError(f"{self._file} is missing or empty.")
+            if self._table.only and config.access is None:  # An editor may be half-way through saving it.
+                raise SettingsError(f"{self._file} has no [access] now. To drop all rules, leave that heading there.")
         except SettingsError as error:
             if self._table != AccessTable():
                 logger.error("The last good [access] rules hold until this is mended: %s", error)
             return
-        if config.access != self._table:
-            self._table, self._rules = config.access, Rules(config.access)
+        if (table := config.access or AccessTable()) != self._table:
+            self._table, self._rules = table, Rules(table)
 
 
 def _normalised(names: frozenset[str] | tuple[str, ...]) -> set[str]:
@@ -83,4 +83,4 @@ def _normalised(names: frozenset[str] | tuple[str, ...]) -> set[str]:
 def _normal(name: str) -> str:
     """An e-mail address is the same in any case, but a subject is not. Keycloak starts a group's name with a slash."""
     name = name.strip().removeprefix("/")
-    return name.casefold() if "@" in name else name
+    return name.lower() if "@" in name and name.isascii() else name

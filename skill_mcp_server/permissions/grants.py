@@ -16,11 +16,7 @@ from skill_mcp_server.permissions.grant import Grant
 from skill_mcp_server.permissions.masking import Mask
 from skill_mcp_server.permissions.origins import without_ref
 from skill_mcp_server.permissions.requests import Request
-from skill_mcp_server.permissions.rights import (
-    Host,
-    Network,
-    ToolGlob,
-)
+from skill_mcp_server.permissions.rights import Host, Network, PersonalVariable, ToolGlob
 from skill_mcp_server.permissions.skill_tables import FILE_TOOLS, Grantee, table_of
 from skill_mcp_server.permissions.stored import GrantStore, StoredRights
 
@@ -83,7 +79,8 @@ class Grants:
         try:
             stored = self._store.rights()
         except Error:
-            self._stored, self.store_is_down = {}, True
+            self._stored = {key: _only_personal_keys(each) for key, each in self._stored.items()}
+            self.store_is_down = True
             return
         for each in stored.values():
             self.mask.learn(each.values.items())
@@ -216,6 +213,11 @@ def grants_by_name(settings: Settings) -> bool:
         return True
     tables = config_file.read(settings.config).skills
     return any(table.path is None for name, table in tables.items() if name != FILE_TOOLS.id)
+
+
+def _only_personal_keys(stored: StoredRights) -> StoredRights:
+    """These take away more than they allow: without them, a run could get the operator's key of that name."""
+    return StoredRights([right for right in stored.rights if isinstance(right, PersonalVariable)], {})
 
 
 def _is_named_by(skill: Grantee, glob: str) -> bool:

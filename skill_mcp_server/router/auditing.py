@@ -1,10 +1,9 @@
 """Gives each call its line in the audit log. It holds only names that the server knows, never a caller's text."""
 
 from skill_mcp_server.core.skill import Skill
-from skill_mcp_server.permissions.rights import ReadFolder, WriteFolder
 from skill_mcp_server.results.result import Result
 from skill_mcp_server.router.call import Call
-from skill_mcp_server.state.audit import Audit, rights_in_brief
+from skill_mcp_server.state.audit import Audit, refused_in_brief
 from skill_mcp_server.state.usage import Use
 
 _DIGEST_CHARS = 12
@@ -20,9 +19,7 @@ def record_call(audit: Audit, call: Call, use: Use, result: Result) -> None:
         details.append(_NOT_THEIRS)
     if missing := [right for denial in result.denials if not denial.foreseen for right in denial.missing]:
         outcome = "refused" if outcome == "failed" else outcome
-        # A folder's path comes from the arguments.
-        named = [type(right)() if isinstance(right, ReadFolder | WriteFolder) else right for right in missing]
-        details.append(f"It lacks: {rights_in_brief(named)}.")
+        details.append(f"It lacks: {refused_in_brief(missing)}.")
     if call.calling_skill:
         details.append(f"It was called by {call.calling_skill.id}.")
     audit.record(

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from skill_mcp_server.permissions.caller import Caller
-from skill_mcp_server.permissions.rights import Right
+from skill_mcp_server.permissions.rights import Host, ReadFolder, Right, WriteFolder
 from skill_mcp_server.state.database.batches import Batches
 from skill_mcp_server.state.database.connection import Database
 
@@ -68,3 +68,9 @@ class Audit:
 
 def rights_in_brief(rights: Iterable[Right]) -> str:
     return ", ".join(f"{right.flag.removeprefix('--')} {right.value}".strip() for right in rights)
+
+
+def refused_in_brief(rights: Iterable[Right]) -> str:
+    """Leaves out hosts and folders, which may come from a call's arguments."""
+    places = Host | ReadFolder | WriteFolder
+    return rights_in_brief(type(right)() if isinstance(right, places) else right for right in rights)

@@ -125,14 +125,27 @@ async def test_no_route_or_method_shows_a_trace_of_a_skill_that_the_caller_lacks
             ).completion.values
 
 
-async def test_a_granted_folder_does_not_open_a_hidden_skill(world, serve, sandbox):
-    secret = world.skill("hr-pay", body="salaries") / "SKILL.md"
+@pytest.mark.parametrize("granted", [".", "hr-pay/data"])
+async def test_a_granted_folder_does_not_open_a_hidden_skill(world, serve, sandbox, granted):
+    secret = world.skill("hr-pay", {"data/a.txt": "salaries"}) / "data/a.txt"
     world.skill("open")
-    url = serve("--allow-read", world.skills, "--allow-code", "--sandbox", sandbox).url
+    url = serve("--allow-read", world.skills / granted, "--allow-code", "--sandbox", sandbox).url
     async with connect(url, token=token_of("second")) as session:
-        assert "hr-pay" not in await session.ok("read_workspace_file", path=str(world.skills))
+        if granted == ".":
+            assert "hr-pay" not in await session.ok("read_workspace_file", path=str(world.skills))
         assert "There is no file" in await session.fails("read_workspace_file", path=str(secret))
         assert "salaries" not in await session.failing_shell("open", f"cat {secret}")
+
+
+async def test_a_rule_holds_for_a_skill_that_lost_its_id_to_a_namesake(world, serve):
+    world.skill("archive/hr-pay", name="hr-pay", body="Old.")
+    world.skill("people/hr-pay", name="hr-pay", body="New.")
+    url = serve().url
+    async with connect(url, token=token_of("first")) as session:
+        assert "New." in await session.ok("load_skill", skill="people-hr-pay")
+    async with connect(url, token=token_of("second")) as session:
+        await session.fails("load_skill", skill="people-hr-pay")
+        assert "hr-pay" not in await session.ok("search_skills", query="pay")
 
 
 async def test_an_edit_holds_at_once_and_hosts_are_told(world, serve):
@@ -153,7 +166,14 @@ async def test_an_edit_holds_at_once_and_hosts_are_told(world, serve):
 
 @pytest.mark.parametrize(
     "broken",
-    ["", ACCESS[:60], ACCESS.replace("[access]", "[acess]"), ACCESS.replace("only", "ony"), "[access]\nonly = ['hr']"],
+    [
+        "",
+        "version = 1",
+        ACCESS[:60],
+        ACCESS.replace("[access]", "[acess]"),
+        ACCESS.replace("only", "ony"),
+        "[access]\nonly = ['hr']",
+    ],
 )
 def test_a_broken_edit_keeps_the_last_good_rules(tmp_path, broken):
     access = Access(write(tmp_path / "config.toml", ACCESS))
@@ -167,3 +187,10 @@ def test_every_rule_that_matches_has_to_admit_the_caller():
     assert Rules(table).denied_to(caller("/hr")) == ("hr-*",)
     assert Rules(table).denied_to(caller("hr", "one@example.com")) == ()
     assert not Rules(table).is_admin(caller("staff"))
+    assert not Rules(AccessTable(admins=("ross@example.com",))).is_admin(caller("roß@example.com"))
+
+
+def test_an_empty_table_drops_all_rules(tmp_path):
+    access = Access(write(tmp_path / "config.toml", ACCESS))
+    write(tmp_path / "config.toml", "[access]")
+    assert access.rules.denied_to(caller("second")) == ()

@@ -3,6 +3,8 @@ import json
 import httpx2
 import pytest
 
+from skill_mcp_server.permissions.rights import Host, ReadFolder, Variable
+from skill_mcp_server.state.audit import refused_in_brief
 from tests.http_support import bearer, connect
 from tests.support import write
 from tests.team.conftest import console, token_of
@@ -93,6 +95,10 @@ def test_tokens_are_made_listed_and_revoked_and_a_sign_in_ends_with_its_token(wo
 
     write(file, f"{stored}\n")
     assert status(stored.removeprefix("sha256:")) == 401
+
+
+def test_a_refusal_names_no_host_or_folder():
+    assert refused_in_brief([Host("key.example.com"), ReadFolder("/a"), Variable("KEY")]) == "host, read, env KEY"
 
 
 def test_another_site_cannot_post_to_the_console(serve):

@@ -57,6 +57,31 @@ async def test_replicas_agree_and_lose_nothing_when_one_dies_or_the_database_res
     assert not (world.settings().state_dir / "usage.sqlite3").exists()
 
 
+async def test_while_the_database_is_down_no_key_is_swapped_and_a_grant_can_be_revoked(
+    world, serve, postgres, echo_api, monkeypatch
+):
+    site, received = echo_api
+    url = serve("--database", postgres.url, "--allow-net", "api").url
+    run = {"skill": "api", "script": "call.py", "args": [site]}
+    async with connect(url, token=token_of("first")) as session:
+        await session.fails("run_skill_script", **run)
+    with console(url, "admin") as admin:
+        [request] = admin.get("status").json()["waiting"]
+        admin.post(f"requests/{request}", data={"decision": "personal"})
+    monkeypatch.setenv("API_KEY", "the-operators")
+    url = serve("--database", postgres.url, "--allow-net", "api", "--allow-env", "API_KEY").url
+    world.run("grant", "api", "--host", "api.invalid", "--skills", world.skills)
+    async with connect(url, token=token_of("first")) as session:
+        await session.fails("run_skill_script", **run)
+        postgres.crash()
+        await session.fails("run_skill_script", **run)
+    assert received == []
+
+    revoking = world.run("grant", "api", "--revoke", "--database", postgres.url, status=1)
+    assert "revoked in the config file" in revoking.stderr
+    assert "api.invalid" not in world.settings().config.read_text()
+
+
 def test_a_released_usage_file_opens_whole_and_is_imported_once(world, postgres):
     file = world.settings().state_dir / "usage.sqlite3"
     file.parent.mkdir(parents=True)

@@ -21,6 +21,7 @@ from skill_mcp_server.console.team.code_flow import Attempt, CodeFlow
 from skill_mcp_server.console.visit import Visit, render
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
+from skill_mcp_server.core.rate_limit import RateLimit
 from skill_mcp_server.core.text import quote
 from skill_mcp_server.permissions.caller import ANONYMOUS
 from skill_mcp_server.permissions.identities import Identities, Identity
@@ -57,6 +58,7 @@ class _Door:
         self._app = app
         self._identities = identities
         self._sign_ins = TeamSignIns(app.records.database)
+        self._recorded_refusals = RateLimit(limits.REFUSALS_RECORDED_A_SECOND)
         # A proxy takes the public URL's own path off again.
         self._prefix = urlsplit(identities.public_url).path + PREFIX
         self._flow = None
@@ -109,7 +111,7 @@ class _Door:
             identity = Identity(ANONYMOUS) if self._identities.is_open else await self._identities.of(token)
             return await self._admit(identity, page=page, how="with a token")
         except Error as error:
-            return await self._refuse(error, page=page)
+            return await self._refuse(request, error, page=page)
 
     async def go_to_issuer(self, request: Request) -> Response:
         attempt = Attempt.new(page_name(request.query_params.get("page", "")))
@@ -137,7 +139,7 @@ class _Door:
             identity = await self._flow.identity_for(query["code"], attempt)
             response = await self._admit(identity, page=attempt.page, how="through the issuer")
         except Error as error:
-            response = await self._refuse(error, page=attempt.page)
+            response = await self._refuse(request, error, page=attempt.page)
         response.delete_cookie(_ATTEMPT_COOKIE, path=self._prefix)
         return response
 
@@ -168,13 +170,14 @@ class _Door:
         self._set_cookie(response, _COOKIE, sign_in.cookie, seconds=limits.SIGN_IN_SECONDS)
         return response
 
-    async def _refuse(self, error: Error, *, page: str) -> Response:
+    async def _refuse(self, request: Request, error: Error, *, page: str) -> Response:
         if isinstance(error, DatabaseError):
             return self._entrance(page, status=503, problem=error.for_a_caller)
         problem, caller = str(error), ANONYMOUS
         if isinstance(error, RefusedTokenError):
             problem, caller = f"That token is not accepted. {error}", error.caller or ANONYMOUS
-        self._app.records.audit.record(caller, "sign-in", outcome="refused", detail=problem)
+        if self._recorded_refusals.allows(request.client.host if request.client else ""):
+            self._app.records.audit.record(caller, "sign-in", outcome="refused", detail=problem)
         return self._entrance(page, status=403, problem=problem)
 
     def _entrance(self, page: str, *, status: int = 200, problem: str = "") -> Response:

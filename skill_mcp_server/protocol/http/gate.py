@@ -13,20 +13,20 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skill_mcp_server.config.options import Address
 from skill_mcp_server.config.settings import Settings
+from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import SettingsError
+from skill_mcp_server.core.rate_limit import RateLimit
 from skill_mcp_server.permissions.caller import ANONYMOUS, Caller
 from skill_mcp_server.permissions.identities import Identities
 from skill_mcp_server.permissions.issuer import RefusedTokenError
 from skill_mcp_server.protocol.http.host_names import HostNames, is_loopback
 from skill_mcp_server.protocol.http.links import Links
-from skill_mcp_server.protocol.http.rate_limit import RateLimit
 from skill_mcp_server.state.audit import Audit
 
 _CALLER_KEY = "skill_mcp_server.caller"
 _QUOTA_KEY = "skill_mcp_server.quota_key"
 _METADATA_PATH = "/.well-known/oauth-protected-resource"
 # Anyone can cause these, and must not be able to fill the disk with them.
-_REFUSALS_RECORDED_A_SECOND = 20
 
 
 def caller_in(scope: Scope) -> Caller:
@@ -63,7 +63,7 @@ class Gate:
         self._host_names = HostNames(public_url=self._public_url, on_loopback=is_loopback(address.host))
         self._links = Links(settings.state_dir)
         self._rate_limit = RateLimit(settings.rate_limit)
-        self._recorded_refusals = RateLimit(_REFUSALS_RECORDED_A_SECOND)
+        self._recorded_refusals = RateLimit(limits.REFUSALS_RECORDED_A_SECOND)
 
     def guarding(self, routes: ASGIApp, *, console: ASGIApp | None) -> ASGIApp:
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
