@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _MOST_IDS_SHOWN = 20
+# At Python's 700, the objects of calls that are under way count as old, and bring on full collections again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 @click.command("serve", cls=SettingsCommand)
@@ -54,6 +56,7 @@ async def _serve(settings: Settings) -> None:
         _introduce(app)
         serve = _transport(settings)
         gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         gc.enable()
         await serve(app)
 
