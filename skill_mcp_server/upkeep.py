@@ -18,6 +18,7 @@ from skill_mcp_server.core.full_disk import MAKE_ROOM
 from skill_mcp_server.core.skill import Problem
 from skill_mcp_server.core.tasks import background_tasks
 from skill_mcp_server.management.trimming import CacheTrimmer
+from skill_mcp_server.permissions.access import Rules
 
 logger = logging.getLogger(__name__)
 
@@ -144,17 +145,27 @@ async def _retry_catalog_writes(app: App) -> None:
 async def _follow_grants(app: App) -> None:
     """Tells hosts when `[access]` changes, or a grant opens or closes the network, which tools' annotations say."""
 
-    def look() -> object:
+    def look() -> tuple[bool, Rules]:
         app.grants.read_store()
         return app.grants.any_reaches_out(), app.access.rules
 
-    before: object = (app.grants.any_reaches_out(), app.access.rules)
+    reached_out, rules = app.grants.any_reaches_out(), app.access.rules
+    _warn_of_idle_rules(app, rules)
     while True:
         await anyio.sleep(_GRANTS_POLL_SECONDS)
-        now = await run_sync(look, abandon_on_cancel=True)
-        if now != before:
+        reaches_out, new_rules = await run_sync(look, abandon_on_cancel=True)
+        if new_rules is not rules and app.settings.http:
+            logger.info("The [access] rules have changed.")
+            _warn_of_idle_rules(app, new_rules)
+        if (reaches_out, new_rules) != (reached_out, rules):
             app.on_change.notify()
-        before = now
+        reached_out, rules = reaches_out, new_rules
+
+
+def _warn_of_idle_rules(app: App, rules: Rules) -> None:
+    if app.settings.http:
+        for glob in rules.idle_globs(app.catalog.snapshot.skills):
+            logger.warning("The [access] rule for %s matches no skill now. `list` shows the ids.", glob)
 
 
 async def _retry_sandbox(app: App) -> None:

@@ -32,7 +32,10 @@ class Listed(NamedTuple):
 
 
 def list_tokens(settings: Settings) -> list[Listed]:
-    lines = config_file.read_text(_file_of(settings)).split("\n")
+    path = _file_of(settings)
+    if not path.exists():
+        raise Error(f"There is no file {path}. `token add` makes it.")
+    lines = config_file.read_text(path).split("\n")
     return [Listed(names[-1], bool(HASHED_LINE.fullmatch(line))) for line in lines if (names := names_on(line))]
 
 
@@ -43,7 +46,7 @@ def add_token(settings: Settings, name: str) -> str:
     token = secrets.token_hex(_TOKEN_BYTES)
     with _editing(settings, name, outcome="added") as lines:
         if any(name in names_on(line) for line in lines):
-            raise Error(f"{name} has a token already. To replace it, revoke it first: they keep their files.")
+            raise Error(f"{name} has a token already. To replace it, revoke it first: they keep their files and keys.")
         lines.append(f"{name}: sha256:{hash_of(token)}")
     return token
 

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Collection
 from pathlib import Path
 
 from skill_mcp_server.config import config_file
@@ -9,6 +10,7 @@ from skill_mcp_server.config.config_file import AccessTable
 from skill_mcp_server.config.settings import settings_in
 from skill_mcp_server.core.errors import SettingsError
 from skill_mcp_server.core.files import stamp
+from skill_mcp_server.core.names import UPSTREAM_PREFIX, loosely, matches
 from skill_mcp_server.permissions.caller import LOCAL_USER, Caller
 
 logger = logging.getLogger(__name__)
@@ -34,6 +36,11 @@ class Rules:
             names = self._names_of(caller)
             self._denied[caller.known_as] = tuple(glob for glob, who in self._only.items() if who.isdisjoint(names))
         return self._denied[caller.known_as]
+
+    def idle_globs(self, skill_ids: Collection[str]) -> list[str]:
+        """Returns the globs for skills that match none. A mistyped one leaves its skill open to everyone."""
+        for_skills = [glob for glob in self._only if not loosely(glob).startswith(loosely(UPSTREAM_PREFIX))]
+        return [glob for glob in for_skills if not any(matches(skill_id, glob) for skill_id in skill_ids)]
 
     def _names_of(self, caller: Caller) -> set[str]:
         """A group may hold other groups."""

@@ -188,7 +188,10 @@ class Grants:
         except SettingsError as error:
             self.fault = f"No saved grant holds until this is mended: {error}"
             logger.error("%s", self.fault)
-            tables, secrets = {}, {}
+            # Without its personal keys, a skill would run with the operator's key, or with none.
+            kept = {name: each for name, each in self._tables.items() if each.personal_env}
+            tables = {name: SkillTable(path=each.path, personal_env=each.personal_env) for name, each in kept.items()}
+            secrets = {}
 
         names = [entry.rpartition(":")[2] for entry in self._settings.allow_env]
         for table in tables.values():

@@ -20,6 +20,9 @@ def record_call(audit: Audit, call: Call, use: Use, result: Result) -> None:
     if missing := [right for denial in result.denials if not denial.foreseen for right in denial.missing]:
         outcome = "refused" if outcome == "failed" else outcome
         details.append(f"It lacks: {refused_in_brief(missing)}.")
+    if call.trace.missing_keys:
+        outcome = "refused"
+        details.append(f"It lacks their own {', '.join(call.trace.missing_keys)}.")
     if call.calling_skill:
         details.append(f"It was called by {call.calling_skill.id}.")
     audit.record(

@@ -1,6 +1,6 @@
 """Defines a call, and a tool that can answer one."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
@@ -37,6 +37,8 @@ class Trace:
     script: str = ""
     withheld: str = ""
     """The upstream tool that was asked for, if it exists but is not for this caller."""
+    missing_keys: Sequence[str] = ()
+    """The personal keys that the caller has yet to set."""
 
 
 @dataclass(frozen=True, kw_only=True)

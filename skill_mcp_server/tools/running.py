@@ -175,6 +175,7 @@ class RunTools:
 
         grant = self.grants.of(skill, call.chain, once=call.take_allowed_once(skill), caller=call.caller)
         if missing := (grant.for_model_code() if written_by_model else grant).missing_keys:
+            call.trace.missing_keys = missing
             raise Error(DatabaseError.for_a_caller if self.grants.store_is_down else _ask_for_keys(call, missing))
         return RunContext(
             caller=call.caller,

@@ -40,7 +40,7 @@ def serve(world):
     def serve(*flags):
         server = stack.enter_context(started(world, "--token-file", "tokens", *flags))
         server.log = []
-        reader = threading.Thread(target=server.log.extend, args=(server.stderr,), daemon=True)
+        server.reader = reader = threading.Thread(target=server.log.extend, args=(server.stderr,), daemon=True)
         reader.start()
         stack.callback(reader.join, PATIENCE)
         stack.callback(server.kill)

@@ -156,12 +156,16 @@ async def test_an_edit_holds_at_once_and_hosts_are_told(world, serve):
         if isinstance(message, ToolListChangedNotification):
             changed.set()
 
-    async with connect(serve().url, "legacy", token_of("second"), message_handler=note) as session:
+    server = serve()
+    async with connect(server.url, "legacy", token_of("second"), message_handler=note) as session:
         await session.fails("load_skill", skill="hr-pay")
-        write(world.settings().config, ACCESS.replace('["first"]', '["first", "second"]'))
+        write(world.settings().config, ACCESS.replace('"hr-*"', '"hr-pya"'))
         await session.ok("load_skill", skill="hr-pay")
         with anyio.fail_after(PATIENCE):
             await changed.wait()
+    server.kill()
+    server.reader.join(PATIENCE)
+    assert ["hr-pya" in line for line in server.log if "matches no skill" in line] == [True]
 
 
 @pytest.mark.parametrize(

@@ -28,8 +28,14 @@ async def test_each_caller_reaches_the_api_with_their_own_key(world, serve, echo
             # A key is masked only for its owner, so that nobody can blank a word for others, or test for a key.
             await session.ok("write_workspace_file", path="a", content="key-of-first")
             assert ("key-of-first" in await session.ok("read_workspace_file", path="a")) == (name == "second")
+    settings = world.settings()
+    write(settings.config, "[broken")
+    async with connect(server.url, token=token_of("admin")) as session:
+        assert "/console/keys" in await session.fails("run_skill_script", **run)
+    with console(server.url, "admin") as client:
+        assert "It lacks their own API_KEY." in client.get("audit").text
     assert received == ["key-of-first", "key-of-second"]
-    stored = b"".join(file.read_bytes() for file in world.settings().state_dir.glob("usage*"))
+    stored = b"".join(file.read_bytes() for file in settings.state_dir.glob("usage*"))
     assert b"key-of" not in stored + "".join(server.log).encode()
 
 
@@ -79,6 +85,7 @@ def test_tokens_are_made_listed_and_revoked_and_a_sign_in_ends_with_its_token(wo
     url, file = serve().url, world.root / "tokens"
     token = world.run("token", "add", "third", "--token-file", file).stdout.splitlines()[-1]
     assert token not in file.read_text()
+    assert "There is no file" in world.run("token", "list", "--token-file", "mistyped", status=1).stderr
     assert "has a token already" in world.run("token", "add", "third", "--token-file", file, status=1).stderr
     assert world.run("token", "list", "--token-file", file).stdout.endswith("second  (stored as plain text)\nthird\n")
 
