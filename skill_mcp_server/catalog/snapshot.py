@@ -57,7 +57,7 @@ class Snapshot:
                 },
                 copies=tuple(skill for skill in self.copies if self._would_allow(skill.id, denied)),
                 denied=denied,
-                whole=self,
+                whole=self._without_views,
             )
         return self._views[denied]
 
@@ -103,6 +103,11 @@ class Snapshot:
             has_folder = skill.meta.kind in ("instructions", "functions")
             places[skill.path.rpartition(os.sep)[0] if has_folder else skill.path] = skill.id
         return places
+
+    @cached_property
+    def _without_views(self) -> "Snapshot":
+        """Views refer to this copy, because a cycle would keep each old snapshot until a full garbage collection."""
+        return replace(self)
 
     @cached_property
     def _views(self) -> dict[tuple[str, ...], "Snapshot"]:

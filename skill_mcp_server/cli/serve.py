@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 _MOST_IDS_SHOWN = 20
 # At Python's 700, the objects of calls that are under way count as old, and bring on full collections again and again.
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 @click.command("serve", cls=SettingsCommand)
