@@ -14,6 +14,8 @@ jobs:
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0 # The upgrade test runs the last release.
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
