@@ -20,7 +20,7 @@ def test_the_examples_run(world, page):
     """A block with a title is a file. In a console block, the lines shown must be among those printed."""
     for language, title, text in BLOCK.findall(page.read_text()):
         if title:
-            write(world.root / title, text.replace("/path/to/python", sys.executable))
+            write(world.root / os.path.expanduser(title), text.replace("/path/to/python", sys.executable))
         for example in re.split(r"(?m)^\$ skill-mcp-server ", text)[1:] if language == "console" else ():
             command, *shown = example.replace("\\\n", "").strip().split("\n")
             done = world.run(*shlex.split(command, comments=True), status=int(command.endswith("# fails")))
@@ -34,9 +34,8 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         if anchor:
-            assert anchor in [
-                heading.lower().replace(" ", "-") for heading in re.findall(r"(?m)^#+ (.*)", target.read_text())
-            ]
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def test_the_reference_is_current(world):
