@@ -55,6 +55,9 @@ def measure(scratch, library, typical, queries, with_peers):
         time.sleep(3)
         report("Peak memory, in a later run", f"{server.megabytes():.0f} MB")
 
+    load, base = load_while_indexing(scratch, library, name)
+    report("load_skill, while the index is built", load, base)
+
     rounds = [
         [start(FLOOR), start(ours(scratch, library)), start(ours(scratch, library, cache=f"empty-{number}"))]
         + [start(command, peers.PEERS[peer].listing) for peer, command in others.items()]
@@ -63,6 +66,20 @@ def measure(scratch, library, typical, queries, with_peers):
     medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
     for label, seconds in zip(["the floor", "second time", "empty cache", *others], medians, strict=True):
         report(f"Start to first list: {label}", seconds, medians[0])
+
+
+def load_while_indexing(scratch, library, name):
+    """The median seconds of a load, and of the floor's call, in the two seconds after a first start's first list."""
+    with Connection(FLOOR) as floor, Connection(ours(scratch, library, cache="never-used")) as server:
+        floor.request("tools/list")
+        server.request("tools/list")
+        samples, deadline = [], time.perf_counter() + 2
+        while time.perf_counter() < deadline:
+            time.sleep(0.05)  # A host leaves gaps between its calls.
+            load = timed(partial(server.call, "load_skill", skill=name))
+            time.sleep(0.05)
+            samples.append((load, timed(partial(floor.call, "nothing"))))
+    return [statistics.median(column) for column in zip(*samples, strict=True)]
 
 
 def edit(server, main, number):
