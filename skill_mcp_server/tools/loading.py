@@ -16,6 +16,7 @@ from skill_mcp_server.catalog.skill_files import SkillFiles
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import is_tool_folder
+from skill_mcp_server.core.offload import Offload
 from skill_mcp_server.core.skill import Json, Skill
 from skill_mcp_server.execution.context import HOME_FOLDER
 from skill_mcp_server.execution.guidance import RunGuide
@@ -51,6 +52,7 @@ class LoadTools:
     guide: RunGuide
     hooks: Hooks
     usage: Usage
+    offload: Offload = dataclass_field(default_factory=Offload)
     run_id: uuid.UUID = dataclass_field(default_factory=uuid.uuid4)
     """Tells this run of the server from others."""
 
@@ -86,7 +88,7 @@ class LoadTools:
         elif skill.meta.kind == "workflow":
             loaded = Result(await run_sync(self._outline_workflow, skill, values))
         else:
-            loaded = await run_sync(self._instructions, call, skill, values)
+            loaded = await self.offload.run(skill.id, partial(self._instructions, call, skill, values))
 
         prompt = Prompt(skill=skill.id, text=loaded.text, caller=call.caller.id)
         text = (await self.hooks.modify("before_prompt_build", prompt)).text
