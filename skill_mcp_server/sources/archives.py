@@ -38,7 +38,7 @@ _DIRECTORY_BYTES_FOR_EACH_ENTRY = 1024
 _CITING_SUFFIXES = (".md", ".json", ".py", ".sh", ".js", *YAML_SUFFIXES)
 _MOST_CITING_BYTES = 256 * limits.KIB
 # Raising this has every archive unpacked again.
-_UNPACKER_VERSION = "2"
+_UNPACKER_VERSION = "3"
 _DRIVE_LETTER = re.compile(r"(^|/)[A-Za-z]:")
 _REPACK = "Pack the skill's folder again, as an ordinary zip."
 
@@ -149,13 +149,20 @@ def _citing_text(archive: zipfile.ZipFile) -> str:
 
 def _files_by_path(archive: zipfile.ZipFile, names: ZipNames) -> dict[str, zipfile.ZipInfo]:
     """Returns the entries to unpack. Of two with one name the later counts, as it was added to replace the first."""
-    files = {}
+    as_stored = {}
     for info in archive.infolist():
         name = names.of(info)
         path = checked_path(name)
         in_tool_folder = any(map(is_tool_folder, path.parent.parts))
         if not name.endswith("/") and not in_tool_folder:
-            files[str(path)] = info
+            as_stored[str(path)] = info
+
+    files = {}
+    for stored_path, info in as_stored.items():
+        composed = str(checked_path(names.composed(stored_path)))
+        # Two names that differ only in how their accents are written are two files.
+        is_taken = composed in as_stored or composed in files
+        files[stored_path if is_taken else composed] = info
     return files
 
 

@@ -42,19 +42,15 @@ class ZipNames:
         if name is None:
             name = _stored_bytes(info).decode(self._encoding)
         # Only now can a backslash be told from the second byte of a Japanese or Chinese character.
-        return self._composed(name.partition("\0")[0].replace("\\", "/"))
+        return name.partition("\0")[0].replace("\\", "/")
 
     def of_link_target(self, target: bytes) -> str:
-        return self._composed(target.decode(self._encoding, errors="surrogateescape"))
+        return self.composed(target.decode(self._encoding, errors="surrogateescape"))
 
     def is_guessed(self, info: zipfile.ZipInfo) -> bool:
         return self.guess is not None and _declared_name(info) is None
 
-    @cached_property
-    def _text(self) -> str:
-        return self._read_text()
-
-    def _composed(self, path: str) -> str:
+    def composed(self, path: str) -> str:
         """Joins accents to their letters, as people type them, unless a skill cites the name as it is."""
         parts = []
         for part in path.split("/"):
@@ -63,6 +59,10 @@ class ZipNames:
             else:
                 parts.append(unicodedata.normalize("NFC", part))
         return "/".join(parts)
+
+    @cached_property
+    def _text(self) -> str:
+        return self._read_text()
 
     def _choose_encoding(self, names: list[bytes]) -> None:
         """A few bytes fit many code pages, so the one in which the skills cite most of the names is taken."""

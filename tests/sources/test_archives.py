@@ -69,6 +69,15 @@ def test_a_macs_decomposed_name_is_found_as_the_skill_cites_it(world, marked, ci
     assert served(world, stored if marked else Unmarked(stored.encode()), body=cited) == ({cited}, ())
 
 
+@pytest.mark.parametrize("forms", [("NFC", "NFD"), ("NFD", "NFC")])
+def test_two_spellings_of_one_name_lose_no_file_in_silence(world, forms):
+    files = {unicodedata.normalize(form, "a/résumé.md"): form for form in forms}
+    snapshot = world.scan(pack(world.root / "a.zip", {"a/SKILL.md": skill_text("a"), **files}))
+    kept = {path.read_text() for path in snapshot.skills["a"].folder.glob("r*")}
+    # A Mac's disk takes both for one name.
+    assert kept == set(forms) or "takes its name for that of another" in snapshot.problems[0].message
+
+
 def with_unicode_path(stored, name, *, written_for=None):
     field = struct.pack("<BL", 1, zlib.crc32(written_for or stored)) + name.encode()
     return Unmarked(stored, extra=struct.pack("<HH", 0x7075, len(field)) + field)
