@@ -48,7 +48,9 @@ def _decompress(path: Path, plain: IO[bytes]) -> None:
     plain.seek(0)
 
 
-def _extract(archive: tarfile.TarFile, writer: FolderWriter) -> list[Remark]:
+def _members_by_path(archive: tarfile.TarFile) -> dict[str, tarfile.TarInfo]:
+    """Returns the entries to unpack. Of two with one name the later counts, as it was added to replace the first."""
+    members = {}
     total = 0
     for number, member in enumerate(archive, 1):
         total += member.size
@@ -57,6 +59,14 @@ def _extract(archive: tarfile.TarFile, writer: FolderWriter) -> list[Remark]:
         if total > limits.ARCHIVE_BYTES:
             raise too_large()
         path = str(checked_path(member.name))
+        # A file that is packed a second time unchanged is stored as a hard link to its own name.
+        if not (member.islnk() and str(checked_path(member.linkname)) == path):
+            members[path] = member
+    return members
+
+
+def _extract(archive: tarfile.TarFile, writer: FolderWriter) -> list[Remark]:
+    for path, member in _members_by_path(archive).items():
         if member.issym():
             writer.add_link(path, member.linkname)
         elif member.islnk():

@@ -17,7 +17,7 @@ from skill_mcp_server.sources.downloads import Downloader
 from skill_mcp_server.sources.repositories import fetch_without_git
 from skill_mcp_server.sources.spellings import read_address
 from tests.library.conftest import lock_of
-from tests.support import git, pack, running, skill_text
+from tests.support import git, pack, running, skill_text, write
 
 INDEX = "/.well-known/agent-skills/index.json"
 
@@ -110,6 +110,14 @@ def test_a_bad_download_is_named_and_changes_nothing(world, library, pages, caus
     with site(pages) as (url, _visits):
         assert cause in world.run("add", url, "--yes", status=1).stderr
     assert not library.exists()
+
+
+def test_a_file_that_was_appended_to_a_tarball_replaces_the_first(world, library):
+    with tarfile.open(world.root / "a.tar", "w") as archive:
+        for body in ("The first version.", "The second version."):
+            archive.add(write(world.root / "SKILL.md", skill_text("a", body=body)), "a/SKILL.md")
+    world.run("add", "a.tar", "--yes")
+    assert "second" in (library / "a/SKILL.md").read_text()
 
 
 def test_an_archive_past_the_limits_is_refused(world):
