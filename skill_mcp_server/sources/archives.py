@@ -66,13 +66,16 @@ def unpack(path: str, *, cache: Path) -> Path | None:
     return target
 
 
-def problems_in(unpacked: Path) -> list[Problem]:
-    """Returns a warning for each entry that was passed over when the folder was made, or whose name was guessed."""
+def remarks_on(unpacked: Path) -> list[Remark]:
+    """Returns a remark on each entry that was passed over when the folder was made, or whose name was guessed."""
     try:
-        remarks = [Remark(*fields) for fields in json.loads(beside(unpacked, ".json").read_bytes())]
+        return [Remark(*fields) for fields in json.loads(beside(unpacked, ".json").read_bytes())]
     except (OSError, ValueError, TypeError):
         return []
-    return as_problems(remarks, unpacked)
+
+
+def problems_in(unpacked: Path) -> list[Problem]:
+    return as_problems(remarks_on(unpacked), unpacked)
 
 
 def _check_directory_size(file: BinaryIO) -> None:

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,8 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import open_regular
 from skill_mcp_server.formats.reader import YAML_SUFFIXES
-from skill_mcp_server.sources.archives import problems_in, unpack
+from skill_mcp_server.sources.archives import remarks_on, unpack
+from skill_mcp_server.sources.remarks import Remark
 from skill_mcp_server.sources.tarballs import is_tarball, unpack_tarball
 
 
@@ -27,8 +29,8 @@ class Fetched:
     listed_in: str = ""
     plugin: str = ""
     """The name under which that marketplace lists it."""
-    remarks: tuple[str, ...] = ()
-    """What was passed over."""
+    remarks: Sequence[Remark] = ()
+    """What was passed over, by its path from `root`."""
 
 
 class NoSkillFileError(Error):
@@ -39,7 +41,7 @@ def new_folder_in(scratch: Path) -> Path:
     return Path(tempfile.mkdtemp(dir=scratch))
 
 
-def open_file(file: Path, target: Path, *, name: str) -> tuple[str, ...]:
+def open_file(file: Path, target: Path, *, name: str) -> list[Remark]:
     """Makes the folder `target` from an archive or a skill's main file, and returns what was passed over.
 
     `name` is what the file was called. An archive is known by its content, because many addresses have no suffix.
@@ -48,7 +50,7 @@ def open_file(file: Path, target: Path, *, name: str) -> tuple[str, ...]:
         start = opened.read(limits.KIB)
     if is_tarball(start):
         remarks, _comment = unpack_tarball(file, target)
-        return tuple(f"{remark.path}: {remark.message}" for remark in remarks)
+        return remarks
     if start.startswith(b"PK") or name.lower().endswith((".zip", ".skill")):
         return _unzip(file, target)
 
@@ -58,15 +60,15 @@ def open_file(file: Path, target: Path, *, name: str) -> tuple[str, ...]:
         raise NoSkillFileError(f"{name} is neither an archive nor a skill's file.")
     target.mkdir(parents=True)
     shutil.copyfile(file, target / (f"{target.name}.yaml" if is_yaml else "SKILL.md"))
-    return ()
+    return []
 
 
-def _unzip(file: Path, target: Path) -> tuple[str, ...]:
+def _unzip(file: Path, target: Path) -> list[Remark]:
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent) as cache:
         unpacked = unpack(str(file), cache=Path(cache))
         if unpacked is None:
             raise Error("The archive holds no skill. A skill is a folder with a SKILL.md.")
-        remarks = tuple(f"{Path(each.path).relative_to(unpacked)}: {each.message}" for each in problems_in(unpacked))
+        remarks = remarks_on(unpacked)
         unpacked.rename(target)
     return remarks

@@ -16,7 +16,7 @@ from skill_mcp_server.core.skill import Problem
 from skill_mcp_server.core.text import printable, without_credentials
 from skill_mcp_server.sources.git_checkout import Checkout
 from skill_mcp_server.sources.git_repository import GitError, GitRepository, GitTimeoutError
-from skill_mcp_server.sources.remarks import as_problems
+from skill_mcp_server.sources.remarks import as_problems, within
 
 _URL_AND_REF = re.compile(
     r"""
@@ -90,10 +90,8 @@ class GitRemote:
 
     def problems_in(self, checkout: Path) -> list[Problem]:
         """Returns a warning for each thing that was passed over in the folder that holds the skills."""
-        remarks = Checkout(checkout).remarks()
-        if root := "/".join(self.root_in(checkout).relative_to(checkout).parts):
-            remarks = [remark for remark in remarks if f"{remark.path}/".startswith(f"{root}/")]
-        return as_problems(remarks, checkout)
+        root = "/".join(self.root_in(checkout).relative_to(checkout).parts)
+        return as_problems(within(Checkout(checkout).remarks(), root), checkout)
 
     def update(self) -> Path:
         """Fetches the ref, puts its commit in service, and returns the checkout."""

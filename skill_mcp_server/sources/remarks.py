@@ -2,13 +2,15 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from skill_mcp_server.core.skill import Problem
+from skill_mcp_server.core.text import count
 
 _MOST_OF_ONE_KIND = 20
+_MOST_IN_WORDS = 10
 
 
 class Remark(NamedTuple):
@@ -18,6 +20,19 @@ class Remark(NamedTuple):
     """Relative to the folder, with `/` between its names."""
     message: str
     fix: str
+
+
+def within(remarks: Iterable[Remark], folder: str) -> list[Remark]:
+    """Returns the remarks on `folder` and on what is in it. An empty `folder` stands for the whole source."""
+    return [remark for remark in remarks if not folder or f"{remark.path}/".startswith(f"{folder}/")]
+
+
+def in_words(remarks: Sequence[Remark]) -> list[str]:
+    """Returns a line for each of the first remarks, and one that counts the rest."""
+    lines = [f"{remark.path}: {remark.message}" for remark in remarks[:_MOST_IN_WORDS]]
+    if len(remarks) > _MOST_IN_WORDS:
+        lines.append(f"There are such remarks on {count(len(remarks) - _MOST_IN_WORDS, 'more file')}.")
+    return lines
 
 
 def as_problems(remarks: Iterable[Remark], folder: Path) -> list[Problem]:

@@ -31,7 +31,6 @@ _NAME_IN_A_PATH = re.compile(rb"/([\w.-]+)")
 _NAME_IN_A_HEADER = re.compile(rb"""^name: *["']?([\w.-]+)""", re.MULTILINE)
 _NO_SKILL = ""
 _MOST_NAMES_IN_A_REF = 5
-_MOST_REMARKS = 10
 
 
 def has_git() -> bool:
@@ -69,6 +68,7 @@ def fetch_without_git(address: Address, scratch: Path, downloader: "Downloader")
         tops = list((place / "unpacked").iterdir())
         if len(tops) != 1 or tops[0].is_symlink():
             raise Error(f"{url} is not the archive of a repository.")
+        remarks = [remark._replace(path=remark.path.partition("/")[2]) for remark in remarks]
         return _fetched(reading, tops[0].rename(tops[0].with_name(reading.stem)), commit=commit, remarks=remarks)
 
     return _by_each_reading(address, fetch)
@@ -99,11 +99,7 @@ def _readings(address: Address) -> Iterator[Address]:
 
 
 def _fetched(address: Address, root: Path, *, commit: str, remarks: list[Remark]) -> Fetched:
-    inside = [each for each in remarks if not address.folder or each.path.startswith(f"{address.folder}/")]
-    shown = [f"{each.path}: {each.message}" for each in inside[:_MOST_REMARKS]]
-    if len(inside) > _MOST_REMARKS:
-        shown.append(f"{len(inside) - _MOST_REMARKS:,} more files are passed over.")
-    return Fetched(root=root, folder=address.folder, source=address.source, commit=commit, remarks=tuple(shown))
+    return Fetched(root=root, folder=address.folder, source=address.source, commit=commit, remarks=remarks)
 
 
 def _needed(repository: GitRepository, entries: list[TreeEntry], address: Address) -> list[TreeEntry]:

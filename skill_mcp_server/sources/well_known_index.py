@@ -85,6 +85,7 @@ class Index:
             )
         root = scratch / "root"
         remarks = open_file(download.path, root / name, name=_FILE_NAMES[entry["type"]])
+        remarks = [remark._replace(path=f"{name}/{remark.path}") for remark in remarks]
         return Fetched(root=root, source=self._source, digest=download.digest, remarks=remarks)
 
     def _fetch_files(self, name: str, files: list[Any], downloader: Downloader, scratch: Path) -> Fetched:
@@ -96,8 +97,7 @@ class Index:
             download = downloader.get(_joined(self._url, escaped(path)), scratch / "download")
             with open(download.path, "rb") as content:
                 writer.add_file(path, content)
-        remarks = tuple(f"{remark.path}: {remark.message}" for remark in writer.remarks)
-        return Fetched(root=scratch / "root", source=self._source, remarks=remarks)
+        return Fetched(root=scratch / "root", source=self._source, remarks=writer.remarks)
 
 
 def _joined(base: str, url: str) -> str:

@@ -120,6 +120,16 @@ def test_a_file_that_was_appended_to_a_tarball_replaces_the_first(world, library
     assert "second" in (library / "a/SKILL.md").read_text()
 
 
+def test_a_named_skill_is_told_what_it_lacks_and_not_what_others_do(world):
+    files = {f"pdf-tools/{number}/.git": b"" for number in range(12)}
+    files |= {"pdf-tools/SKILL.md": skill_text("pdf-tools"), "pdf/SKILL.md": skill_text("pdf"), "pdf/.git": b""}
+    write(world.root / "a.tgz", tarball(files))
+    shown = world.run("add", "a.tgz", "--skill", "pdf", status=1).stdout
+    assert "pdf/.git: This is passed over" in shown
+    assert "pdf-tools" not in shown
+    assert "such remarks on 3 more files" in world.run("add", "a.tgz", status=1).stdout
+
+
 def test_an_archive_past_the_limits_is_refused(world):
     (world.root / "many.tgz").write_bytes(tarball({str(number): b"" for number in range(limits.ARCHIVE_ENTRIES + 1)}))
     assert "limit of 10,000 entries" in world.run("add", "many.tgz", "--yes", status=1).stderr

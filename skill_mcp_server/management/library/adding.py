@@ -93,9 +93,14 @@ def staged_additions(context: LibraryContext, proposal: Proposal, progress: Prog
                     raise
                 adder.remarks.append(f"{offer.skill.id} is passed over. {error}")
 
-    remarks = adder.remarks if address.names else [*adder.remarks, *listing.remarks, *filter(None, [_others(listing)])]
+    remarks = list(adder.remarks)
     if address.names:
-        remarks += [remark for offer in chosen for remark in offer.fetched.remarks if remark.startswith(offer.path)]
+        for offer in chosen:
+            remarks += offer.remarks
+    else:
+        remarks += listing.remarks
+        if listing.elsewhere:
+            remarks.append(_others(listing))
     return replace(proposal, changes=tuple(adder.changes), remarks=tuple(map(encodable, dict.fromkeys(remarks))))
 
 

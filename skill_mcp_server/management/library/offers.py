@@ -23,6 +23,7 @@ from skill_mcp_server.management.library.gathering import Gathered, gather_comma
 from skill_mcp_server.sources.fetched import Fetched
 from skill_mcp_server.sources.fetching import Fetcher
 from skill_mcp_server.sources.plugins import MARKETPLACE, Plugin, listed_elsewhere, listed_here, plugin_in
+from skill_mcp_server.sources.remarks import in_words, within
 from skill_mcp_server.sources.spellings import Address
 
 if TYPE_CHECKING:
@@ -51,6 +52,11 @@ class Offer:
     @property
     def plugin_name(self) -> str:
         return self.fetched.plugin or (self.plugin.name if self.plugin else "")
+
+    @property
+    def remarks(self) -> list[str]:
+        """Says which of its own files were passed over when the source was fetched."""
+        return in_words(within(self.fetched.remarks, self.path))
 
     def is_called(self, name: str) -> bool:
         spellings = (self.skill.id, self.skill.meta.name, Path(self.path).stem, f"{self.plugin_name}:{self.skill.id}")
@@ -137,7 +143,7 @@ def add_offers(listing: Listing, fetched: Fetched, *, scratch: Path) -> None:
     if top is None or not top.path.is_dir():
         raise Error(f"{fetched.source} has no folder {quote(fetched.folder)}.")
     snapshot = scan_once(top.path, root=root, scratch=scratch)
-    listing.remarks += fetched.remarks
+    listing.remarks += in_words(within(fetched.remarks, fetched.folder))
     for problem in snapshot.problems:
         if problem.level == "error":
             listing.broken.append(name_from(root, problem.path))
