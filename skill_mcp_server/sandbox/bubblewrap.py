@@ -10,7 +10,7 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.machine import search_path
 from skill_mcp_server.core.paths import inside
 from skill_mcp_server.core.programs import find_program
-from skill_mcp_server.sandbox.policy import Access, Enforcement, Layer, Policy, access_in
+from skill_mcp_server.sandbox.policy import Enforcement, Layers, Policy, access_in
 from skill_mcp_server.sandbox.system import system_links
 
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--as-pid-1", "--new-session", "--die-with-parent")
@@ -51,7 +51,7 @@ def _file_system_options(policy: Policy) -> list[str]:
             options += ["--tmpfs", folder]
             tmpfs_mounts.append(folder)
 
-    for path, access in _with_pinned_folders(layers, policy.folders_to_pin(layers)):
+    for path, access in _with_pinned_folders(layers, policy.folders_to_pin(layers)).items():
         if access == "write":
             options += ["--bind", path, path]
         elif access == "read":
@@ -73,15 +73,15 @@ def _file_system_options(policy: Policy) -> list[str]:
     return options
 
 
-def _prepare_mount_points_in_tmp(own_tmp: Path, layers: list[Layer]) -> list[str]:
+def _prepare_mount_points_in_tmp(own_tmp: Path, layers: Layers) -> list[str]:
     """Returns the folders at the top of /tmp that hold a layer, and deletes links of those names from `own_tmp`.
 
     Each gets a tmpfs, so that no mount point is reached through a link that code left there.
     """
     names = set()
-    for layer in layers:
-        if layer.path != "/tmp" and inside(layer.path, "/tmp"):
-            _root, _tmp, name, *_ = Path(layer.path).parts
+    for path in layers:
+        if path != "/tmp" and inside(path, "/tmp"):
+            _root, _tmp, name, *_ = Path(path).parts
             names.add(name)
 
     folders = []
@@ -93,12 +93,11 @@ def _prepare_mount_points_in_tmp(own_tmp: Path, layers: list[Layer]) -> list[str
     return folders
 
 
-def _with_pinned_folders(layers: list[Layer], pinned: list[str]) -> list[Layer]:
+def _with_pinned_folders(layers: Layers, pinned: list[str]) -> Layers:
     """Adds a layer for each folder that must stay in place, because a mount point cannot be renamed."""
-    access_by_path: dict[str, Access] = dict.fromkeys(pinned, "write")
-    access_by_path.update(layers)
-    outermost_first = sorted(access_by_path, key=len)
-    return [Layer(path, access_by_path[path]) for path in outermost_first]
+    combined: Layers = dict.fromkeys(pinned, "write")
+    combined.update(layers)
+    return {path: combined[path] for path in sorted(combined, key=len)}
 
 
 def _shared_memory_options(program: str, policy: Policy) -> list[str]:

@@ -44,11 +44,11 @@ class Landlock:
 
     def enforce(self, policy: Policy) -> Enforcement:
         layers = _without_secrets_in_writable_folders(policy).layers()
-        hidden = [layer.path for layer in layers if layer.access == "hidden"]
+        hidden = [path for path, access in layers.items() if access == "hidden"]
         rules: list[_Rule] = []
-        for layer in layers:
-            if layer.access != "hidden":
-                rules += _allow_all_but_hidden(layer.path, layer.access, hidden=hidden)
+        for path, access in layers.items():
+            if access != "hidden":
+                rules += _allow_all_but_hidden(path, access, hidden=hidden)
         rules += _proc_rules(multi_tenant=policy.multi_tenant)
         rules += _DEVICE_RULES
 

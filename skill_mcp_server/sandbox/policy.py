@@ -5,17 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
-from skill_mcp_server.core.paths import inside
-
 Access = Literal["hidden", "read", "write"]
+Layers = dict[str, Access]
+"""The access to each path, outermost first. It also holds for all below the path that has no layer of its own."""
+
 Carries = Literal["everything", "remote hosts", "nothing"]
-
-
-class Layer(NamedTuple):
-    """Gives the access to a path, and to everything in it that has no layer of its own."""
-
-    path: str
-    access: Access
 
 
 class ProxyEndpoint(NamedTuple):
@@ -63,7 +57,7 @@ class Policy:
     multi_tenant: bool = False
     """Whether other callers' code runs on this machine too."""
 
-    def layers(self) -> list[Layer]:
+    def layers(self) -> Layers:
         """Returns the existing paths whose access differs from that of the folder above, outermost first."""
         # A path that is listed twice gets the stricter access, which is set later.
         wanted: dict[str, Access] = {}
@@ -74,42 +68,34 @@ class Policy:
         for hidden in (*self.hidden, *self.secret_files):
             wanted[str(hidden)] = "hidden"
 
-        kept: dict[str, Access] = {}
+        layers: Layers = {}
         for path in sorted(wanted, key=len):
-            if wanted[path] != _access_at(path, kept) and os.path.exists(path):
-                kept[path] = wanted[path]
-        return [Layer(path, access) for path, access in kept.items()]
+            if wanted[path] != access_in(layers, path) and os.path.exists(path):
+                layers[path] = wanted[path]
+        return layers
 
-    def folders_to_pin(self, layers: list[Layer]) -> list[str]:
+    def folders_to_pin(self, layers: Layers) -> list[str]:
         """Returns the writable folders that code must not move: each root, and those above a protected path."""
-        access_by_path = dict(layers)
         movable = set(map(str, self.movable))
-        pinned = {layer.path for layer in layers if layer.access == "write"}
-        for layer in layers:
-            if layer.access == "write" or layer.path in movable:
+        pinned = {path for path, access in layers.items() if access == "write"}
+        for path, access in layers.items():
+            if access == "write" or path in movable:
                 continue
-            folder = os.path.dirname(layer.path)
-            while folder not in pinned and _access_at(folder, access_by_path) == "write":
+            folder = os.path.dirname(path)
+            while folder not in pinned and access_in(layers, folder) == "write":
                 pinned.add(folder)
                 folder = os.path.dirname(folder)
         return sorted(pinned)
 
 
-def access_in(layers: list[Layer], path: str) -> Access:
+def access_in(layers: Layers, path: str) -> Access:
     """Returns the access of the deepest layer that holds `path`."""
-    for layer in reversed(layers):
-        if inside(path, layer.path):
-            return layer.access
-    return "hidden"
-
-
-def _access_at(path: str, access_by_path: dict[str, Access]) -> Access:
-    """Answers like `access_in`, in a time that does not grow with the number of layers."""
-    while path not in access_by_path:
-        if path == os.path.dirname(path):
+    while path not in layers:
+        parent = os.path.dirname(path)
+        if parent == path:
             return "hidden"
-        path = os.path.dirname(path)
-    return access_by_path[path]
+        path = parent
+    return layers[path]
 
 
 class Enforcement(NamedTuple):

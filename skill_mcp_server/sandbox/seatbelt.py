@@ -1,4 +1,4 @@
-"""macOS's sandbox, through `sandbox-exec`.
+"""Confines code with macOS's sandbox, through `sandbox-exec`.
 
 Of two rules for one operation the later wins, but a rule that names an operation beats any wildcard such as
 `file-read*`. So the rules that open a folder and those that close one name the very same operations.
@@ -89,7 +89,7 @@ class Seatbelt:
         launcher: dict[str, object] = {}
         if not policy.multi_tenant and access_in(layers, SHARED_TMP) == "hidden":
             launcher = _open_shared_tmp(profile, record=policy.tmp.parent / "made-in-tmp")
-        for path, access in layers:
+        for path, access in layers.items():
             profile.add(_RULES[access], "subpath", path)
         for absent in policy.absent:
             profile.add("(deny file-write* {0})", "subpath", str(absent))
@@ -103,7 +103,7 @@ class Seatbelt:
 
 
 class _Profile:
-    """Rules, and their paths as parameters, so that no path is ever read as part of the profile."""
+    """Collects rules. Their paths become parameters, so that no path is ever read as part of the profile."""
 
     def __init__(self) -> None:
         self.rules = [_BASE.read_text(encoding="utf-8")]
