@@ -66,7 +66,9 @@ def _editing(settings: Settings, name: str, *, outcome: str) -> Iterator[list[st
     refuse_if_read_only(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")):
-        lines = config_file.read_text(path).splitlines()
+        # `splitlines` also splits at a form feed or U+2028, which would turn the rest of a comment into a token.
+        text = config_file.read_text(path).removesuffix("\n")
+        lines = text.split("\n") if text else []
         yield lines
         mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else None
         write_atomically(path, "".join(f"{line}\n" for line in lines).encode(), mode=mode)
