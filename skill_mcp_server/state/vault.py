@@ -3,7 +3,6 @@
 import base64
 import os
 import secrets
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -51,7 +50,10 @@ def shared_key(path: Path) -> bytes:
     if not path.exists():
         draft = path.with_name(f".{secrets.token_hex(8)}")
         write_atomically(draft, secrets.token_bytes(_KEY_BYTES))
-        with suppress(FileExistsError):  # Of replicas that start together, the first wins.
-            os.link(draft, path)
-        draft.unlink()
+        try:
+            os.link(draft, path)  # Of replicas that start together, the first wins.
+        except OSError:
+            if not path.exists():  # This disk has no hard links.
+                os.replace(draft, path)
+        draft.unlink(missing_ok=True)
     return path.read_bytes()
