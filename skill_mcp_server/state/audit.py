@@ -1,6 +1,7 @@
 """Keeps the audit log: who did what, and with what outcome. It never holds an argument or a secret."""
 
 import math
+import sys
 import time
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -64,6 +65,16 @@ class Audit:
         self._batches.flush()
         values = {"most": most, "since": since, "before": before, "caller": caller, "skill": skill}
         return [Event(*row) for row in self._database.rows(_SELECT, values)]
+
+    def page(self, length: int, *, before: float, caller: str, skill: str) -> list[Event]:
+        """Returns about `length` events, the newest first. The next page is the one `before` the last one's time.
+
+        A coarse clock gives many events one time, so a page grows to hold all that share its last.
+        """
+        events = self.newest(length, before=before, caller=caller, skill=skill)
+        if len(events) < length:
+            return events
+        return self.newest(sys.maxsize, since=events[-1].at, before=before, caller=caller, skill=skill)
 
 
 def rights_in_brief(rights: Iterable[Right]) -> str:

@@ -14,5 +14,5 @@ def show(visit: Visit) -> Response:
         before = float(visit.parameter("before") or "inf")
     except ValueError:
         raise Error("That is not a page of the audit log.") from None
-    events = visit.app.records.audit.newest(_PAGE_LENGTH, before=before, caller=who, skill=skill)
-    return visit.show("audit", events=events, who=who, skill=skill, has_more=len(events) == _PAGE_LENGTH)
+    events = visit.app.records.audit.page(_PAGE_LENGTH, before=before, caller=who, skill=skill)
+    return visit.show("audit", events=events, who=who, skill=skill, has_more=len(events) >= _PAGE_LENGTH)
