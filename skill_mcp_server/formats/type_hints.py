@@ -61,6 +61,8 @@ def schema_of(annotation: ast.expr | None, aliases: dict[str, ast.expr], *, dept
         if not _is_none(argument):
             argument_schemas.append(schema_of(argument, aliases, depth=depth + 1))
     if name in ("Optional", "Union"):
+        if not all(map(_is_none, arguments[_MOST_TYPE_ARGUMENTS:])):
+            return {}  # A union of only the first members would refuse the others.
         return _union_schema(argument_schemas)
     if name == "Annotated" and argument_schemas:
         return _with_description(argument_schemas[0], notes=arguments[1:])

@@ -11,6 +11,7 @@ from skill_mcp_server.formats.signatures import public_functions
         ("tuple[float, ...]", {"type": "array", "items": {"type": "number"}}),
         ("t.Optional[bool]", {"type": "boolean"}),
         ("int | str | None", {"anyOf": [{"type": "integer"}, {"type": "string"}]}),
+        ("Union[str, int, float, bool, list]", {}),
         ("Mode", {"type": "string", "enum": ["a", "b"]}),
         ("Annotated[int, 'How many']", {"type": "integer", "description": "How many"}),
         ("dict[str, Any]", {"type": "object"}),
