@@ -65,7 +65,14 @@ class StoredEntry:
         return sources + self.values_of("--skills")
 
     def values_of(self, flag: str) -> list[str]:
-        return [value for word, value in pairwise(self.arguments) if word == flag]
+        """Returns each value that the flag is given, as `--flag VALUE` or as `--flag=VALUE`."""
+        values = []
+        for previous, word in pairwise(self.command):
+            if previous == flag:
+                values.append(word)
+            elif word.startswith(f"{flag}="):
+                values.append(word.removeprefix(f"{flag}="))
+        return values
 
     def token_for(self, url: str) -> str:
         """Returns the token for `url` that a bridge's entry holds, or an empty text."""
