@@ -26,6 +26,7 @@ from skill_mcp_server.sandbox.network.ports import (
     is_local,
     listen_preferably_on,
     port_of,
+    raise_limit_on_open_files,
 )
 from skill_mcp_server.sandbox.network.servers import Connect, Servers, forward
 from skill_mcp_server.sandbox.policy import Carries, ProxyEndpoint, Sandbox
@@ -68,6 +69,7 @@ class Proxies:
         listens_on: int | None = None,
     ) -> "Proxy":
         """Returns a proxy, which has to be closed. `owner` is the private folder of the run's skill."""
+        raise_limit_on_open_files()
         carries: Carries = "everything"
         if whole_network or sandbox.name == "none":
             carries = "remote hosts" if has_operator_proxy() else "nothing"

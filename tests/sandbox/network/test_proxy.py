@@ -15,7 +15,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from skill_mcp_server.core import limits
 from skill_mcp_server.permissions.rights import Host, Variable
+from tests import support
 from tests.support import PATIENCE, commit, git, need, write
 
 
@@ -293,3 +295,34 @@ async def test_behind_the_operators_proxy_the_whole_network_still_reaches_localh
                 "run_skill_script", skill="a", script="clients.mjs", args=[local.url]
             )
     assert company.seen == []
+
+
+TUNNELS = """
+    import http.client, os
+
+    tunnels = []
+
+    def hold(port: int, count: int):
+        for _ in range(count):
+            tunnel = http.client.HTTPConnection("127.0.0.1", int(os.environ["SKILL_PROXY_PORT"]))
+            tunnel.set_tunnel("127.0.0.1", port)
+            tunnel.connect()
+            tunnels.append(tunnel)
+        return len(tunnels)
+"""
+
+
+async def test_runs_have_all_their_connections_where_the_limit_on_open_files_starts_low(world, monkeypatch):
+    """macOS starts a program with a limit of 256, and each connection takes two of the server's descriptors."""
+    wrapper = write(world.root / "limited", f'#!/bin/sh\nulimit -S -n 256; exec "{support.COMMAND}" "$@"')
+    wrapper.chmod(0o755)
+    monkeypatch.setattr(support, "COMMAND", str(wrapper))
+    world.functions("a", TUNNELS)
+    world.functions("b", TUNNELS)
+    with socket.create_server(("127.0.0.1", 0), backlog=2 * limits.RUN_CONNECTIONS) as listener:
+        arguments = {"port": listener.getsockname()[1], "count": limits.RUN_CONNECTIONS}
+        flags = ["--allow-host", f"127.0.0.1:{arguments['port']}", "--timeout", PATIENCE]
+        async with world.launch(world.skills, *flags) as session:
+            for skill in ("a", "b"):
+                held = await session.ok("call_skill_function", skill=skill, function="hold", arguments=arguments)
+                assert held == str(limits.RUN_CONNECTIONS)
