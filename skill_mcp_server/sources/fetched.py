@@ -14,6 +14,8 @@ from skill_mcp_server.sources.archives import remarks_on, unpack
 from skill_mcp_server.sources.remarks import Remark
 from skill_mcp_server.sources.tarballs import is_tarball, unpack_tarball
 
+_ZIP_SIGNATURE = b"PK\x03\x04"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Fetched:
@@ -51,7 +53,7 @@ def open_file(file: Path, target: Path, *, name: str) -> list[Remark]:
     if is_tarball(start):
         remarks, _comment = unpack_tarball(file, target)
         return remarks
-    if start.startswith(b"PK") or name.lower().endswith((".zip", ".skill")):
+    if start.startswith(_ZIP_SIGNATURE) or name.lower().endswith((".zip", ".skill")):
         return _unzip(file, target)
 
     is_yaml = name.lower().endswith(YAML_SUFFIXES)

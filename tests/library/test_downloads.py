@@ -130,6 +130,12 @@ def test_a_named_skill_is_told_what_it_lacks_and_not_what_others_do(world):
     assert "such remarks on 3 more files" in world.run("add", "a.tgz", status=1).stdout
 
 
+def test_a_text_that_starts_like_a_zip_is_text(world, library):
+    write(world.root / "pki.md", "PKI certificates are renewed like this.")
+    world.run("add", "pki.md", "--yes")
+    assert set(lock_of(library)) == {"pki"}
+
+
 def test_an_archive_past_the_limits_is_refused(world):
     (world.root / "many.tgz").write_bytes(tarball({str(number): b"" for number in range(limits.ARCHIVE_ENTRIES + 1)}))
     assert "limit of 10,000 entries" in world.run("add", "many.tgz", "--yes", status=1).stderr
