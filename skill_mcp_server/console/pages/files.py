@@ -1,10 +1,7 @@
 """Lists the workspace, and moves files into and out of it."""
 
-import itertools
 import os
-import shutil
 import stat
-from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from starlette.datastructures import UploadFile
@@ -15,8 +12,9 @@ from skill_mcp_server.console.visit import Visit
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import TEMPORARY_PREFIX
-from skill_mcp_server.core.guard import Confined, confine
+from skill_mcp_server.core.guard import Confined
 from skill_mcp_server.core.text import quote
+from skill_mcp_server.management.workspace_files import Upload, WorkspaceFiles
 from skill_mcp_server.state.workspaces import Workspace
 
 _MOST_ENTRIES = 500
@@ -33,7 +31,7 @@ class _Entry(NamedTuple):
 
 
 def show(visit: Visit) -> Response:
-    target = _locate(visit, visit.parameter("path"))
+    target = _files_of(visit).locate(visit.parameter("path"))
     parts = target.path.relative_to(target.root).parts
     trail = [("Files", visit.url("files"))]
     for depth, name in enumerate(parts, start=1):
@@ -60,44 +58,32 @@ def show(visit: Visit) -> Response:
 
 
 def download(visit: Visit) -> Response:
-    return as_download(_locate(visit, visit.parameter("path")))
+    return as_download(_files_of(visit).locate(visit.parameter("path")))
 
 
 def upload(visit: Visit) -> Response:
-    if visit.app.settings.read_only:
-        raise Error("The server is --read-only, and takes no files.")
-    folder = _locate(visit, visit.parameter("path"))
-    uploads = [each for each in visit.form.getlist("file") if isinstance(each, UploadFile) and each.filename]
-    if not uploads:
-        raise Error("Choose a file first.")
-    # All names are checked first, so that a refusal leaves nothing half done.
-    targets = [_target_for(visit, folder, str(each.filename)) for each in uploads]
-    workspace, size = _workspace(visit), sum(each.size or 0 for each in uploads)
-    workspace.check_room(workspace.used() + size)
+    uploads = []
+    for field in visit.form.getlist("file"):
+        if isinstance(field, UploadFile) and field.filename:
+            uploads.append(Upload(field.filename, field.file, size=field.size or 0))
+    saved = _files_of(visit).add(uploads, to=visit.parameter("path"))
 
-    names, remarks = [], []
-    for each, wanted in zip(uploads, targets, strict=True):
-        saved = _save(visit, each, wanted)
-        names.append(saved.name)
-        if saved != wanted.path:
-            remarks.append(f" {wanted.path.name} was already there, and is unchanged.")
-    workspace.note_growth(size)
-    notice = f"Added {', '.join(names)}.{''.join(remarks)} In the chat, mention a file by its name."
-    return visit.go_to("files", notice=notice, path=visit.parameter("path"))
+    sentences = [f"Added {', '.join(file.name for file in saved)}."]
+    for file in saved:
+        if file.name != file.wanted_name:
+            sentences.append(f"{file.wanted_name} was already there, and is unchanged.")
+    sentences.append("In the chat, mention a file by its name.")
+    return visit.go_to("files", notice=" ".join(sentences), path=visit.parameter("path"))
 
 
-def _workspace(visit: Visit) -> Workspace:
-    return Workspace.of(visit.caller, visit.app.settings)
-
-
-def _locate(visit: Visit, path: str | Path) -> Confined:
-    root = _workspace(visit).ensure()
-    target = confine(root / path, [root])
-    if target is None:
-        raise Error(f"{quote(str(path))} leads out of the workspace, so it is not opened here.")
-    if visit.app.protected_paths.hides(target.path, root=root):
-        raise Error(f"{quote(str(path))} holds keys or the server's own settings, and is never opened.")
-    return target
+def _files_of(visit: Visit) -> WorkspaceFiles:
+    app = visit.app
+    return WorkspaceFiles(
+        workspace=Workspace.of(visit.caller, app.settings),
+        protected_paths=app.protected_paths,
+        snapshot=visit.snapshot,
+        read_only=app.settings.read_only,
+    )
 
 
 def _entries(folder: Confined, parts: tuple[str, ...]) -> list[_Entry]:
@@ -110,25 +96,3 @@ def _entries(folder: Confined, parts: tuple[str, ...]) -> list[_Entry]:
         path = "/".join([*parts, name])
         entries.append(_Entry(name, path, stat.S_ISDIR(status.st_mode), is_image, status.st_size, status.st_mtime))
     return sorted(entries, key=lambda entry: -entry.changed_at)
-
-
-def _target_for(visit: Visit, folder: Confined, filename: str) -> Confined:
-    name = PureWindowsPath(filename).name  # That drops the folders in front, with either kind of slash.
-    if name in ("", "..") or "\0" in name:
-        raise Error(f"{quote(filename)} cannot be the name of a file. Nothing was added.")
-    _locate(visit, folder.path / name)
-    target = Confined(folder.root, folder.path / name)
-    sources = visit.snapshot.places
-    if visit.app.protected_paths.forbids_writing(target.path, root=target.root, sources=sources):
-        raise Error(f"{quote(name)} would change a skill, a host's settings or git's hooks. Nothing was added.")
-    return target
-
-
-def _save(visit: Visit, upload: UploadFile, wanted: Confined) -> Path:
-    """Saves under the wanted name or, if that is taken, under one such as `report (2).pdf`."""
-    numbered = (wanted.path.with_stem(f"{wanted.path.stem} ({number})") for number in itertools.count(2))
-    with _workspace(visit).editing(wanted.path):
-        path = next(each for each in itertools.chain([wanted.path], numbered) if not os.path.lexists(each))
-        with Confined(wanted.root, path).writing() as file:
-            shutil.copyfileobj(upload.file, file)
-    return path
