@@ -47,7 +47,8 @@ class Holding(NamedTuple):
     """For rights in the database, this is the skill's id."""
     origin: str | None
     rights: list[Right]
-    is_in_database: bool = False
+    config: Path | None
+    """The config file that has them, or None if they are in the database."""
 
     @property
     def skill_id(self) -> str:
@@ -56,14 +57,35 @@ class Holding(NamedTuple):
 
 def holdings(settings: Settings) -> list[Holding]:
     """Returns all the grants that are saved in the config file."""
-    tables = config_file.read(settings.config).skills
-    return [Holding(name, table.path, rights_in(table)) for name, table in sorted(tables.items()) if rights_in(table)]
+    return _holdings_in(settings.config)
+
+
+def _holdings_in(config: Path) -> list[Holding]:
+    found = []
+    for name, table in sorted(config_file.read(config).skills.items()):
+        if rights := rights_in(table):
+            found.append(Holding(name, table.path, rights, config=config))
+    return found
 
 
 def team_holdings(records: Records) -> list[Holding]:
     """Returns the grants that were made on the requests of a team's callers."""
     stored = records.team_grants.rights()
-    return [Holding(name, origin, each.rights, is_in_database=True) for (name, origin), each in stored.items()]
+    return [Holding(name, origin, each.rights, config=None) for (name, origin), each in stored.items()]
+
+
+def revocable_holdings(settings: Settings, records: Records, *, by: Caller) -> list[Holding]:
+    """Returns the grants that an admin can take back.
+
+    The local user also answers the requests of servers with other config files, so they get the grants of those too.
+    """
+    configs = [settings.config]
+    if not by.remote:
+        configs += [request.config for request in records.requests.all() if not request.is_remote]
+    found = team_holdings(records)
+    for config in dict.fromkeys(configs):
+        found += _holdings_in(config)
+    return found
 
 
 def granted_by_flags(settings: Settings) -> list[tuple[str, str]]:
@@ -99,7 +121,7 @@ def grant(
     held = [each for each in holdings(settings) if each.table_name == table_name]
     with suppress(DatabaseError):
         held += [each for each in team_holdings(records) if each.origin == without_ref(skill.origin)]
-    return Holding(skill.id, skill.origin, [right for each in held for right in each.rights])
+    return Holding(skill.id, skill.origin, [right for each in held for right in each.rights], config=settings.config)
 
 
 def revoke(settings: Settings, records: Records, name: str, rights: Sequence[Right]) -> Holding:
@@ -128,16 +150,16 @@ def _revoke_among(
         taken = [right for right in holding.rights if not rights or right in rights]
         left += [right for right in holding.rights if right not in taken]
         if taken:
-            revoke_held(settings, records, holding, taken, by=LOCAL_USER)
-    return Holding(name, None, left)
+            revoke_held(records, holding, taken, by=LOCAL_USER)
+    return Holding(name, None, left, config=settings.config)
 
 
-def revoke_held(settings: Settings, records: Records, holding: Holding, rights: list[Right], *, by: Caller) -> None:
+def revoke_held(records: Records, holding: Holding, rights: list[Right], *, by: Caller) -> None:
     """Takes back some of the holding's rights."""
-    if holding.is_in_database:
+    if holding.config is None:
         records.team_grants.revoke(holding.skill_id, holding.origin or "", rights)
     else:
-        with editing(settings.config, holding.table_name) as edit:
+        with editing(holding.config, holding.table_name) as edit:
             if rights == holding.rights:
                 edit.revoke_all()
             else:
