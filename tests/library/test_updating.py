@@ -1,8 +1,10 @@
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
+from skill_mcp_server.management.library.updating import new_check, saved_check
 from tests.library.conftest import lock_of, visible_files
 from tests.support import git, skill_text, write
 
@@ -175,3 +177,13 @@ def test_under_review_a_skill_that_breaks_upstream_is_not_removed(world, remote)
     world.run("update", "--review", "--skills", f"git+{remote.url}")
     remote.push({"skills/beta/SKILL.md": "---\nname: ["})
     assert "its approved version stays" in world.run("update", "--check").stderr
+
+
+async def test_a_check_replaces_only_the_waiting_updates_of_its_own_library(world):
+    async with world.serve() as session:
+        context = session.app.library
+        own = context.proposals.put(replace(new_check(context), stage="ready"))
+        other = context.proposals.put(replace(new_check(context), stage="ready", library=str(world.root / "other")))
+        saved_check(context)
+        assert context.proposals.find(own.id) is None
+        assert context.proposals.find(other.id) == other

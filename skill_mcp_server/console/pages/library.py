@@ -7,7 +7,7 @@ from skill_mcp_server.console.visit import Visit
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.management.library import undoing
 from skill_mcp_server.management.library.adding import typed_address
-from skill_mcp_server.management.library.updating import new_check
+from skill_mcp_server.management.library.updating import saved_check
 from skill_mcp_server.sources.spellings import read_address
 from skill_mcp_server.state.workspaces import Workspace
 
@@ -41,11 +41,7 @@ def add(visit: Visit) -> Response:
 
 
 def check_for_updates(visit: Visit) -> Response:
-    context = visit.library
-    for earlier in context.proposals.all():
-        if earlier.kind == "update" and earlier.stage == "ready":
-            context.proposals.drop(earlier)
-    return start_fetching(visit, context.proposals.put(new_check(context)))
+    return start_fetching(visit, saved_check(visit.library))
 
 
 def remove(visit: Visit) -> Response:

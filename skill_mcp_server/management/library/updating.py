@@ -23,7 +23,18 @@ from skill_mcp_server.state.proposals import Change, Proposal
 
 
 def new_check(context: LibraryContext) -> Proposal:
+    """Returns the proposal to look for updates. It is not saved."""
     return Proposal(kind="update", stage="agreed", library=str(context.library.folder))
+
+
+def saved_check(context: LibraryContext) -> Proposal:
+    """Saves a new check, in place of the earlier ones of this library that still wait for an answer."""
+    check = new_check(context)
+    with context.proposals.locked():
+        for earlier in context.proposals.all():
+            if earlier.kind == "update" and earlier.stage == "ready" and earlier.library == check.library:
+                context.proposals.drop(earlier)
+        return context.proposals.put(check)
 
 
 def staged_updates(
