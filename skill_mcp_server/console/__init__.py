@@ -1,1 +1,1 @@
-"""Is the face that a browser sees: a few pages on a loopback port, for the person at this computer."""
+"""Is the face that a browser sees: a few pages, on a loopback port or on a team's server."""

@@ -46,9 +46,11 @@ class Guard:
         if self._hosts and host not in self._hosts:
             return f"The console answers only as {self._hosts[0]}."
         origin = headers.get("origin")
-        only_reads = method in ("GET", "HEAD")
-        if origin not in (f"http://{host}", self._public_origin or f"http://{host}") and not (
-            only_reads and origin is None
-        ):
+        if origin is None and method in ("GET", "HEAD"):
+            return None
+        own_origins = [f"http://{host}"]
+        if self._public_origin:
+            own_origins.append(self._public_origin)
+        if origin not in own_origins:
             return "The console takes requests only from its own pages."
         return None

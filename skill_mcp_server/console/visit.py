@@ -19,9 +19,7 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.text import count, encodable, shorten, visible
 from skill_mcp_server.management.library.context import LibraryContext
 from skill_mcp_server.permissions.caller import Caller
-from skill_mcp_server.permissions.requests import Request as Question
 from skill_mcp_server.state.database.connection import DatabaseError
-from skill_mcp_server.state.proposals import Proposal
 
 _UNITS = (("day", 24 * 3600), ("hour", 3600), ("minute", 60))
 
@@ -96,12 +94,13 @@ class Visit:
         return self.base + page + (f"?{urlencode(given)}" if given else "")
 
     def waiting_ids(self) -> list[str]:
-        questions: list[Question | Proposal] = []
-        if self.is_admin:
-            questions += self.app.library.proposals.all()
-            with suppress(DatabaseError):  # The page of requests says so, and the others work without.
-                questions += self.app.records.requests.all()
-        return [question.id for question in questions if question.is_waiting]
+        """Returns the ids of the proposals and requests that wait for this person's answer."""
+        if not self.is_admin:
+            return []
+        ids = [proposal.id for proposal in self.app.library.proposals.all() if proposal.is_waiting]
+        with suppress(DatabaseError):  # The page of requests says so, and the others work without.
+            ids += [request.id for request in self.app.records.requests.all() if request.is_waiting]
+        return ids
 
     def show(self, template: str, *, status: int = 200, **values: object) -> Response:
         notices = list(self.notices)

@@ -90,10 +90,10 @@ async def _open_browser(sign_ins: SignIns, request: Request) -> Response:
         opened = await sign_ins.open_browser(f"http://{request.headers['host']}", page)
     except (Error, OSError) as error:
         return _entrance(page, status=429, problem=in_words(error))
-    problem = (
-        "" if opened else "No browser could be opened. Run skill-mcp-server open --print, and look under Requests."
-    )
-    return _entrance(page, opened=opened, problem=problem)
+    if not opened:
+        problem = "No browser could be opened. Run skill-mcp-server open --print, and look under Requests."
+        return _entrance(page, problem=problem)
+    return _entrance(page, opened=True)
 
 
 async def _visit(app: App, sign_ins: SignIns, route: PageRoute, request: Request) -> Response:

@@ -129,10 +129,9 @@ class _Door:
         opened = self._app.records.vault.open(request.cookies.get(_ATTEMPT_COOKIE, ""), purpose=_ATTEMPT_COOKIE)
         attempt = Attempt(*json.loads(opened)) if opened else Attempt.new("")
         query = request.query_params
+        is_this_browsers = secrets.compare_digest(attempt.state.encode(), query.get("state", "").encode())
         try:
-            if self._flow is None or not secrets.compare_digest(
-                attempt.state.encode(), query.get("state", "").encode()
-            ):
+            if self._flow is None or not is_this_browsers:
                 raise Error("This sign-in was not started in this browser, or took too long. Try again.")
             if "code" not in query:
                 raise Error(f"The issuer refused the sign-in: {quote(query.get('error', ''))}.")
@@ -151,7 +150,7 @@ class _Door:
         return response
 
     def _sign_in_of(self, request: Request) -> SignIn | None:
-        """A sign-in by one of the operator's tokens ends when that is revoked."""
+        """Returns the browser's sign-in, unless its token was revoked or the server now lets people in otherwise."""
         cookie = request.cookies.get(_COOKIE)
         sign_in = self._sign_ins.find(cookie) if cookie else None
         if sign_in is None:
@@ -159,8 +158,12 @@ class _Door:
         caller, token_hash, _expires_at = sign_in.identity
         tokens = self._identities.tokens
         if token_hash:
-            return sign_in if tokens and tokens.caller_of(token_hash) == caller else None
-        return sign_in if (caller == ANONYMOUS) == self._identities.is_open else None
+            still_holds = tokens is not None and tokens.caller_of(token_hash) == caller
+        elif self._identities.is_open:
+            still_holds = caller == ANONYMOUS
+        else:
+            still_holds = caller != ANONYMOUS
+        return sign_in if still_holds else None
 
     async def _admit(self, identity: Identity, *, page: str, how: str) -> Response:
         sign_in = await run_sync(self._sign_ins.begin, identity)
