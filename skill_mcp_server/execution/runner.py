@@ -25,7 +25,6 @@ from skill_mcp_server.execution.changes.indexes import Indexes
 from skill_mcp_server.execution.changes.run_changes import RunChanges
 from skill_mcp_server.execution.chosen_sandbox import ChosenSandbox
 from skill_mcp_server.execution.context import RunContext
-from skill_mcp_server.execution.diagnosis import Abilities, diagnosed, sounds_refused
 from skill_mcp_server.execution.interpreters import save_model_code
 from skill_mcp_server.execution.lock_files import restore_real_urls
 from skill_mcp_server.execution.plan import Invocation, Planner, Surroundings
@@ -186,19 +185,24 @@ class Runner:
 
     async def _explained(self, result: Result, run: PreparedRun, program: Program) -> Result:
         """Adds what the run lacked. Code that was refused something often goes on without it, and exits with 0."""
+        # Their patterns take 5 ms to compile, and the server starts without running anything.
+        from skill_mcp_server.execution.diagnosis.evidence import Evidence, complains  # noqa: PLC0415
+        from skill_mcp_server.execution.diagnosis.findings import diagnosed  # noqa: PLC0415
+
         notes = [failure for failure in run.service.take_failures() if failure not in result.log + result.text]
         result = replace(result, notes=(*result.notes, *notes))
         traffic = run.proxy.take_traffic()
-        if result.ok and not traffic.refusals and not sounds_refused(result):
+        if result.ok and not traffic.refusals and not complains(result):
             return result
 
         def diagnose() -> Result:
-            abilities = Abilities(
-                protected=self._protected_paths,
-                installs=self._installer.may_install,
+            return diagnosed(
+                result,
+                Evidence(result, plan=run.plan, program=program, traffic=traffic),
+                protected_paths=self._protected_paths,
+                may_install=self._installer.may_install,
                 runs_model_code=self._sandbox.runs_model_code(),
             )
-            return diagnosed(result, plan=run.plan, program=program, traffic=traffic, abilities=abilities)
 
         return await run_sync(diagnose)
 
