@@ -6,9 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-from filelock import FileLock
-
 from skill_mcp_server.config import config_file
 from skill_mcp_server.config.config_file import SkillTable
 from skill_mcp_server.core.files import refuse_if_read_only, write_atomically
@@ -58,6 +55,10 @@ def editing(path: Path, subject: Grantee | str) -> Iterator[GrantEdit]:
 
     `subject` is a skill, which gets a table if it has none, or the name of a table.
     """
+    # Importing these takes 20 ms, and most runs of the server grant nothing.
+    import tomlkit  # noqa: PLC0415
+    from filelock import FileLock  # noqa: PLC0415
+
     refuse_if_read_only(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")):

@@ -48,6 +48,14 @@ def test_help_does_not_import_the_sdk(world):
     assert " mcp\n" not in done.stderr
 
 
+def test_a_server_starts_without_the_libraries_that_it_may_never_need(world):
+    modules = "cli.serve", "app", "console.listener", "protocol.stdio"
+    code = "".join(f"import skill_mcp_server.{name}\n" for name in modules) + "import sys; print(*sys.modules)"
+    imported = set(world.run("-c", code, command=sys.executable).stdout.split())
+    assert "mcp" in imported
+    assert not imported & {"anthropic", "filelock", "jinja2", "rattler", "sqlalchemy", "tantivy", "tomlkit", "yaml"}
+
+
 def test_grant_keeps_the_rest_of_the_file_and_revokes_one_right(world):
     world.skill("a")
     write(default_config(), "# mine\ntimeout = 5  # short\n")
