@@ -1,8 +1,10 @@
 import argparse
+import compileall
 import json
 import tempfile
 from pathlib import Path
 
+import skill_mcp_server
 from benchmarks import adding, crowd, endurance, library, network, routing, running, serving, workspace
 
 PARTS = ("serving", "running", "workspace", "network", "routing", "adding", "endurance", "crowd")
@@ -15,6 +17,9 @@ parser.add_argument("--queries", type=Path, help='JSON lines with a "query" each
 parser.add_argument("--peers", action="store_true", help="install other skill servers, and measure them too")
 options = parser.parse_args()
 parts = options.only or PARTS
+
+# An installed copy has its bytecode, as the floor's SDK does. A checkout may not, and would start 0.4 s later.
+compileall.compile_dir(Path(skill_mcp_server.__file__).parent, quiet=1)
 
 with tempfile.TemporaryDirectory() as name:
     scratch = Path(name).resolve()
