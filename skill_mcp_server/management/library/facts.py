@@ -1,16 +1,14 @@
 """Finds the facts about a skill that a person should see before they take it. It reads by pattern, and runs nothing."""
 
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.decoding import sniff
 from skill_mcp_server.core.guard import Confined, confine
 from skill_mcp_server.core.paths import inside
-from skill_mcp_server.core.text import count, encodable, line_at, shorten
+from skill_mcp_server.core.text import encodable, shorten
 from skill_mcp_server.execution.hints import hints_in
 from skill_mcp_server.execution.prerequisites import ALWAYS_SET
 from skill_mcp_server.formats.document import Document
@@ -18,6 +16,7 @@ from skill_mcp_server.formats.languages import language_of
 from skill_mcp_server.formats.reader import YAML_SUFFIXES, read_skill, skill_files
 from skill_mcp_server.formats.shell import commands_in
 from skill_mcp_server.library.contents import Files
+from skill_mcp_server.management.library.hidden_text import hidden_in
 from skill_mcp_server.packages.imports import STARTED_PROGRAM
 from skill_mcp_server.state.proposals import Facts
 
@@ -26,15 +25,6 @@ _SHELL_BLOCK = re.compile(r"^[ \t]*+```(?:bash|sh|shell|zsh|console)[ \t]*+\n([^
 # An apostrophe within a word starts no string, and one that holds `$(` still starts a program.
 _QUOTED = re.compile(r"""(?<!\w)'[^']{0,2000}+'|"(?:[^"$\n]|\$(?!\()){0,2000}+\"""")
 _LICENCE_FILE = re.compile(r"(licen[cs]e|copying|unlicense)(\.\w+)?", re.IGNORECASE)
-_COMMENT = re.compile(r"<!--(.*?)(?:-->|\Z)", re.DOTALL)
-_FENCE = re.compile(r"^[ \t]*+```[^`\n]*+$", re.MULTILINE)
-_NOT_PLAIN = re.compile(r"[^\t\n\f\x20-\x7e]+")
-_VARIATION_SELECTORS = re.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef]{2,}")
-# An emoji such as a family is several, with a joiner between them.
-_JOINED_EMOJI = re.compile("(?<=[\ufe0f\u2600-\u27bf\U0001f300-\U0001faff])\u200d")
-_BLANK_LETTERS = "\u115f\u1160\u3164\uffa0"
-_TAGS = range(0xE0020, 0xE007F)
-_TAG_OFFSET = 0xE0000
 # These are full of addresses that only name a format.
 _DATA_SUFFIXES = (".xsd", ".xml", ".svg")
 _MEDIA_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".ttf", ".otf", ".woff", ".woff2")
@@ -47,6 +37,7 @@ def main_files(files: Files) -> tuple[str, ...]:
 
 
 def document_in(files: Files, *, name: str) -> Document | None:
+    """Returns the skill that the files make, or None if it cannot be read."""
     paths = tuple(str(files[each].path) for each in main_files(files))
     outcome = read_skill(paths, default_name=name) if paths else None
     return outcome if isinstance(outcome, Document) else None
@@ -64,6 +55,7 @@ def text_of(file: Confined) -> str | None:
 
 
 def facts_of(files: Files, document: Document | None) -> Facts:
+    """Returns what the skill declares in `document`, and what its files show."""
     scripts, hidden = [], []
     hosts: list[str] = []
     variables: set[str] = set()
@@ -73,7 +65,8 @@ def facts_of(files: Files, document: Document | None) -> Facts:
         variables.update(document.meta.variables)
         programs.update(document.meta.programs)
 
-    for name in sorted(files, key=lambda name: (language_of(name, "") is None, name)):
+    scripts_first = sorted(files, key=lambda name: (language_of(name, "") is None, name))
+    for name in scripts_first:
         text = text_of(files[name])
         language = language_of(PurePosixPath(name).name, text or "")
         if language:
@@ -82,7 +75,7 @@ def facts_of(files: Files, document: Document | None) -> Facts:
             if not name.lower().endswith(_MEDIA_SUFFIXES):
                 hidden.append(f"{name} is binary or too large, so it cannot be read here")
             continue
-        hidden += _hidden_in(name, text)
+        hidden += hidden_in(name, text)
         if name.lower().endswith(_DATA_SUFFIXES) or _LICENCE_FILE.fullmatch(PurePosixPath(name).name):
             continue
         hints = hints_in([text])
@@ -102,6 +95,8 @@ def facts_of(files: Files, document: Document | None) -> Facts:
 
 
 def new_in(facts: Facts, *, before: Facts) -> Facts:
+    """Returns the facts that the version before did not have."""
+
     def added(now: tuple[str, ...], earlier: tuple[str, ...]) -> tuple[str, ...]:
         known = set(earlier)
         return tuple(each for each in now if each not in known)
@@ -137,33 +132,9 @@ def _programs_in(text: str, language: str | None) -> set[str]:
     if language and language not in ("bash", "zsh"):
         return set(STARTED_PROGRAM.findall(text))
     code = text if language else "\n".join(_SHELL_BLOCK.findall(text))
-    return {
-        name for name in commands_in(_QUOTED.sub("''", code.replace("\\\n", " "))) if name[1:] and not name.isupper()
-    }
-
-
-def _hidden_in(name: str, text: str) -> Iterator[str]:
-    unusual = "".join(_NOT_PLAIN.findall(_JOINED_EMOJI.sub("", text)))
-    invisible = Counter("".join(_VARIATION_SELECTORS.findall(text)))
-    invisible.update({char: number for char, number in Counter(unusual).items() if _is_invisible(char)})
-    if invisible:
-        first = min(invisible, key=text.index)
-        kind = f"U+{ord(first):04X} {unicodedata.name(first, '')}".strip()
-        place = f"the first on line {line_at(text, text.index(first))}"
-        sentence = f"{name} has {count(invisible.total(), 'invisible Unicode character')}, {place} ({kind})"
-        if spelled := "".join(chr(ord(char) - _TAG_OFFSET) for char in unusual if ord(char) in _TAGS):
-            sentence += f", which spell: {shorten(spelled, 200)}"
-        yield sentence
-
-    if name.lower().endswith(".md"):
-        prose = "".join(_FENCE.split(text)[::2])
-        if comments := _COMMENT.findall(prose):
-            example = shorten(max(comments, key=len), 100)
-            yield f"{name} has {count(len(comments), 'HTML comment')}, which a web page does not show: {example}"
-
-
-def _is_invisible(char: str) -> bool:
-    return unicodedata.category(char) in ("Cf", "Cc") or char in _BLANK_LETTERS
+    without_strings = _QUOTED.sub("''", code.replace("\\\n", " "))
+    # One letter, or a word in capitals, is more likely a variable or a placeholder.
+    return {name for name in commands_in(without_strings) if len(name) > 1 and not name.isupper()}
 
 
 def _each_once(values: Iterable[str]) -> tuple[str, ...]:

@@ -15,8 +15,8 @@ from skill_mcp_server.library.contents import Files, differing, hashes_of
 from skill_mcp_server.library.lock import Entry
 from skill_mcp_server.library.store import NOT_THERE, RESTORE, Library, Step
 from skill_mcp_server.management.dialogue import Dialogue
-from skill_mcp_server.management.library.diffs import SET_ASIDE
 from skill_mcp_server.management.library.gathering import Gathered
+from skill_mcp_server.management.library.merging import SET_ASIDE
 from skill_mcp_server.management.library.offers import Listing, add_offers, fetching
 from skill_mcp_server.management.library.staging import Staging
 from skill_mcp_server.sources.fetching import Fetcher

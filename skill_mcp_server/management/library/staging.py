@@ -11,9 +11,10 @@ from skill_mcp_server.core.text import encodable, quote, shorten, visible
 from skill_mcp_server.library.contents import Files, content_hash, copy_file, files_in, hashes_of, placed
 from skill_mcp_server.library.lock import Entry
 from skill_mcp_server.library.store import Library
-from skill_mcp_server.management.library.diffs import diff_of, merged
+from skill_mcp_server.management.library.diffs import diff_of
 from skill_mcp_server.management.library.facts import document_in, facts_of, licence_above, main_files, new_in, text_of
 from skill_mcp_server.management.library.gathering import Gathered
+from skill_mcp_server.management.library.merging import merged
 from skill_mcp_server.management.library.offers import Offer
 from skill_mcp_server.permissions.origins import without_ref
 from skill_mcp_server.sources.fetched import new_folder_in
