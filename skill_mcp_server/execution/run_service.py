@@ -9,7 +9,14 @@ from skill_mcp_server.core.progress import Progress
 from skill_mcp_server.core.service import Query, QueryError, Reply
 from skill_mcp_server.core.text import quote
 from skill_mcp_server.packages.installer import Installer
-from skill_mcp_server.packages.program_table import INSTALLERS, is_on_this_machine, not_installed, program_table
+from skill_mcp_server.packages.program_table import (
+    BROWSER,
+    BROWSER_NAMES,
+    IN_EVERY_RUN,
+    is_on_this_machine,
+    not_installed,
+    program_table,
+)
 
 _PROGRAMS = "/-/programs/"
 _PACKAGES = "/-/packages/"
@@ -23,11 +30,12 @@ class RunService:
         self.progress = progress
         """That of the call which is running. A worker serves one after another."""
         self._installer = installer
-        self._failures: dict[str, None] = {}
+        self._failures: list[str] = []
 
     def take_failures(self) -> list[str]:
-        failures, self._failures = list(self._failures), {}
-        return failures[:_MOST_FAILURES]
+        """Returns what could not be provided since the last time."""
+        failures, self._failures = self._failures, []
+        return failures
 
     @asynccontextmanager
     async def answer(self, query: Query) -> AsyncIterator[Reply]:
@@ -35,31 +43,38 @@ class RunService:
             if query.path.startswith(_PROGRAMS):
                 yield _text(await self._installer.program(query.path.removeprefix(_PROGRAMS), self.progress))
             elif query.path.startswith(_PACKAGES):
-                yield _text(await self._install_by_name(query.path.removeprefix(_PACKAGES)))
+                name = query.path.removeprefix(_PACKAGES)
+                await self._install_by_name(name)
+                yield _text(f"{name} is installed.")
             elif self._installer.may_install:
-                async with (await self._installer.relay()).answer(query) as reply:
+                relay = await self._installer.relay()
+                async with relay.answer(query) as reply:
                     yield reply
             else:
                 raise Error("--no-install is set on the server, so code cannot install packages.")
         except Error as error:
             status = error.status if isinstance(error, QueryError) else 403
-            if status != 404 and len(self._failures) < _MOST_FAILURES:
-                self._failures[str(error)] = None
+            # An installer asks for much that does not exist, and says so itself where that matters.
+            if status != 404 and str(error) not in self._failures and len(self._failures) < _MOST_FAILURES:
+                self._failures.append(str(error))
             raise QueryError(status, str(error)) from None
 
-    async def _install_by_name(self, name: str) -> str:
+    async def _install_by_name(self, name: str) -> None:
         """Provides what Homebrew or apt would install by that name."""
-        command = program_table().aliases.get(name.lower(), name.lower())
-        if command not in ("python", "python3", *INSTALLERS) and not is_on_this_machine(command):
-            if command in program_table().advice:
-                raise Error(not_installed(command))
-            if not self._installer.knows_program(command):
-                raise Error(
-                    f"The server cannot install {quote(name)}, which is not in its table of programs. "
-                    "It may be there already; if not, try pip or npm, or ask the user to install it."
-                )
-            await self._installer.program(command, self.progress)
-        return f"{name} is installed."
+        table = program_table()
+        command = table.aliases.get(name.lower(), name.lower())
+        if command in IN_EVERY_RUN or is_on_this_machine(command):
+            return
+        if command in table.advice:
+            raise Error(not_installed(command))
+        if command.startswith(BROWSER_NAMES):  # A system has several packages for one, such as `chromium-common`.
+            command = BROWSER
+        elif command not in table.packages:
+            raise Error(
+                f"The server cannot install {quote(name)}, which is not in its table of programs. "
+                "It may be there already; if not, try pip or npm, or ask the user to install it."
+            )
+        await self._installer.program(command, self.progress)
 
 
 def _text(text: str) -> Reply:

@@ -10,12 +10,13 @@ from skill_mcp_server.core.decoding import decode
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.guard import confine
 from skill_mcp_server.formats.languages import language_of
-from skill_mcp_server.packages.imports import IMPORT_IN_TEXT, NODE_IMPORT, NODE_LANGUAGES, NODE_SUFFIXES
+from skill_mcp_server.packages.imports import NODE_IMPORT, NODE_LANGUAGES, NODE_SUFFIXES, python_modules_in
 from skill_mcp_server.packages.skill_code import Program
 
 _SCRIPT_PATH = re.compile(r"(?<![\w./-])[\w./-]{1,300}\.(?:py|sh|[cm]?js|ts)\b")
 _CHANGE_OF_FOLDER = re.compile(r"""\bcd ["']?([\w./-]{1,300})""")
 _MOST_FILES = 50
+_MOST_CHANGES_OF_FOLDER = 3
 _MOST_PATHS_TRIED = 1000
 
 
@@ -31,15 +32,19 @@ def companions_of(
     for path in queue:  # Reading a file adds those that it names.
         if len(found) == _MOST_FILES or len(tried) == _MOST_PATHS_TRIED:
             break
-        if path not in tried and (program := _read(path, roots)) and program.path not in found:
+        if path in tried:
+            continue
+        tried.add(path)
+        program = _read(path, roots)
+        if program and program.path not in found:
             found[program.path] = program
             queue += _named_in(program.text, program.language, folder=program.path.parent)
-        tried.add(path)
     return tuple(found.values())
 
 
 def _named_in(text: str, language: str, *, folder: Path) -> Iterator[Path]:
-    folders = [folder, *(folder / name for name in _CHANGE_OF_FOLDER.findall(text)[:3])]
+    """Yields each path at which a script or a module that the text names could be."""
+    folders = [folder, *(folder / name for name in _CHANGE_OF_FOLDER.findall(text)[:_MOST_CHANGES_OF_FOLDER])]
     for name in _SCRIPT_PATH.findall(text):
         yield from (each / name for each in folders)
     if language in NODE_LANGUAGES:
@@ -47,10 +52,9 @@ def _named_in(text: str, language: str, *, folder: Path) -> Iterator[Path]:
             if specifier.startswith("."):
                 yield from (folder / (specifier + suffix) for suffix in NODE_SUFFIXES)
     else:
-        for alternatives in IMPORT_IN_TEXT.findall(text):
-            for name in "".join(alternatives).split(","):
-                if module := name.strip().partition(" ")[0].strip(".").replace(".", "/"):
-                    yield from (folder / f"{module}.py", folder / module / "__init__.py")
+        for module in python_modules_in(text):
+            if relative := module.strip(".").replace(".", "/"):
+                yield from (folder / f"{relative}.py", folder / relative / "__init__.py")
 
 
 def _read(path: Path, roots: Sequence[Path]) -> Program | None:

@@ -19,7 +19,7 @@ from skill_mcp_server.packages.well_known import well_known
 
 NODE_LANGUAGES = frozenset({"node", "typescript"})
 
-IMPORT_IN_TEXT = re.compile(
+_IMPORT_IN_TEXT = re.compile(
     r"""(?:^|["';])[ \t]*+(?:from ([\w.]++) import|import ([\w., ]++))|python3? -m ([\w.]++)""", re.MULTILINE
 )
 NODE_IMPORT = re.compile(r"""(?:\brequire\s*+\(|\bimport\s*+\(?|\bfrom)\s*+["']([^"'\n]{1,200})["']""")
@@ -33,8 +33,8 @@ STARTED_PROGRAM = re.compile(
 )
 _RUN_AS_MODULE = re.compile(r"""["']-m["'],\s*+["']([\w.]++)["']""")
 _SHELLS = ("bash", "zsh")
-_NEAR = 300
-SCRIPT_NAME = re.compile(r"(?<![\w-])[\w-]{1,100}\.(?:py|sh|[cm]?js|ts)\b")
+_CHARS_BEFORE_A_NAME = 300
+_SCRIPT_NAME = re.compile(r"(?<![\w-])[\w-]{1,100}\.(?:py|sh|[cm]?js|ts)\b")
 NODE_SUFFIXES = ("", ".js", ".mjs", ".cjs", ".ts", "/index.js")
 _IMPORTS_BY_NAME = ("find_spec(", "import_module(", "__import__(")
 _MOST_FILES = 500
@@ -74,6 +74,14 @@ class Imports:
 @lru_cache(maxsize=64)
 def imports_of(code: SkillCode, program: Program) -> Imports:
     return _ImportFinder(code, program).find()
+
+
+def python_modules_in(text: str) -> Iterator[str]:
+    """Yields the modules that a text seems to import. It need not be valid Python, and may be a shell script."""
+    for after_from, after_import, run_as_module in _IMPORT_IN_TEXT.findall(text):
+        for item in (after_from or after_import or run_as_module).split(","):
+            module, _, _alias = item.strip().partition(" ")
+            yield module
 
 
 class _ImportFinder:
@@ -118,7 +126,10 @@ class _ImportFinder:
         else:  # A shell script can hold either.
             self._read_python_as_text(path, text)
             self._read_node(path, text)
-            self._found.commands |= commands_in(text) if program.language in _SHELLS else {program.language}
+            if program.language in _SHELLS:
+                self._found.commands |= commands_in(text)
+            else:
+                self._found.commands.add(program.language)
         if program.language in _SHELLS or _STARTS_PROGRAMS.search(text):
             self._follow_script_names(text, caller=path)
             self._found.commands.update(STARTED_PROGRAM.findall(text))
@@ -144,7 +155,7 @@ class _ImportFinder:
             self._add_module(module, importer=path, lazy=True)
 
     def _read_string(self, path: Path, text: str, *, imports_by_name: bool) -> None:
-        if SCRIPT_NAME.fullmatch(os.path.basename(text)):
+        if _SCRIPT_NAME.fullmatch(os.path.basename(text)):
             self._queue += self._code.files_named(text)
         elif imports_by_name and text in well_known().python:
             self._add_module(text, importer=path, lazy=True)
@@ -160,9 +171,8 @@ class _ImportFinder:
                 self._add_module(f"{node.module}.{alias.name}", importer=path, lazy=lazy)
 
     def _read_python_as_text(self, path: Path, text: str) -> None:
-        for alternatives in IMPORT_IN_TEXT.findall(text):
-            for name in "".join(alternatives).split(","):
-                self._add_module(name.strip().partition(" ")[0], importer=path, lazy=False)
+        for module in python_modules_in(text):
+            self._add_module(module, importer=path, lazy=False)
 
     def _add_module(self, name: str, *, importer: Path, lazy: bool) -> None:
         top_name = name.partition(".")[0]
@@ -203,7 +213,8 @@ class _ImportFinder:
             else:
                 name_parts = 2 if specifier.startswith("@") else 1
                 self._found.node.add("/".join(specifier.split("/")[:name_parts]))
-            self._queue += self._code.files_named(specifier) if SCRIPT_NAME.search(specifier) else []
+            if _SCRIPT_NAME.search(specifier):
+                self._queue += self._code.files_named(specifier)
 
     def _follow_script_names(self, text: str, *, caller: Path) -> None:
         """Follows each of the skill's scripts that the text names outside a comment."""
@@ -214,7 +225,7 @@ class _ImportFinder:
                 for file in self._code.files_named(word[0]):
                     if file != caller and self._is_script(file):
                         self._queue.append(file)
-                        before = line[max(0, word.start() - _NEAR) : word.start()]
+                        before = line[max(0, word.start() - _CHARS_BEFORE_A_NAME) : word.start()]
                         if not _INTERPRETER.search(_END_OF_COMMAND.split(before)[-1]):
                             self._found.executed.add(file)
 

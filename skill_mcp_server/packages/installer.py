@@ -12,7 +12,7 @@ from skill_mcp_server.packages.browser import find_browser
 from skill_mcp_server.packages.building import InstallError
 from skill_mcp_server.packages.ecosystem import Clues, Ecosystem, Environment, Named, Provider, Requirements
 from skill_mcp_server.packages.imports import imports_of
-from skill_mcp_server.packages.program_table import BROWSER, is_on_this_machine, program_table
+from skill_mcp_server.packages.program_table import BROWSER_NAMES, is_on_this_machine, program_table
 from skill_mcp_server.packages.programs import Programs
 from skill_mcp_server.packages.skill_code import Program, SkillCode
 
@@ -81,12 +81,9 @@ class Installer:
         missing = [name for name in sorted(commands & program_table().packages.keys()) if not is_on_this_machine(name)]
         return tuple(Order(self.programs, Requirements(packages=(name,))) for name in missing)
 
-    def knows_program(self, command: str) -> bool:
-        return command in program_table().packages or command.startswith((BROWSER, "google-chrome"))
-
     async def program(self, command: str, progress: Progress) -> str:
         """Returns the path of a program that a stub was called for."""
-        if command.startswith((BROWSER, "google-chrome")):
+        if command in BROWSER_NAMES:
             return await find_browser(self.programs, self.python, progress)
         return await self.programs.install(command, progress)
 
@@ -112,7 +109,11 @@ def _orders(ecosystems: tuple[Ecosystem, ...], code: SkillCode, program: Program
     imports = imports_of(code, program)
     orders = []
     for ecosystem in ecosystems:
-        own = Named(*(_own(packages, ecosystem, among=ecosystems) for packages in named))
+        own = Named(
+            in_header=_own(named.in_header, ecosystem, among=ecosystems),
+            in_install_steps=_own(named.in_install_steps, ecosystem, among=ecosystems),
+            granted=_own(named.granted, ecosystem, among=ecosystems),
+        )
         if requirements := ecosystem.requirements(Clues(code=code, program=program, imports=imports, named=own)):
             orders.append(Order(ecosystem, requirements))
     return tuple(orders)

@@ -81,9 +81,13 @@ def node_requirements(code: SkillCode, texts: dict[Path, str], *, imported: set[
     return found
 
 
+def is_plain_node_package(name: str, version: str) -> bool:
+    """Says whether these are a name and a range of versions, and so do not choose where the package comes from."""
+    return bool(_NODE_NAME.fullmatch(name) and _NODE_RANGE.fullmatch(version)) and not version.endswith(_FILE_NAMES)
+
+
 def checked_node_range(name: str, version: str, *, where: str) -> str:
-    is_plain = _NODE_NAME.fullmatch(name) and _NODE_RANGE.fullmatch(version)
-    if not is_plain or version.endswith(_FILE_NAMES):
+    if not is_plain_node_package(name, version):
         raise _refusal(f"{name}@{version}", where=where)
     return version
 

@@ -2,12 +2,10 @@
 
 import json
 import os
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.names import digest
 from skill_mcp_server.core.programs import is_batch_file
 from skill_mcp_server.core.progress import Progress
@@ -55,9 +53,8 @@ class Node:
         imports = clues.imports
         has_node_files = bool(imports.languages & NODE_LANGUAGES)
         commands = well_known().node_commands
-        names = (imports.node & well_known().node) | {
-            commands[name] for name in imports.unknown_commands & commands.keys()
-        }
+        names = imports.node & well_known().node
+        names |= {commands[name] for name in imports.unknown_commands if name in commands}
         versions = dict.fromkeys(names, "latest") | _from_install_steps(clues)
         if imports.node or has_node_files:
             versions |= manifests.node_requirements(clues.code, imports.own_texts, imported=imports.node)
@@ -87,11 +84,12 @@ def _from_install_steps(clues: Clues) -> dict[str, str]:
     """Returns those that the program uses. If it calls a command that none is named for, any may be the one."""
     listed: dict[str, str] = {}
     for name, version in map(_split, clues.named.in_install_steps):
-        with suppress(Error):
-            if name not in program_table().packages:
-                listed.setdefault(name, manifests.checked_node_range(name, version or "latest", where=""))
-    commands = clues.imports.unknown_commands if listed else set()
-    commands -= {*well_known().python_commands, *well_known().node_commands}
+        if name not in program_table().packages and manifests.is_plain_node_package(name, version):
+            listed.setdefault(name, version or "latest")
+    if not listed:
+        return {}
+
+    commands = clues.imports.unknown_commands - well_known().commands
     used = clues.imports.node | commands
     if commands - listed.keys():
         used |= listed.keys() - well_known().node

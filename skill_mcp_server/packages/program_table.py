@@ -13,7 +13,8 @@ from skill_mcp_server.core.programs import find_program
 BROWSER = "chromium"
 BROWSER_NAMES = (BROWSER, "chromium-browser", "google-chrome", "google-chrome-stable")
 INSTALLERS = ("pip", "pip3", "uv", "uvx", "pipx", "brew", "apt", "apt-get", "sudo")
-"""Every run has these, or stand-ins for them."""
+IN_EVERY_RUN = frozenset({"python", "python3", *INSTALLERS})
+"""Every run has these commands, or stand-ins for them."""
 
 
 class ProgramTable(NamedTuple):
@@ -53,7 +54,7 @@ def program_table() -> ProgramTable:
 
 def missing_programs(names: Iterable[str], *, may_install: bool = True) -> list[str]:
     """Returns those that the machine lacks, and that do not arrive when they are called."""
-    arriving = {"python", "python3", *INSTALLERS}
+    arriving = set(IN_EVERY_RUN)
     if may_install:
         arriving.update(program_table().packages, BROWSER_NAMES)
     return sorted(name for name in set(names) - arriving if not is_on_this_machine(name))

@@ -73,7 +73,7 @@ class Python:
         return environment
 
     async def _build_closest(self, python: str, wanted: tuple[str, ...], progress: Progress) -> Environment:
-        """A skill's list often holds something that has no wheel here, and that the script never uses."""
+        """Builds what it can of `wanted`. A skill often lists something that has no wheel here, and is never used."""
         packages = wanted
         notes: list[str] = []
         while True:

@@ -62,7 +62,7 @@ def _from_install_steps(clues: Clues) -> list[Requirement]:
         return []
 
     imports = clues.imports
-    commands = imports.unknown_commands - well_known().python_commands.keys() - well_known().node_commands.keys()
+    commands = imports.unknown_commands - well_known().commands
     used = {_family(Requirement(package)) for package in _well_known_packages(clues)}
     used.update(map(canonicalize_name, imports.unknown | commands))
     lacks_a_command = any(canonicalize_name(name) not in listed for name in commands)

@@ -22,6 +22,10 @@ class WellKnown(NamedTuple):
     """The requirement for each command that a package brings."""
     node_commands: dict[str, str]
 
+    @property
+    def commands(self) -> set[str]:
+        return {*self.python_commands, *self.node_commands}
+
 
 @cache
 def well_known() -> WellKnown:

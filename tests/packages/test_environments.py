@@ -1,4 +1,3 @@
-import json
 import shutil
 import tarfile
 
@@ -143,31 +142,14 @@ async def test_node_packages_serve_require_and_import(world, sandbox):
             assert await session.ok("run_skill_script", skill="a", script=script) == "exit code: 0\n3"
 
 
-async def test_a_node_packages_install_script_never_runs(world, monkeypatch):
-    need("npm")
-    manifest = {"name": "hooked", "version": "1.0.0", "scripts": {"postinstall": f"touch {world.root}/escaped"}}
-    write(world.root / "package/package.json", json.dumps(manifest))
-    write(world.root / "package/index.js", "module.exports = 'loaded'")
-    with tarfile.open(world.root / "hooked.tgz", "w:gz") as archive:
-        archive.add(world.root / "package", "package")
-
-    def registry(request):
-        if request.path.endswith(".tgz"):
-            return 200, (world.root / "hooked.tgz").read_bytes()
-        version = manifest | {"hasInstallScript": True, "dist": {"tarball": f"{url}/hooked.tgz"}}
-        return 200, json.dumps(
-            {"name": "hooked", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
-        ).encode()
-
-    folder = world.skill(
-        "a", {"a.js": "console.log(require('hooked'))", "package.json": '{"dependencies": {"hooked": "^1"}}'}
-    )
-    with http_server(registry) as url:
-        monkeypatch.setenv("npm_config_registry", url)
-        async with world.serve() as session:
-            assert await session.ok("run_skill_script", skill="a", script="a.js") == "exit code: 0\nloaded"
-            write(folder / "package.json", '{"dependencies": {"hooked": "someone/repository"}}')
-            assert "is refused" in await session.fails("run_skill_script", skill="a", script="a.js")
+async def test_a_node_packages_install_script_never_runs(world, registry):
+    registry.add("hooked", scripts={"postinstall": f"touch {world.root}/escaped"}, hasInstallScript=True)
+    files = {"a.js": "console.log(require('hooked'))", "package.json": '{"dependencies": {"hooked": "^1"}}'}
+    folder = world.skill("a", files)
+    async with world.serve() as session:
+        assert await session.ok("run_skill_script", skill="a", script="a.js") == "exit code: 0\nhooked loaded"
+        write(folder / "package.json", '{"dependencies": {"hooked": "someone/repository"}}')
+        assert "is refused" in await session.fails("run_skill_script", skill="a", script="a.js")
     assert not (world.root / "escaped").exists()
 
 

@@ -19,7 +19,8 @@ _SILENCE_SECONDS = 120
 
 
 def basic_login(user: str, password: str) -> str:
-    return f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}"
+    login = f"{user}:{password}".encode()
+    return f"Basic {base64.b64encode(login).decode()}"
 
 
 class Index(NamedTuple):

@@ -60,6 +60,7 @@ def _authorization(url: str, logins: dict[str, str]) -> str:
         if encoded := logins.get(f"{place}:_auth"):
             return f"Basic {encoded}"
         if (user := logins.get(f"{place}:username")) and (password := logins.get(f"{place}:_password")):
-            return f"Basic {base64.b64encode(user.encode() + b':' + base64.b64decode(password)).decode()}"
-        place = re.sub(r"([^/]+|/)$", "", place)
+            login = user.encode() + b":" + base64.b64decode(password)
+            return f"Basic {base64.b64encode(login).decode()}"
+        place = re.sub(r"([^/]+|/)$", "", place)  # This drops the last name of the path, or its last slash.
     return ""

@@ -59,14 +59,15 @@ class PythonIndex:
     async def file(self, project: str, name: str) -> AbstractAsyncContextManager[Reply]:
         index, url = await self._locate(project, name.removesuffix(_METADATA))
         if name.endswith(_METADATA):
-            url = urlsplit(url)._replace(path=urlsplit(url).path + _METADATA).geturl()
+            parts = urlsplit(url)
+            url = parts._replace(path=parts.path + _METADATA).geturl()
         return self._downloads.file(index, url)
 
     async def real_url(self, path: str) -> str:
         """Returns what a lock file should hold in place of the relay's `path`."""
         default = (await self._configured())[-1]
-        kind, project, name, *_ = [*path.split("/"), "", ""]
-        if kind == "files":
+        if path.startswith("files/"):
+            project, _, name = path.removeprefix("files/").partition("/")
             with suppress(QueryError):
                 index, url = await self._locate(project, unquote(name))
                 return index.for_a_lock_file(url)
