@@ -220,15 +220,26 @@ class RunTools:
         return DeniedError(context.denial([right], evidence=evidence, reason=reason))
 
     async def _completed(self, call: Call, result: Result, context: RunContext) -> Result:
-        """Adds the images that the run made and, if it failed, any fault that kept the saved grants from holding."""
+        """Adds the run's images, where the user finds its files, and any fault that kept the grants from holding."""
         call.workspace.note_growth(sum(file.size for file in result.files))
         if not result.ok and self.grants.fault:
             fault = "The server's saved grants do not hold just now." if call.caller.remote else self.grants.fault
             result = replace(result, notes=(fault, *result.notes))
+        if link := _link_to_results(call, result):
+            result = replace(result, notes=(*result.notes, f"The user can see and download these files at {link}"))
         paths = [file.path for file in result.files if file.path.lower().endswith(_IMAGE_SUFFIXES)]
         if paths:
             result = replace(result, images=await run_sync(_read_images, paths[:_MOST_IMAGES], context))
         return result
+
+
+def _link_to_results(call: Call, result: Result) -> str | None:
+    """A remote caller gets a link for each file instead."""
+    if call.chain or call.caller.remote or not result.ok:
+        return None
+    if not any(inside(file.path, call.workspace.root) for file in result.files):
+        return None
+    return call.face.console_link("files")
 
 
 def _ask_for_keys(call: Call, names: list[str]) -> str:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.decoding import sniff
 from skill_mcp_server.core.errors import Error
@@ -44,7 +43,7 @@ class WorkspaceTools:
             Tool(
                 name="read_workspace_file",
                 description="Read a text or image file in the workspace, where skills' code runs and the user's "
-                "files go, or in a granted folder. A folder, or no path, gives a listing.",
+                "files go, or in a granted folder. No path gives a listing, and a link for uploading chat attachments.",
                 schema=takes(
                     {},
                     path=field("string"),
@@ -79,7 +78,7 @@ class WorkspaceTools:
     def _existing(self, call: Call) -> Confined:
         target = self._locate(call, writing=False)
         if not target.path.exists() or call.snapshot.hides(target.path):
-            raise _no_such_file(target, call.snapshot)
+            raise _no_such_file(target, call)
         return target
 
     def _read(self, call: Call) -> Result:
@@ -155,7 +154,7 @@ class WorkspaceTools:
             return Error(evidence)  # Code may have put a link there, to have the user grant what it leads to.
         right = self.protected_paths.right_to(real(path), writing=writing, sources=call.snapshot.places)
         if right is None or call.snapshot.hides(real(path)):
-            return Error(evidence)
+            return Error(evidence if writing else evidence + _advice_on_attachments(call))
         reason = f"It tried to {'write' if writing else 'open'} {quoted(str(real(path)))}."
         denial = Denial(
             skills=call.chain, missing=(right,), evidence=evidence, reason=reason, alternative="move the file there"
@@ -184,13 +183,19 @@ def _is_secret_of_a_skill(call: Call, path: Path) -> bool:
     return False
 
 
-def _no_such_file(target: Confined, snapshot: Snapshot) -> Error:
+def _no_such_file(target: Confined, call: Call) -> Error:
     names = []
     folder = confine(target.path.parent, [target.root])
     if folder and folder.path.is_dir():
-        names = [name for name, _ in folder.entries() if not snapshot.hides(folder.path / name)]
+        names = [name for name, _ in folder.entries() if not call.snapshot.hides(folder.path / name)]
     hint = suggestion(target.path.name, names) or " Leave out the path to list the workspace."
-    return Error(f"There is no file {target.path}.{hint}")
+    return Error(f"There is no file {target.path}.{hint}{_advice_on_attachments(call)}")
+
+
+def _advice_on_attachments(call: Call) -> str:
+    """A host keeps the files of a chat to itself, though its model may know them by name or by path."""
+    link = None if call.chain else call.face.console_link("files")
+    return f" A file that was attached to the chat is not here until the user uploads it at {link}" if link else ""
 
 
 def _new_content(call: Call, target: Confined) -> bytes:

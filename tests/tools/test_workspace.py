@@ -21,6 +21,16 @@ async def test_the_workspace_is_made_on_first_use_and_keeps_what_is_written(worl
     assert (world.workspace / "b.bin").read_bytes() == b"\0\1\2\xff"
 
 
+async def test_a_chats_attachment_and_a_runs_result_lead_to_the_files_page(world):
+    world.skill("a")
+    async with world.serve() as session:
+        link = session.console.link_to("files")
+        for path in ("form.pdf", "/mnt/user-data/uploads/form.pdf"):
+            assert f"until the user uploads it at {link}" in await session.fails("read_workspace_file", path=path)
+        assert link in await session.shell("a", "echo done > result.txt")
+        assert link not in await session.shell("a", "echo done")
+
+
 async def test_replace_edits_one_place_and_keeps_the_files_form(world):
     file = write(world.workspace / "a.txt", "é one\r\ntwo two\r\n".encode("cp1252"))
     async with world.serve() as session:
