@@ -26,7 +26,6 @@ from skill_mcp_server.state.audit import Audit
 _CALLER_KEY = "skill_mcp_server.caller"
 _QUOTA_KEY = "skill_mcp_server.quota_key"
 _METADATA_PATH = "/.well-known/oauth-protected-resource"
-# Anyone can cause these, and must not be able to fill the disk with them.
 
 
 def caller_in(scope: Scope) -> Caller:
@@ -63,6 +62,7 @@ class Gate:
         self._host_names = HostNames(public_url=self._public_url, on_loopback=is_loopback(address.host))
         self._links = Links(settings.state_dir)
         self._rate_limit = RateLimit(settings.rate_limit)
+        # Anyone can cause a refusal, and must not be able to fill the disk with them.
         self._recorded_refusals = RateLimit(limits.REFUSALS_RECORDED_A_SECOND)
 
     def guarding(self, routes: ASGIApp, *, console: ASGIApp | None) -> ASGIApp:
