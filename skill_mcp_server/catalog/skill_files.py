@@ -102,9 +102,8 @@ class SkillFiles:
             else:
                 target = self._confine(existing or candidate, exists=existing is not None)
             if self._snapshot.denied and self.is_hidden(target.path if target else real(existing or candidate)):
-                leaves_the_skill |= not inside(
-                    os.path.normpath(candidate), self.folder
-                )  # It is as if nothing were there.
+                # It is as if nothing were there.
+                leaves_the_skill |= not inside(os.path.normpath(candidate), self.folder)
             elif target is None:
                 leaves_the_skill = True
             elif _may_hold_secrets(target) or is_secret_file(candidate.name):

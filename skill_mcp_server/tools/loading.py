@@ -1,6 +1,7 @@
 """Defines `load_skill`, which gives a skill's text, and `read_skill_file`, which gives one of its files."""
 
 import json
+import os
 import re
 import uuid
 from dataclasses import dataclass, replace
@@ -10,19 +11,23 @@ from functools import cache, partial
 import anyio
 from anyio.to_thread import run_sync
 
-from skill_mcp_server.catalog.catalog import Catalog
+from skill_mcp_server.catalog.catalog import Catalog, check_link
 from skill_mcp_server.catalog.file_listing import file_listing
 from skill_mcp_server.catalog.skill_files import SkillFiles
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import is_tool_folder
+from skill_mcp_server.core.guard import Confined
 from skill_mcp_server.core.offload import Offload
+from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.skill import Json, Skill
+from skill_mcp_server.core.text import quote
 from skill_mcp_server.execution.context import HOME_FOLDER
 from skill_mcp_server.execution.guidance import RunGuide
 from skill_mcp_server.formats import placeholders
 from skill_mcp_server.formats.evaluator import Evaluator
 from skill_mcp_server.formats.signatures import public_functions
+from skill_mcp_server.formats.text_links import followed
 from skill_mcp_server.formats.workflow import from_body
 from skill_mcp_server.hooks.dispatch import Hooks
 from skill_mcp_server.hooks.events import Prompt
@@ -189,16 +194,29 @@ class LoadTools:
 
     def _read_file(self, call: Call) -> Result:
         skill = call.skill()
+        page = Page("read_skill_file", offset_of(call))
+        if skill.folder is None:
+            return read_path(_only_file(skill, call.arguments["path"]), page, whole=call.is_workflow_step)
         files = SkillFiles(skill, self.catalog.content(skill).body, call.snapshot)
         target = files.locate(call.arguments["path"])
         return read_path(
             target,
-            Page("read_skill_file", offset_of(call)),
+            page,
             is_listed=lambda name: (
                 not is_secret_file(name) and not is_tool_folder(name) and not files.is_hidden(target.path / name)
             ),
             whole=call.is_workflow_step,
         )
+
+
+def _only_file(skill: Skill, path: str) -> Confined:
+    """Returns the file of a YAML skill, which a model has to see before it can correct it."""
+    name = os.path.basename(skill.path)
+    if os.path.basename(path) != name:
+        raise Error(f"The skill {skill.id} is a single YAML file, and has no other files. Its path is {quote(name)}.")
+    check_link(skill, skill.path)
+    file = real(followed(skill.path))
+    return Confined(file.parent, file)
 
 
 def _files_note(skill: Skill, files: SkillFiles) -> str | None:

@@ -130,3 +130,13 @@ async def test_a_linked_skill_reaches_its_linked_siblings_and_nothing_else(world
     async with world.serve() as session:
         assert await session.ok("read_skill_file", skill="a", path="../b/notes.md") == "NOTES"
         assert "leaves the skill" in await session.fails("read_skill_file", skill="a", path="../../home/.tool/notes.md")
+
+
+async def test_a_yaml_skills_own_file_can_be_read_but_nothing_beside_it(world):
+    text = "name: haiku\ndescription: Writes one.\nprompt: Write a haiku.\n"
+    write(world.skills / "haiku.yaml", text)
+    write(world.skills / "notes.txt", "private")
+    async with world.serve() as session:
+        assert await session.ok("read_skill_file", skill="haiku", path="haiku.yaml") == text
+        for path in (".", "notes.txt", "SKILL.md"):
+            assert 'Its path is "haiku.yaml"' in await session.fails("read_skill_file", skill="haiku", path=path)
