@@ -102,6 +102,26 @@ async def test_arguments_arrive_as_the_declared_types(world):
         assert await calling(session, "ok")("f", **given) == '[2020, "RED", 1, "a", true]'
 
 
+async def test_items_arrive_as_the_declared_types_in_every_kind_of_collection(world):
+    code = """
+        from collections.abc import Sequence
+        from datetime import date
+        from pathlib import Path
+        def f(many: tuple[Path, ...], pair: tuple[Path, date], some: Sequence[Path], by_name: dict[str, Path], tags: set):
+            return [many[1].stem, pair[0].stem, pair[1].year, some[0].stem, by_name["key"].stem, tags & {"x"}]
+    """
+    world.functions("f", code)
+    given = {
+        "many": ["a.txt", "b.txt"],
+        "pair": ["c.txt", "2020-01-02"],
+        "some": ["d.txt"],
+        "by_name": {"key": "e.txt"},
+        "tags": ["x", "y"],
+    }
+    async with world.serve() as session:
+        assert await calling(session, "ok")("f", **given) == '["b", "c", 2020, "d", "e", ["x"]]'
+
+
 async def test_a_worker_does_not_outlast_a_protected_file_that_was_replaced(world, folder):
     config = write(world.workspace / ".mcp.json", "{}")
     async with world.serve() as session:

@@ -13,7 +13,7 @@ import sys
 import traceback
 import types
 import typing
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 _STDIN = 0
@@ -21,6 +21,9 @@ _STDOUT = 1
 _STDERR = 2
 # The methods by which pydantic's models, pandas' tables, numpy's arrays and dates turn into plain data.
 _EXPORT_METHODS = ("model_dump", "to_dict", "tolist", "isoformat")
+# These are the types for which a JSON array stands. A list already is each of the abstract ones.
+_CONCRETE_COLLECTIONS = (list, set, frozenset, tuple)
+_ABSTRACT_COLLECTIONS = (Sequence, Collection, Iterable)
 
 
 class Worker:
@@ -101,13 +104,16 @@ def type_hints_of(function_or_class: Any) -> dict[str, Any]:
 
 def from_json_data(value: Any, hint: Any) -> Any:
     """Returns JSON data as the type that `hint` declares, where JSON has no such type."""
-    origin = typing.get_origin(hint)
-    inner_hints = [inner for inner in typing.get_args(hint) if inner is not types.NoneType]
+    origin = typing.get_origin(hint) or hint
+    inner_hints = [inner for inner in typing.get_args(hint) if inner not in (types.NoneType, Ellipsis)]
 
-    if origin in (list, set, tuple) and isinstance(value, list):
-        if len(inner_hints) == 1:
-            value = [from_json_data(item, inner_hints[0]) for item in value]
-        return origin(value)
+    if origin in _CONCRETE_COLLECTIONS and isinstance(value, list):
+        return origin(items_from_json_data(value, inner_hints))
+    if origin in _ABSTRACT_COLLECTIONS and isinstance(value, list):
+        return items_from_json_data(value, inner_hints)
+    if origin in (dict, Mapping) and isinstance(value, dict) and len(inner_hints) == 2:
+        _key_hint, item_hint = inner_hints
+        return {key: from_json_data(item, item_hint) for key, item in value.items()}
 
     is_optional = origin in (typing.Union, types.UnionType) and len(inner_hints) == 1
     if is_optional:
@@ -117,6 +123,15 @@ def from_json_data(value: Any, hint: Any) -> Any:
     if is_plain_class and value is not None:
         return to_instance(value, hint)
     return value
+
+
+def items_from_json_data(items: list[Any], hints: list[Any]) -> list[Any]:
+    """Converts the items of a collection. There is one hint for them all or, in a tuple, one for each."""
+    if len(hints) == 1:
+        return [from_json_data(item, hints[0]) for item in items]
+    if len(hints) == len(items):
+        return [from_json_data(item, hint) for item, hint in zip(items, hints, strict=True)]
+    return items
 
 
 def to_instance(value: Any, cls: Any) -> Any:
