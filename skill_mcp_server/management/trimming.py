@@ -20,6 +20,7 @@ from skill_mcp_server.core.cache import SCRATCH_PREFIX, USE_MARK_SUFFIX, beside,
 from skill_mcp_server.core.errors import reason
 from skill_mcp_server.core.paths import is_link, is_plain_folder
 from skill_mcp_server.search.index import SearchIndex
+from skill_mcp_server.sources.git import FULL_COMMIT_ID
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ _ENVIRONMENT_KINDS = (
     _Kind("environments/programs", _DIGEST, scratch=_ENVIRONMENT_SCRATCH),
 )
 _ARCHIVE_VERSIONS = _Kind("archives/*", _DIGEST, scratch=rf"\.{_RANDOM}")
-_CHECKOUTS = _Kind("git/*/commits", "[0-9a-f]{40}|[0-9a-f]{64}", scratch=f"tmp{_RANDOM}")
+_CHECKOUTS = _Kind("git/*/commits", FULL_COMMIT_ID.pattern, scratch=f"tmp{_RANDOM}")
 _GIT_SOURCES = _Kind("git", _DIGEST, holds="repository/objects")
 _VECTORS = _Kind("index", rf"vectors-{_DIGEST}\.sqlite3")
 _KINDS = (

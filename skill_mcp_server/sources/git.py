@@ -29,7 +29,7 @@ _URL_AND_REF = re.compile(
     """,
     re.VERBOSE,
 )
-_FULL_COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+FULL_COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ class GitRemote:
         with suppress(OSError):
             commit = self.pointer.read_text(encoding="ascii", errors="replace")
             checkout = self._checkout_of(commit)
-            if _FULL_COMMIT_ID.fullmatch(commit) and checkout.is_dir():
+            if FULL_COMMIT_ID.fullmatch(commit) and checkout.is_dir():
                 return checkout
         return None
 

@@ -98,6 +98,12 @@ async def test_a_packaged_skill_and_a_yaml_prompt_can_be_saved(world):
         assert "Follow these steps" in await session.ok("load_skill", skill="made")
 
 
+async def test_what_a_packaged_skill_loses_is_said(world):
+    pack(world.workspace / "kit.skill", {"kit/SKILL.md": skill_text("kit"), "kit/.git": "gitdir: elsewhere"})
+    async with world.serve() as session:
+        assert "kit/.git: This is passed over" in await session.fails("save_skill", path="kit.skill")
+
+
 async def test_code_and_the_file_tools_cannot_write_to_the_library(world, remote):
     library = world.workspace / "library"
     world.run("add", remote.url, "--yes", "--library", library)

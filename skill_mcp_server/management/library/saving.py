@@ -1,7 +1,6 @@
 """Proposes to serve what a model has written in the workspace, as a new skill or as a correction of one."""
 
 import os
-import re
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -26,10 +25,11 @@ from skill_mcp_server.management.library.staging import Staging
 from skill_mcp_server.permissions.caller import Caller
 from skill_mcp_server.sources.fetched import new_folder_in, open_file
 from skill_mcp_server.sources.fetching import digest_of_file
+from skill_mcp_server.sources.git import FULL_COMMIT_ID
 from skill_mcp_server.sources.places import ARCHIVE_SUFFIXES, examples_folder
+from skill_mcp_server.sources.remarks import in_words
 from skill_mcp_server.state.proposals import Change, Proposal
 
-_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _MOST_PROBLEMS = 30
 
 
@@ -49,14 +49,12 @@ def propose_save(
     try:
         saver = _Saver(context, proposal, snapshot)
         change = saver.correction(written, skill) if skill else saver.new_skill(written)
-        return _kept(context, replace(proposal, changes=(change,)), caller) if change else _nothing_new(proposal)
+        if change is None:
+            return replace(proposal, stage="done", outcome="The skill is already served with exactly these files.")
+        return _kept(context, replace(proposal, changes=(change,)), caller)
     finally:
         if context.proposals.find(proposal.id) is None:
             context.proposals.drop(proposal)
-
-
-def _nothing_new(proposal: Proposal) -> Proposal:
-    return replace(proposal, stage="done", outcome="The skill is already served with exactly these files.")
 
 
 def _kept(context: LibraryContext, proposal: Proposal, caller: Caller) -> Proposal:
@@ -81,6 +79,8 @@ def _content_of(change: Change) -> object:
 
 
 class _Saver:
+    """Stages the one change of a proposal. Its methods return None if those very files are served already."""
+
     def __init__(self, context: LibraryContext, proposal: Proposal, snapshot: Snapshot) -> None:
         self._context = context
         self._snapshot = snapshot
@@ -156,7 +156,8 @@ class _Saver:
     def _copy_of(self, written: Confined) -> tuple[Files, list[str]]:
         """Copies the files before anything reads them, because code may be changing the workspace."""
         path = written.path
-        gatherer = Gatherer(path if path.is_dir() else path.parent, root=path if path.is_dir() else path.parent)
+        folder = path if path.is_dir() else path.parent
+        gatherer = Gatherer(folder, root=folder)
         gatherer.add(path)
         files, _inner, remarks = gatherer.result()
         if not files:
@@ -172,9 +173,10 @@ class _Saver:
         folder = new_folder_in(self._scratch) / "unpacked"
         passed_over = open_file(archive, folder, name=archive.name)
         tops = list(folder.iterdir())
-        gatherer = Gatherer(top := tops[0] if len(tops) == 1 and tops[0].is_dir() else folder, root=folder)
+        top = tops[0] if len(tops) == 1 and tops[0].is_dir() else folder
+        gatherer = Gatherer(top, root=folder)
         gatherer.add(top)
-        return gatherer.files, [*passed_over, *gatherer.result().remarks]
+        return gatherer.files, [*in_words(passed_over), *gatherer.result().remarks]
 
     def _checked(self, entry: Entry) -> list[str]:
         """Returns the warnings of `check`, or raises its errors."""
@@ -200,10 +202,7 @@ class _Saver:
         source, path, commit, digest = skill.origin, "", "", content_hash(hashes)
         if skill.origin.startswith("git+"):
             source, _, path = skill.origin.partition("#")
-            reviewed = reviewed_copy(self._context.settings.state_dir, skill.source.location).entries()
-            if inside(skill.path, self._context.settings.state_dir):
-                commit = next((entry.commit for entry in reviewed.values() if entry.origin == skill.origin), "")
-            commit = commit or next(filter(_COMMIT.fullmatch, Path(skill.path).parts), "")
+            commit = self._served_commit(skill)
         elif file := next((each for each in (Path(source), *Path(source).parents) if each.is_file()), None):
             if file.name.lower().endswith(YAML_SUFFIXES):
                 file = file.parent
@@ -222,6 +221,15 @@ class _Saver:
             files=hashes,
         )
 
+    def _served_commit(self, skill: Skill) -> str:
+        """Returns the commit of a git source's skill: the approved one under review, or else its checkout's."""
+        state_dir = self._context.settings.state_dir
+        if inside(skill.path, state_dir):
+            for entry in reviewed_copy(state_dir, skill.source.location).entries().values():
+                if entry.origin == skill.origin and entry.commit:
+                    return entry.commit
+        return next(filter(FULL_COMMIT_ID.fullmatch, Path(skill.path).parts), "")
+
 
 def _name_to_replace(written: Confined, files: Files) -> str:
     """Returns the skill's file whose path ends most like that of the one that was written, or else a new name."""
@@ -235,8 +243,12 @@ def _name_to_replace(written: Confined, files: Files) -> str:
             raise Error(f"The skill has {' and '.join(alike)}. Give a folder in which the file has its whole path.")
         if alike:
             return alike[0]
-    folder = "".join(parts[-2:-1])
-    return f"{folder}/{parts[-1]}" if any(name.startswith(f"{folder}/") for name in own) else parts[-1]
+
+    # A new file keeps its folder, such as `scripts`, if the skill has one of that name.
+    folder, file_name = PurePosixPath(*parts).parent.name, parts[-1]
+    if any(name.startswith(f"{folder}/") for name in own):
+        return f"{folder}/{file_name}"
+    return file_name
 
 
 def _check_name_stays(skill: Skill, *, before: Files, after: Files) -> None:
