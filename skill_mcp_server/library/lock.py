@@ -59,7 +59,8 @@ class Entry:
         return self.folder.partition("/")[2] or "."
 
     @property
-    def upstream_files(self) -> Hashes:
+    def authors_files(self) -> Hashes:
+        """Returns the hashes of the files as they came from the source, before any correction."""
         return self.source_files or self.files
 
     @property
@@ -72,8 +73,13 @@ class Entry:
         """Returns the origin that the skill would have if its source were served, so that both share their grants."""
         if not self.source:
             return f"saved:{self.name}#{self.token}"
-        start = f"{self.source}#" if self.source.startswith("git+") else self.source
-        return os.sep.join([start, *self.path.split("/")]) if self.path else start
+        return origin_in(self.source, self.path)
+
+
+def origin_in(source: str, path: str) -> str:
+    """Returns the origin of the skill at `path` in a source."""
+    start = f"{source}#" if source.startswith("git+") else source
+    return os.sep.join([start, *path.split("/")]) if path else start
 
 
 def read_lock(path: Path) -> dict[str, Entry]:
@@ -82,26 +88,18 @@ def read_lock(path: Path) -> dict[str, Entry]:
         document = json.loads(decode(path.read_bytes()).text)
         if not isinstance(document, dict) or not {"version", "skills"} <= document.keys():
             raise Error("It needs the keys version and skills.")
-        if document["version"] != FORMAT_VERSION:
-            message = f"{path} has format version {document['version']}, but this release reads {FORMAT_VERSION}."
-            raise FormatError(message, fix="Update skill-mcp-server.", path=str(path))
-        entries = from_json(dict[str, Entry], document["skills"])
-        for name, entry in entries.items():
-            _check(name, entry)
+        if document["version"] == FORMAT_VERSION:
+            return _checked_entries(document["skills"])
     except FileNotFoundError:
         return {}
     except json.JSONDecodeError as error:
-        raise FormatError(
-            f"{path} is damaged: its JSON breaks off or is invalid on line {error.lineno}.",
-            fix=_MEND,
-            line=error.lineno,
-            path=str(path),
-        ) from None
+        message = f"{path} is damaged: its JSON breaks off or is invalid on line {error.lineno}."
+        raise FormatError(message, fix=_MEND, line=error.lineno, path=str(path)) from None
     except (Error, RecursionError) as error:
-        if isinstance(error, FormatError) and error.path:
-            raise
         raise FormatError(f"{path} is damaged. {error}", fix=_MEND, path=str(path)) from None
-    return entries
+
+    message = f"{path} has format version {document['version']}, but this release reads {FORMAT_VERSION}."
+    raise FormatError(message, fix="Update skill-mcp-server.", path=str(path))
 
 
 def lock_bytes(entries: Mapping[str, Entry]) -> bytes:
@@ -110,6 +108,13 @@ def lock_bytes(entries: Mapping[str, Entry]) -> bytes:
         _check(name, entries[name])  # One that could not be read again would stop every later change.
         skills[name] = {key: value for key, value in vars(entries[name]).items() if value}
     return json.dumps({"version": FORMAT_VERSION, "skills": skills}, indent=2).encode() + b"\n"
+
+
+def _checked_entries(skills: object) -> dict[str, Entry]:
+    entries = from_json(dict[str, Entry], skills)
+    for name, entry in entries.items():
+        _check(name, entry)
+    return entries
 
 
 def _check(name: str, entry: Entry) -> None:

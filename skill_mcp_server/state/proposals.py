@@ -117,15 +117,12 @@ class Proposals:
         lasts = (proposal.kind == "review" and proposal.is_waiting) or not _is_old(proposal.made_at)
         return proposal if lasts and proposal.version == FORMAT_VERSION else None
 
-    def folder_of(self, proposal: Proposal) -> Path:
-        return self._folder / proposal.id
-
     def files_of(self, proposal: Proposal) -> Path:
         """Returns the folder with a folder and a diff for each change."""
         return self._folder / proposal.id / "files"
 
     def make_folder(self, proposal: Proposal) -> Path:
-        # An address may hold a token.
+        """Makes the proposal's own folder. Only the user can read it, because an address may hold a token."""
         return own_folder(own_folder(self._folder, "--state-dir", mode=0o700) / proposal.id, "--state-dir")
 
     def put(self, proposal: Proposal) -> Proposal:
@@ -135,7 +132,7 @@ class Proposals:
         return proposal
 
     def drop(self, proposal: Proposal) -> None:
-        discard(self.folder_of(proposal))
+        discard(self._folder / proposal.id)
 
     def drop_expired(self) -> None:
         for name in self._ids():

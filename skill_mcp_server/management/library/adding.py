@@ -1,10 +1,10 @@
 """Proposes to add what is at an address. An address from a model is not fetched before a person agrees."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 
 from skill_mcp_server.core.cache import discard
@@ -13,12 +13,13 @@ from skill_mcp_server.core.names import slug, suggestion
 from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.progress import Progress
 from skill_mcp_server.core.text import encodable, quote
-from skill_mcp_server.library.lock import Entry
+from skill_mcp_server.library.lock import Entry, origin_in
 from skill_mcp_server.library.store import Library
 from skill_mcp_server.management.library.context import LibraryContext
 from skill_mcp_server.management.library.offers import Listing, Offer, fetching, list_offers
 from skill_mcp_server.management.library.staging import Staging
 from skill_mcp_server.management.library.updating import update_of
+from skill_mcp_server.management.library.wording import first_few
 from skill_mcp_server.permissions.caller import Caller
 from skill_mcp_server.permissions.origins import without_ref
 from skill_mcp_server.sources.fetching import Fetcher
@@ -37,19 +38,17 @@ def typed_address(context: LibraryContext, address: Address) -> Proposal:
 def models_address(context: LibraryContext, address: Address, caller: Caller) -> Proposal:
     """Returns the proposal that there is for the address, or saves a new one. Nothing is fetched."""
     with context.proposals.locked():
-        place = replace(address, names=())
-        earlier = [each for each in context.proposals_of(caller) if each.address]
-        earlier = [each for each in earlier if each.address and replace(each.address, names=()) == place]
-        in_this_session = [each for each in earlier if each.session == context.session]
+        earlier = [each for each in context.proposals_of(caller) if _is_for_the_same_place(each, address)]
         for proposal in reversed(earlier):
-            if proposal.stage == "denied" and proposal in in_this_session and not proposal.changes:
+            is_no_to_the_address = proposal.stage == "denied" and not proposal.changes
+            if is_no_to_the_address and proposal.session == context.session:
                 return proposal
             if proposal.address == address and _still_holds(context, proposal):
                 return context.proposals.put(replace(proposal, session=context.session))
 
         context.check_room_for(caller)
         # Whoever has agreed to an address is not asked again when the model names other skills from it.
-        was_agreed = any(_was_fetched_and_not_taken(each) for each in in_this_session)
+        was_agreed = any(_was_fetched_and_not_taken(each) for each in earlier if each.session == context.session)
         proposal = replace(
             typed_address(context, address),
             stage="agreed" if was_agreed else "new",
@@ -60,11 +59,17 @@ def models_address(context: LibraryContext, address: Address, caller: Caller) ->
         return context.proposals.put(proposal)
 
 
+def _is_for_the_same_place(proposal: Proposal, address: Address) -> bool:
+    """Says whether the proposal has this address, whichever skills either names."""
+    return proposal.address is not None and replace(proposal.address, names=address.names) == address
+
+
 def _was_fetched_and_not_taken(proposal: Proposal) -> bool:
     return proposal.stage in ("ready", "failed") or (proposal.stage == "done" and not proposal.changes)
 
 
 def _still_holds(context: LibraryContext, proposal: Proposal) -> bool:
+    """Says whether the proposal is still the answer to the same question, so that nobody need be asked again."""
     if proposal.stage == "done":
         return bool(proposal.changes) and all(context.library.has_folder(each.name) for each in proposal.changes)
     return proposal.is_waiting or (proposal.stage == "denied" and proposal.session == context.session)
@@ -100,13 +105,13 @@ def staged_additions(context: LibraryContext, proposal: Proposal, progress: Prog
     else:
         remarks += listing.remarks
         if listing.elsewhere:
-            remarks.append(_others(listing))
+            remarks.append(_plugins_elsewhere(listing))
     return replace(proposal, changes=tuple(adder.changes), remarks=tuple(map(encodable, dict.fromkeys(remarks))))
 
 
 def _chosen(listing: Listing, address: Address) -> list[Offer]:
     if not listing.offers:
-        advice = _others(listing) or "A skill is a folder with a SKILL.md."
+        advice = _plugins_elsewhere(listing) or "A skill is a folder with a SKILL.md."
         raise Error(" ".join([f"There is no skill in {address}.", *listing.remarks, advice]))
     if not address.names:
         return listing.offers
@@ -114,20 +119,19 @@ def _chosen(listing: Listing, address: Address) -> list[Offer]:
     for name in address.names:
         if not (named := listing.named(name)):
             ids = [offer.skill.id for offer in listing.offers]
-            hint = suggestion(name, ids) or f" Among its skills are: {', '.join(ids[:_MOST_SKILLS_SHOWN])}."
+            hint = suggestion(name, ids) or f" Its skills are: {first_few(ids, most=_MOST_SKILLS_SHOWN)}."
             message = f"{address} has no skill or plugin {quote(name)}.{hint}"
-            raise Error(" ".join([message, *listing.remarks, _others(listing)]).strip())
+            raise Error(" ".join([message, *listing.remarks, _plugins_elsewhere(listing)]).strip())
         chosen += [offer for offer in named if not any(offer is each for each in chosen)]
     return chosen
 
 
-def _others(listing: Listing) -> str:
+def _plugins_elsewhere(listing: Listing) -> str:
     names = [slug(str(entry.get("name"))) for entry in listing.elsewhere]
     if not names:
         return ""
-    more = f" and {len(names) - _MOST_NAMES_SHOWN} more" if len(names) > _MOST_NAMES_SHOWN else ""
-    listed = ", ".join(names[:_MOST_NAMES_SHOWN])
-    return f"Its marketplace lists plugins in other repositories. Name one to have it fetched: {listed}{more}."
+    listed = first_few(names, most=_MOST_NAMES_SHOWN)
+    return f"Its marketplace lists plugins in other repositories. Name one to have it fetched: {listed}."
 
 
 class _Adder:
@@ -147,24 +151,30 @@ class _Adder:
         self._taken = {*entries, *(skill.id for skill in skills.values() if not skill.sample)}
 
     def add(self, offer: Offer) -> None:
-        origin = without_ref(Entry(source=offer.fetched.source, path=offer.path, folder="", hash="", files={}).origin)
+        origin = without_ref(origin_in(offer.fetched.source, offer.path))
         if entry := self._entries.get(origin):
-            if offer.fetched.listed_in not in ("", entry.listed_in):  # It could name a stranger's branch there.
-                self.remarks.append(f"{entry.name} is already in the library, and does not follow this marketplace.")
-            elif change := update_of(entry, offer, self._library, self._staging, self._fetcher):
-                self.changes.append(change)
-            else:
-                self.remarks.append(f"{entry.name} is already in the library, and has not changed.")
+            self._update(entry, offer)
         elif origin in self._served:
             self.remarks.append(f"{self._served[origin]} is already served from there.")
         else:
-            name = next(name for name in _names_for(offer) if self._is_free(name))
-            self._taken.add(name)
-            change = self._staging.addition(name, offer)
-            if name != offer.skill.id:
-                remark = f"The name {offer.skill.id} is taken by another skill, which stays. This one is called {name}."
-                change = replace(change, remarks=(remark, *change.remarks))
+            self._add_new(offer)
+
+    def _update(self, entry: Entry, offer: Offer) -> None:
+        if offer.fetched.listed_in not in ("", entry.listed_in):  # It could name a stranger's branch there.
+            self.remarks.append(f"{entry.name} is already in the library, and does not follow this marketplace.")
+        elif change := update_of(entry, offer, self._library, self._staging, self._fetcher):
             self.changes.append(change)
+        else:
+            self.remarks.append(f"{entry.name} is already in the library, and has not changed.")
+
+    def _add_new(self, offer: Offer) -> None:
+        name = next(name for name in _names_for(offer) if self._is_free(name))
+        self._taken.add(name)
+        change = self._staging.addition(name, offer)
+        if name != offer.skill.id:
+            remark = f"The name {offer.skill.id} is taken by another skill, which stays. This one is called {name}."
+            change = replace(change, remarks=(remark, *change.remarks))
+        self.changes.append(change)
 
     def _is_free(self, name: str) -> bool:
         return name not in self._taken and not self._library.has_folder(name)
@@ -179,5 +189,5 @@ def _names_for(offer: Offer) -> Iterator[str]:
     generic = ("", "skills", "skill", "index", "agent-skills", "well-known", name)
     qualifier = next((each for each in (slug(offer.plugin_name), *stems) if each not in generic), "other")
     yield f"{qualifier}-{name}"
-    for number in count(2):
+    for number in itertools.count(2):
         yield f"{qualifier}-{name}-{number}"

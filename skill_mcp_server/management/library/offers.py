@@ -123,8 +123,11 @@ def list_offers(address: Address, fetcher: Fetcher, *, is_typed: bool, goes_else
         add_offers(listing, fetched, scratch=fetcher.scratch)
     listing.remarks += fetcher.remarks
 
+    if not goes_elsewhere:
+        return listing
+
     may_be_local = is_typed and address.is_on_this_disk
-    for entry in _entries_to_fetch(listing, address) if goes_elsewhere else ():
+    for entry in _entries_to_fetch(listing, address):
         listing.elsewhere.remove(entry)
         try:
             plugin = fetcher.fetch_plugin(entry, listed_in=sources[0].source, may_be_local=may_be_local)
@@ -138,38 +141,55 @@ def list_offers(address: Address, fetcher: Fetcher, *, is_typed: bool, goes_else
 
 
 def add_offers(listing: Listing, fetched: Fetched, *, scratch: Path) -> None:
+    """Adds to the listing the skills, the commands and the other repositories that one folder offers."""
     root = fetched.root
-    top = confine(root / fetched.folder, [root])
-    if top is None or not top.path.is_dir():
+    confined = confine(root / fetched.folder, [root])
+    if confined is None or not confined.path.is_dir():
         raise Error(f"{fetched.source} has no folder {quote(fetched.folder)}.")
-    snapshot = scan_once(top.path, root=root, scratch=scratch)
+    top = confined.path
+
+    snapshot = scan_once(top, root=root, scratch=scratch)
     listing.remarks += in_words(within(fetched.remarks, fetched.folder))
     for problem in snapshot.problems:
         if problem.level == "error":
-            listing.broken.append(name_from(root, problem.path))
-            listing.remarks.append(f"{quote(name_from(root, problem.path))} is passed over. {problem.message}")
+            path = name_from(root, problem.path)
+            listing.broken.append(path)
+            listing.remarks.append(f"{quote(path)} is passed over. {problem.message}")
 
     # An archive usually holds one folder with everything in it.
-    marketplaces = [top.path, *(path.parent.parent for path in top.path.glob(f"*/{MARKETPLACE}")), root]
-    plugins = [plugin for folder in dict.fromkeys(marketplaces) for plugin in listed_here(folder, root=root)]
+    marketplaces = [top, *(path.parent.parent for path in top.glob(f"*/{MARKETPLACE}"))]
     if not fetched.listed_in:
-        listing.elsewhere += [entry for folder in marketplaces[:-1] for entry in listed_elsewhere(folder, root=root)]
+        for folder in marketplaces:
+            listing.elsewhere += listed_elsewhere(folder, root=root)
+    plugins: list[Plugin] = []
+    for folder in dict.fromkeys([*marketplaces, root]):
+        plugins += listed_here(folder, root=root)
     skills = [skill for skill in snapshot.skills.values() if not skill.sample]
-    plugins += _unlisted_plugins(plugins, skills, fetched, top=top.path)
+    plugins += _unlisted_plugins(plugins, skills, fetched, top=top)
 
     for skill in skills:
         holders = [plugin for plugin in plugins if plugin.holds(skill.origin)]
         nearest = max(holders, key=lambda plugin: len(plugin.folder.parts), default=None)
         listing.offers.append(Offer(skill=skill, snapshot=snapshot, fetched=fetched, plugin=nearest))
+    plugins_in_top = [plugin for plugin in plugins if inside(plugin.folder, top)]
+    _add_commands(listing, plugins_in_top, skills, snapshot=snapshot, fetched=fetched)
+
+
+def _add_commands(
+    listing: Listing, plugins: list[Plugin], skills: list[Skill], *, snapshot: Snapshot, fetched: Fetched
+) -> None:
     seen = {Path(skill.path) for skill in skills}
     for plugin in plugins:
-        for path in plugin.commands() if inside(plugin.folder, top.path) else ():
-            if path not in seen and (command := _read_command(path, plugin)):
-                seen.add(path)
+        for path in plugin.commands():
+            if path in seen:
+                continue
+            seen.add(path)
+            if command := _read_command(path, plugin):
                 offer = Offer(skill=command, snapshot=snapshot, fetched=fetched, plugin=plugin, is_command=True)
                 listing.offers.append(offer)
-            elif path not in seen:
-                listing.remarks.append(f"{quote(name_from(root, path))} is passed over, because it cannot be read.")
+            else:
+                name = name_from(fetched.root, path)
+                listing.remarks.append(f"{quote(name)} is passed over, because it cannot be read.")
 
 
 def _unlisted_plugins(listed: list[Plugin], skills: list[Skill], fetched: Fetched, *, top: Path) -> Iterator[Plugin]:

@@ -13,12 +13,13 @@ from skill_mcp_server.core.skill import Level, Problem
 from skill_mcp_server.core.text import quote
 from skill_mcp_server.library.contents import Files, differing, hashes_of
 from skill_mcp_server.library.lock import Entry
-from skill_mcp_server.library.store import NOT_THERE, RESTORE, Library, Step
+from skill_mcp_server.library.store import Library
 from skill_mcp_server.management.dialogue import Dialogue
 from skill_mcp_server.management.library.gathering import Gathered
 from skill_mcp_server.management.library.merging import SET_ASIDE
 from skill_mcp_server.management.library.offers import Listing, add_offers, fetching
 from skill_mcp_server.management.library.staging import Staging
+from skill_mcp_server.management.library.wording import first_few
 from skill_mcp_server.sources.fetching import Fetcher
 from skill_mcp_server.sources.spellings import Address, address_of_source
 
@@ -39,6 +40,7 @@ def address_of(entries: list[Entry], *, pinned: bool) -> Address:
 
 
 def pinned_listing(entries: list[Entry], fetcher: Fetcher) -> Listing:
+    """Returns what the entries' source offered at their pinned version."""
     listing = Listing()
     for fetched in fetcher.fetch(address_of(entries, pinned=True)):
         add_offers(listing, replace(fetched, plugin=entries[0].plugin), scratch=fetcher.scratch)
@@ -55,11 +57,11 @@ def pinned_files(entry: Entry, listing: Listing) -> Files:
         raise Error(f"{entry.source} has no skill at {quote(entry.path)}.")
     found = offer.gather().files
     files = {}
-    for name in entry.upstream_files:  # Another release may judge otherwise which files a skill shares.
+    for name in entry.authors_files:  # Another release may judge otherwise which files a skill shares.
         file = found.get(name) or confine(Path(offer.skill.path).parent / name, [Path(offer.skill.boundary)])
         if file and file.path.is_file():
             files[name] = file
-    if wrong := differing(hashes_of(files), entry.upstream_files):
+    if wrong := differing(hashes_of(files), entry.authors_files):
         raise Error(f"{entry.source} does not have what the lock pins: the hash of {quote(wrong[0])} differs.")
     return files
 
@@ -87,19 +89,20 @@ def restore(library: Library, *, cache: Path, progress: Progress, dialogue: Dial
 def _restore_from(
     listing: Listing, entries: list[Entry], library: Library, dialogue: Dialogue, scratch: Path
 ) -> Iterator[str]:
-    staging, steps = Staging(scratch / "staged"), {}
+    staging = Staging(scratch / "staged")
+    steps, restored = [], []
     for entry in entries:
         try:
-            staged = staging.copy(entry.name, Gathered(pinned_files(entry, listing), entry.inner), like=entry)
+            steps.append(staging.restoring(entry.name, Gathered(pinned_files(entry, listing), entry.inner), like=entry))
         except Error as error:
             yield f"{entry.name} is not restored. {error}"
         else:
-            steps[entry.name] = Step(entry.name, RESTORE, NOT_THERE, staged, staged=scratch / "staged" / entry.name)
-    library.apply(list(steps.values()))
-    for entry in entries:
-        if entry.name in steps:
-            dialogue.say(f"Restored {entry.name} at {entry.version}.")
-        if entry.name in steps and entry.source_files:
+            restored.append(entry)
+    library.apply(steps)
+
+    for entry in restored:
+        dialogue.say(f"Restored {entry.name} at {entry.version}.")
+        if entry.source_files:
             dialogue.remark(f"warning: {entry.name} had corrections, which a lock does not hold. Copy its folder.")
 
 
@@ -111,9 +114,7 @@ def drift(library: Library, *, level: Level) -> Iterator[Problem]:
             fix = f"{'Run `prepare`' if entry.source else 'Copy its folder here'}, or run `remove {name}`."
             yield Problem(place, 1, "error", f"Drift from the lock: {name} is pinned, but its folder is missing.", fix)
         elif changed := _edited_files(library, entry):
-            names = ", ".join(changed[:_MOST_FILES_NAMED])
-            if len(changed) > _MOST_FILES_NAMED:
-                names += f" and {len(changed) - _MOST_FILES_NAMED} more"
+            names = first_few(changed, most=_MOST_FILES_NAMED)
             fix = "If the edit is yours, an update keeps it."
             if entry.source:
                 fix += " For the pinned version, delete the folder and run `prepare`."

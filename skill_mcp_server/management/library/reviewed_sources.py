@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import own_folder, write_atomically
-from skill_mcp_server.library.store import HISTORY, NOT_THERE, RESTORE, Library, Step, reviewed_copy
+from skill_mcp_server.library.store import HISTORY, Library, reviewed_copy
 from skill_mcp_server.management.library.offers import Listing, Offer, add_offers
 from skill_mcp_server.management.library.staging import Staging, entry_for
 from skill_mcp_server.sources.fetched import Fetched
@@ -69,11 +69,9 @@ def _take_all(library: Library, remote: GitRemote) -> None:
             name = offer.skill.id
             try:
                 gathered = offer.gather()
-                entry = staging.copy(name, gathered, like=entry_for(offer, gathered))
+                steps.append(staging.restoring(name, gathered, like=entry_for(offer, gathered)))
             except Error as error:
                 logger.error("%s is not served. %s", name, error)
-            else:
-                steps.append(Step(name, RESTORE, before=NOT_THERE, entry=entry, staged=scratch / "staged" / name))
         library.apply(steps)
 
 

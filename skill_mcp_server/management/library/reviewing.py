@@ -22,12 +22,14 @@ _REMOVED = "removed"
 
 
 def version_in(library: Library, name: str) -> str:
+    """Returns what tells the approved version of a skill from every other, for declining it."""
     entry = library.entries().get(name)
-    return content_hash(entry.upstream_files) if entry else _REMOVED
+    return content_hash(entry.authors_files) if entry else _REMOVED
 
 
 def version_of(change: Change) -> str:
-    return content_hash(change.entry.upstream_files) if change.entry else _REMOVED
+    """Returns the same as `version_in` would after the change."""
+    return content_hash(change.entry.authors_files) if change.entry else _REMOVED
 
 
 def reviews(context: LibraryContext) -> list[tuple[Review, GitRemote]]:
@@ -54,7 +56,7 @@ def staged_review(context: LibraryContext, review: Review, remote: GitRemote, *,
     entries = library.entries()
     # A corrected copy is what runs, and `update` follows the source for that.
     replaced = {entry.origin for entry in context.library.entries().values() if entry.replaces}
-    changes: list[Change | None] = []
+    changes = []
     with offers_of(remote) as (listing, scratch):
         for offer in listing.offers:
             entry = entries.pop(offer.skill.id, None)
@@ -62,7 +64,9 @@ def staged_review(context: LibraryContext, review: Review, remote: GitRemote, *,
                 if entry is None:
                     changes.append(staging.addition(offer.skill.id, offer))
                 elif entry.origin not in replaced:
-                    changes.append(staging.update(library, entry, offer, base_files=_no_base, scratch=scratch))
+                    update = staging.update(library, entry, offer, base_files=_no_base, scratch=scratch)
+                    if update:
+                        changes.append(update)
             except Error as error:
                 logger.warning("%s is not proposed. %s", offer.skill.id, error)
     for name, entry in entries.items():
@@ -71,10 +75,9 @@ def staged_review(context: LibraryContext, review: Review, remote: GitRemote, *,
             continue
         remarks = ("It is no longer in the source.",)
         changes.append(Change(name=name, action="remove", before=library.current_hash(name, entry), remarks=remarks))
-    wanted = [
-        each for each in changes if each and (with_declined or not review.is_declined(each.name, version_of(each)))
-    ]
-    return replace(proposal, changes=tuple(wanted))
+    if not with_declined:
+        changes = [change for change in changes if not review.is_declined(change.name, version_of(change))]
+    return replace(proposal, changes=tuple(changes))
 
 
 def _no_base() -> Files:
@@ -105,13 +108,15 @@ class Reviewer:
     def _propose(self, proposal: Proposal) -> None:
         proposals = self._context.proposals
         with proposals.locked():
+            is_new = bool(proposal.changes)
             for earlier in proposals.all():
-                if earlier.library == proposal.library and earlier.is_waiting:
-                    if earlier.changes == proposal.changes:  # Its link stays good.
-                        proposal = replace(proposal, changes=())
-                    else:
-                        proposals.drop(earlier)
-            if not proposal.changes:
+                if earlier.library != proposal.library or not earlier.is_waiting:
+                    continue
+                if earlier.changes == proposal.changes:  # It is kept, so that its link stays good.
+                    is_new = False
+                else:
+                    proposals.drop(earlier)
+            if not is_new:
                 proposals.drop(proposal)
                 return
             proposals.put(proposal)

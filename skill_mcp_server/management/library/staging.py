@@ -10,7 +10,7 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.text import encodable, quote, shorten, visible
 from skill_mcp_server.library.contents import Files, content_hash, copy_file, files_in, hashes_of, placed
 from skill_mcp_server.library.lock import Entry
-from skill_mcp_server.library.store import Library
+from skill_mcp_server.library.store import NOT_THERE, RESTORE, Library, Step
 from skill_mcp_server.management.library.diffs import diff_of
 from skill_mcp_server.management.library.facts import document_in, facts_of, licence_above, main_files, new_in, text_of
 from skill_mcp_server.management.library.gathering import Gathered
@@ -46,27 +46,30 @@ class Staging:
         folder = placed(gathered.inner, name)
         if like is None:
             return Entry(folder=folder, hash=content_hash(hashes), files=hashes, token=secrets.token_hex(4))
-        from_source = dict(like.upstream_files) if like.source and like.upstream_files != hashes else {}
+        from_source = dict(like.authors_files) if like.source and like.authors_files != hashes else {}
         return replace(like, folder=folder, hash=content_hash(hashes), files=hashes, source_files=from_source)
 
-    def files_of(self, entry: Entry) -> Files:
-        return files_in(self._folder / entry.name, entry.inner)
+    def restoring(self, name: str, gathered: Gathered, *, like: Entry) -> Step:
+        """Copies the files, and returns the step that fills the skill's missing folder with them."""
+        entry = self.copy(name, gathered, like=like)
+        return Step(name, RESTORE, before=NOT_THERE, entry=entry, staged=self._folder / name)
 
     def described(self, change: Change, *, before: Files | None) -> Change:
         """Returns the change with its facts. With the files `before` it, it also says what is new, and gets a diff."""
         assert change.entry
-        files = self.files_of(change.entry)
+        files = files_in(self._folder / change.entry.name, change.entry.inner)
         document = document_in(files, name=change.name)
         facts = facts_of(files, document)
         description = encodable(shorten(document.meta.description, _DESCRIPTION_CHARS)) if document else ""
         change = replace(change, facts=facts, description=description, remarks=tuple(map(encodable, change.remarks)))
         if before is not None:
-            diff_file(self._folder, change.name).write_bytes(encodable(diff_of(before, files)).encode())
+            _diff_file(self._folder, change.name).write_bytes(encodable(diff_of(before, files)).encode())
         if before:
             change = replace(change, new=new_in(facts, before=facts_of(before, document_in(before, name=change.name))))
         return change
 
     def addition(self, name: str, offer: Offer) -> Change:
+        """Returns the change that adds the offer under `name`."""
         gathered = offer.gather()
         entry = self.copy(name, gathered, like=entry_for(offer, gathered))
         if entry.source_files:
@@ -80,16 +83,16 @@ class Staging:
         """Returns None if the source has nothing new for the skill."""
         theirs = offer.gather()
         new = replace(entry_for(offer, theirs), replaces=entry.replaces, category=entry.category)
-        if new.files == entry.upstream_files:
+        if new.files == entry.authors_files:
             return None
         mine = library.files_of(entry.name, entry)
-        before = content_hash(hashes_of(mine)) if library.has_folder(entry.name) else ""
+        before = library.current_hash(entry.name, entry)
         files, remarks = theirs.files, list[str]()
         if mine:
             files, remarks = merged(
                 mine=mine,
                 theirs=files,
-                base=entry.upstream_files,
+                base=entry.authors_files,
                 base_files=base_files,
                 scratch=new_folder_in(scratch),
             )
@@ -106,7 +109,7 @@ class Staging:
         return _with_surroundings(self.described(change, before=mine), offer)
 
 
-def diff_file(folder: Path, name: str) -> Path:
+def _diff_file(folder: Path, name: str) -> Path:
     return folder / f"{name}.diff"
 
 
@@ -115,7 +118,7 @@ def text_to_review(folder: Path, change: Change) -> list[str]:
     if change.entry is None:
         return []
     if change.action != "add":
-        return diff_file(folder, change.name).read_text(encoding="utf-8").split("\n")
+        return _diff_file(folder, change.name).read_text(encoding="utf-8").split("\n")
     files = files_in(folder / change.name, change.entry.inner)
     text = "\n".join(text_of(files[name]) or "" for name in main_files(files))
     return [visible(line.expandtabs(4)) for line in text.rstrip().split("\n")]

@@ -28,7 +28,7 @@ class LastChange(NamedTuple):
 
 
 def remove(context: LibraryContext, given: str) -> str:
-    """Returns what was done, in words."""
+    """Removes a skill from the library, and returns what was done, in words."""
     library, name = context.library, name_in_store(context, given)
     entries = library.entries()
     if name not in entries and not (name and (library.folder / name).is_dir()):
@@ -44,7 +44,7 @@ def remove(context: LibraryContext, given: str) -> str:
 
 
 def undo(context: LibraryContext, given: str) -> str:
-    """Returns what was done, in words."""
+    """Takes back the last change of a skill, and returns what was done, in words."""
     changes = last_changes(context)
     name = slug(given) if slug(given) in changes else name_in_store(context, given)
     if name not in changes:
@@ -55,8 +55,12 @@ def undo(context: LibraryContext, given: str) -> str:
     record, kept = store.undo(name)
     context.audit.record_now(context.person, "library", skill=name, outcome="undo")
     context.catalog.refresh([store.folder if isinstance(store, Library) else Path(record.folder)])
-    text = f"Undid the {changes[name].in_words} of {name}{f', in {record.folder}' if record.folder else ''}."
-    return f"{text} The files that it had until now are kept in {kept}." if kept.exists() else text
+
+    text = f"Undid the {changes[name].in_words} of {name}"
+    text += f", in {record.folder}." if record.folder else "."
+    if kept.exists():
+        text += f" The files that it had until now are kept in {kept}."
+    return text
 
 
 def last_changes(context: LibraryContext) -> dict[str, LastChange]:

@@ -45,7 +45,7 @@ def staged_updates(
     groups = defaultdict(list)
     for name, entry in library.entries().items():
         if entry.source and (not names or name in names):
-            groups[entry.listed_in, "" if entry.listed_in else entry.source].append(entry)
+            groups[entry.listed_in, "" if entry.listed_in else entry.source].append(entry)  # One fetch serves each.
 
     within = context.proposals.make_folder(proposal)
     discard(context.proposals.files_of(proposal))
@@ -70,6 +70,8 @@ def staged_updates(
 
 
 def update_of(entry: Entry, offer: Offer, library: Library, staging: Staging, fetcher: Fetcher) -> Change | None:
+    """Stages the offer as the entry's next version. The pinned one is fetched only if an edit has to be joined."""
+
     @cache
     def base_files() -> Files:
         try:

@@ -65,24 +65,21 @@ def warning_on(proposal: Proposal) -> str:
 def lines_for(change: Change, *, most: int | None = None) -> list[str]:
     """Returns the facts of a change. Of each kind at most `most` are named, but all that is new or hidden is."""
     kind = "prompt" if change.entry and change.entry.is_prompt else "skill"
-    lines = [f"{change.action.capitalize()} the {kind} {change.name}"]
+    heading = f"{change.action.capitalize()} the {kind} {change.name}"
     if change.entry and change.entry.version and not change.in_place:
-        lines[0] += f" (at {change.entry.version})"
+        heading += f" (at {change.entry.version})"
+
+    details = []
     if change.new is not None:
-        new_rows = [Row(f"New {row.label.lower()}", row.values) for row in rows_of(change.new)]
-        lines += [f"  {_line(row)}" for row in new_rows] or ["  It names no new host, variable or program."]
+        details += _what_is_new(change.new)
     elif change.entry:
-        lines.append(f"  In its own words: {quoted(change.description)}")
-        rows = rows_of(change.facts)
-        lines += [f"  {_line(row, None if row.label == 'Hidden' else most)}" for row in rows]
-        if not rows:
-            lines.append("  It has no scripts, and names no host, variable or program.")
-        lines.append(f"  Licence: {quoted(change.facts.licence) if change.facts.licence else 'none found'}")
+        details += _all_facts(change, most=most)
     if change.entry and change.entry.listed_in:
-        lines.append(f"  The marketplace takes it from {quoted(change.entry.source)}.")
+        details.append(f"The marketplace takes it from {quoted(change.entry.source)}.")
     if change.in_place:
-        lines.append(f"  It is changed in its own folder, {quoted(Path(change.in_place).name)}.")
-    return lines + [f"  {remark}" for remark in change.remarks]
+        details.append(f"It is changed in its own folder, {quoted(Path(change.in_place).name)}.")
+    details += change.remarks
+    return [heading, *(f"  {detail}" for detail in details)]
 
 
 def what_was_done(changes: Sequence[Change]) -> str:
@@ -93,9 +90,31 @@ def what_was_done(changes: Sequence[Change]) -> str:
     return " ".join(sentences)
 
 
-def _line(row: Row, most: int | None = None) -> str:
-    line = f"{row.label}: {', '.join(map(quoted, row.values[:most]))}"
-    return f"{line} and {len(row.values) - most} more" if most and len(row.values) > most else line
+def first_few(names: Sequence[str], *, most: int | None) -> str:
+    """Returns a list such as "a, b and 3 more"."""
+    if most is None or len(names) <= most:
+        return ", ".join(names)
+    return f"{', '.join(names[:most])} and {len(names) - most} more"
+
+
+def _line(row: Row, *, most: int | None = None) -> str:
+    return f"{row.label}: {first_few([quoted(value) for value in row.values], most=most)}"
+
+
+def _what_is_new(new: Facts) -> list[str]:
+    lines = [_line(Row(f"New {row.label.lower()}", row.values)) for row in rows_of(new)]
+    return lines or ["It names no new host, variable or program."]
+
+
+def _all_facts(change: Change, *, most: int | None) -> list[str]:
+    lines = [f"In its own words: {quoted(change.description)}"]
+    rows = rows_of(change.facts)
+    for row in rows:
+        lines.append(_line(row) if row.label == "Hidden" else _line(row, most=most))
+    if not rows:
+        lines.append("It has no scripts, and names no host, variable or program.")
+    licence = quoted(change.facts.licence) if change.facts.licence else "none found"
+    return [*lines, f"Licence: {licence}"]
 
 
 def _subject(changes: Sequence[Change]) -> str:
