@@ -145,6 +145,12 @@ async def test_a_no_holds_for_the_session(world, remote, library, decisions):
     assert not library.exists()
 
 
+async def test_naming_a_skill_that_a_proposal_lacks_says_which_it_has(world, remote):
+    async with world.serve() as session:
+        proposal = proposal_in(await session.fails("add_skills", source=remote.url))
+    assert "It has: alpha, beta." in world.run("add", proposal, "--skill", "gamma", "--yes", status=1).stderr
+
+
 async def test_a_running_server_notices_a_library_that_another_process_makes(world):
     pack(world.workspace / "upload.zip", {"SKILL.md": skill_text("zipped")})
     async with world.serve() as session:

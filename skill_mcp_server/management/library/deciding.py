@@ -14,8 +14,10 @@ from skill_mcp_server.management.library.context import LibraryContext
 from skill_mcp_server.management.library.reviewed_sources import Review
 from skill_mcp_server.management.library.reviewing import version_of
 from skill_mcp_server.management.library.updating import staged_updates
-from skill_mcp_server.management.library.wording import what_was_done
+from skill_mcp_server.management.library.wording import first_few, what_was_done
 from skill_mcp_server.state.proposals import Change, Proposal
+
+_MOST_NAMES_SHOWN = 10
 
 
 def decide(
@@ -31,12 +33,13 @@ def decide(
         if agreed and proposal.stage != "ready":
             raise Error("Nothing has been fetched yet.")
         if agreed and names is not None and not any(change.name in names for change in proposal.changes):
-            raise Error("Nothing is chosen. Tick at least one, or decline.")
+            offered = first_few([change.name for change in proposal.changes], most=_MOST_NAMES_SHOWN)
+            raise Error(f"None of its skills is chosen. Choose at least one, or deny it. It has: {offered}.")
         return context.proposals.put(carry_out(context, proposal, names=names if agreed else ()))
 
 
 def agree_to_fetch(context: LibraryContext, proposal_id: str) -> Proposal:
-    """Is a yes to the address alone. It never takes skills, even if they have been fetched since it was shown."""
+    """Records a yes to the address alone. It never takes skills, even if they have been fetched since it was shown."""
     with context.proposals.locked():
         proposal = context.proposals.find(proposal_id)
         if proposal is None:
