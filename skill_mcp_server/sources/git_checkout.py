@@ -67,9 +67,9 @@ class Checkout:
         self._record = _read_record(self._record_file)
 
     def is_whole(self) -> bool:
-        return (
-            self.folder.is_dir() and self._record is not None and _count_files(self.folder) >= self._record.file_count
-        )
+        if self._record is None or not self.folder.is_dir():
+            return False
+        return _count_files(self.folder) >= self._record.file_count
 
     def remarks(self) -> list[Remark]:
         if self._record is None:

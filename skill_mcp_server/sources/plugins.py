@@ -40,10 +40,7 @@ class Plugin:
             if isinstance(place, str) and (target := confine(self.folder / place, [self.root])):
                 found.append(target.path)
                 found += [Path(entry.path) for entry in walk(target.path, enter=lambda entry: True)]
-        files = [
-            path for path in found if path.suffix.lower() == ".md" and path.stem.lower() not in ("readme", "skill")
-        ]
-        return [path for path in dict.fromkeys(files) if path.is_file() and not path.is_symlink()]
+        return [path for path in dict.fromkeys(found) if _is_command(path)]
 
     def never_started(self) -> list[str]:
         """Returns its MCP servers and its hooks, in words."""
@@ -55,7 +52,9 @@ class Plugin:
         names: list[str] = []
         for place in [*files, *self._declared(key)]:
             table = _read_json(self.folder / place, self.root) if isinstance(place, str) else place
-            if isinstance(table, dict) and isinstance(table := table.get(key, table), dict):
+            if isinstance(table, dict):
+                table = table.get(key, table)  # A file of its own may leave the key out.
+            if isinstance(table, dict):
                 names += table
         return list(dict.fromkeys(names))
 
@@ -87,6 +86,11 @@ def listed_elsewhere(folder: Path, *, root: Path) -> list[Json]:
     """Returns those entries of the marketplace in `folder` that lead to other repositories."""
     entries = _entries_of(_read_json(folder / MARKETPLACE, root))
     return [entry for entry in entries if isinstance(entry.get("source"), dict)]
+
+
+def _is_command(path: Path) -> bool:
+    has_such_a_name = path.suffix.lower() == ".md" and path.stem.lower() not in ("readme", "skill")
+    return has_such_a_name and path.is_file() and not path.is_symlink()
 
 
 def _entries_of(marketplace: Json) -> list[Json]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -68,8 +69,12 @@ class Address:
         return re.sub(r"[^\w-]", "-", last)[:_LONGEST_STEM] or "skill"
 
     def __str__(self) -> str:
-        details = [f"at {self.ref}" if self.ref else "", f"in {self.folder}" if self.folder else ""]
-        return " ".join(filter(None, [without_credentials(self.location), *details]))
+        text = without_credentials(self.location)
+        if self.ref:
+            text += f" at {self.ref}"
+        if self.folder:
+            text += f" in {self.folder}"
+        return text
 
 
 def read_address(text: str, *, base: Path) -> Address:
@@ -100,7 +105,7 @@ def read_address(text: str, *, base: Path) -> Address:
     return with_names(addresses[0], plugins)
 
 
-def with_names(address: Address, names: list[str] | tuple[str, ...]) -> Address:
+def with_names(address: Address, names: Iterable[str]) -> Address:
     wanted = [name.strip() for name in (*address.names, *names) if name.strip() not in ("", "*")]
     return replace(address, names=tuple(dict.fromkeys(wanted)))
 
@@ -136,7 +141,8 @@ def _from_command(text: str, *, base: Path, is_clone: bool) -> Address:
         raise Error(f"{quote(without_credentials(text))} holds no address.")
     address = _from_spelling(values[""][0], base=base)
     if is_clone and address.kind != "path":
-        address = _with_rest(replace(address, kind="git"), "#" + "".join(values.get("-b", values.get("--branch", []))))
+        branch = "".join(values.get("-b") or values.get("--branch", []))
+        address = _with_rest(replace(address, kind="git"), f"#{branch}")
     return with_names(address, [*values.get("-s", []), *values.get("--skill", [])])
 
 
@@ -175,7 +181,8 @@ def _from_spelling(text: str, *, base: Path) -> Address:
 def _from_url(text: str) -> Address:
     try:
         parts = urlsplit(text)
-        host, _port = (parts.hostname or "").removeprefix("www."), parts.port
+        host = (parts.hostname or "").removeprefix("www.")
+        _port = parts.port  # Reading it raises if it is no number.
     except ValueError:
         host = ""
     if not host:
@@ -190,8 +197,12 @@ def _from_url(text: str) -> Address:
         location = f"{site}/{view['repository'].removesuffix('.git')}"
         return Address(kind="git", location=location, folder=folder, is_from_browser=True)
 
-    path, at_sign, name = path.partition("@") if host in _GIT_HOSTS else (path, "", "")
-    rest = f"#{unquote(parts.fragment)}" if parts.fragment else at_sign + name
+    rest = ""
+    if host in _GIT_HOSTS:
+        path, at_sign, name = path.partition("@")
+        rest = at_sign + name
+    if parts.fragment:
+        rest = f"#{unquote(parts.fragment)}"
     if host in _GIT_HOSTS and "/" in path and not path.lower().endswith(DOWNLOAD_SUFFIXES):
         address = _in_repository(site, path, has_groups=host == "gitlab.com")
         return _with_rest(address, "" if parts.fragment in ("readme", "readme-ov-file") else rest)
