@@ -1,1 +1,1 @@
-"""What belongs to the user and outlasts a process: workspaces, jobs, transcripts and usage records."""
+"""Keeps what belongs to the user and outlasts a process: workspaces, jobs, transcripts, proposals and records."""

@@ -62,7 +62,7 @@ class Audit:
         self, most: int, *, since: float = 0, before: float = math.inf, caller: str = "", skill: str = ""
     ) -> list[Event]:
         """Returns the newest first."""
-        self._batches.flush()
+        self.flush()
         values = {"most": most, "since": since, "before": before, "caller": caller, "skill": skill}
         return [Event(*row) for row in self._database.rows(_SELECT, values)]
 

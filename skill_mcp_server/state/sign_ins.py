@@ -13,7 +13,7 @@ from skill_mcp_server.state.database.connection import Database
 
 
 class SignIn(NamedTuple):
-    """Is one browser's. The database has only the hash of its cookie."""
+    """Is one browser that has signed in. The database has only the hash of its cookie."""
 
     cookie: str
     identity: Identity

@@ -80,21 +80,15 @@ class Figures:
     @property
     def success_rate(self) -> float | None:
         # A cancelled call says nothing about its skill.
-        finished = self.succeeded + self.failed
-        if finished == 0:
-            return None
-        return self.succeeded / finished
+        return _rate(self.succeeded, of=self.succeeded + self.failed)
 
     @property
     def code_success_rate(self) -> float | None:
-        finished = self.code_succeeded + self.code_failed
-        return self.code_succeeded / finished if finished else None
+        return _rate(self.code_succeeded, of=self.code_succeeded + self.code_failed)
 
     @property
     def correction_rate(self) -> float | None:
-        if self.reports == 0:
-            return None
-        return self.reported_corrected / self.reports
+        return _rate(self.reported_corrected, of=self.reports)
 
     @property
     def is_failing(self) -> bool:
@@ -115,6 +109,10 @@ def figures_in(database: Database) -> list[Figures]:
             fields_by_version[row.skill, row.version].update(row._asdict())
     figures = [Figures(**fields) for fields in fields_by_version.values()]
     return sorted(figures, key=lambda each: (-each.uses, each.skill, each.version or ""))
+
+
+def _rate(number: int, *, of: int) -> float | None:
+    return number / of if of else None
 
 
 def _fails_often(failed: int, *, total: int) -> bool:

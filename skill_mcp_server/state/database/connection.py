@@ -26,11 +26,11 @@ _MOST_CAUSE_CHARS = 300
 class DatabaseError(Error):
     """The database cannot be used just now."""
 
+    for_a_caller = "The server's database cannot be used just now. Try again later."
+    """A remote caller gets this message instead, which does not say where the database is."""
+
     def __init__(self, cause: str, *, place: str) -> None:
         super().__init__(f"The records in {place} cannot be used: {cause.rstrip('.')}.")
-
-    for_a_caller = "The server's database cannot be used just now. Try again later."
-    """Says the same without its place."""
 
 
 class Database:
