@@ -49,9 +49,7 @@ class Asking:
                 request = self._request_for(denial, caller, list(requests.values()), allowed_once=allowed_once)
                 requests[request.id] = request
         except (Error, OSError) as error:
-            cause = f"{reason(error)}." if isinstance(error, OSError) else str(error)
-            if caller.remote and isinstance(error, DatabaseError):
-                cause = error.for_a_caller
+            cause = _cause_of(error, caller)
             return replace(denial, evidence=f"{denial.evidence} The user could not be asked: {cause}")
         return replace(denial, request=request, missing=request.rights if request.is_waiting else denial.missing)
 
@@ -115,10 +113,19 @@ def new_session(settings: Settings) -> str:
     return "http" if settings.http else secrets.token_hex(_ID_BYTES)
 
 
+def _cause_of(error: Error | OSError, caller: Caller) -> str:
+    if isinstance(error, OSError):
+        return f"{reason(error)}."
+    if isinstance(error, DatabaseError) and caller.remote:
+        return error.for_a_caller
+    return str(error)
+
+
 def _refused_by(denied: Request) -> set[Right]:
     return set(denied.rights) - set(denied.carried_over)
 
 
 def _can_be_put(denial: Denial, caller: Caller) -> bool:
-    # A folder that was granted to the file tools would be open to every remote caller.
-    return bool(denial.reason) and bool(denial.skills or not caller.remote)
+    if caller.remote and not denial.skills:  # A folder granted to the file tools would be open to every caller.
+        return False
+    return bool(denial.reason)

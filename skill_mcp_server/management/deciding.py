@@ -50,24 +50,6 @@ def decide(
     return decided
 
 
-def _allowed(records: Records, requests: dict[str, Request], request: Request, typed: Mapping[str, str]) -> Request:
-    allowed = _with_values(request, typed)
-    if left_out := tuple(right for right in request.rights if right not in allowed.rights):
-        denied = replace(request, id=f"{request.id}-rest", rights=left_out, decision="deny", values={})
-        requests[denied.id] = denied
-    if allowed.decision == "once":
-        return allowed
-    _save(records, allowed)
-    _close_those_now_granted(records, requests, allowed.config)
-    return replace(allowed, values={})
-
-
-def _with_personal_keys(request: Request) -> Request:
-    to_type = [Variable(name) for name in request.variables_to_type]
-    rights = [PersonalVariable(right.value) if right in to_type else right for right in request.rights]
-    return replace(request, rights=tuple(rights))
-
-
 def take_back(records: Records, request_id: str, *, by: Caller) -> None:
     """Forgets what was allowed for the next call, so that the skill has to ask again."""
     with records.requests.editing() as requests:
@@ -105,7 +87,27 @@ def _close_those_now_granted(records: Records, requests: dict[str, Request], con
             requests[request.id] = replace(request, decision="always", values={})
 
 
+def _allowed(records: Records, requests: dict[str, Request], request: Request, typed: Mapping[str, str]) -> Request:
+    """Returns what is allowed of the request. The variables that were left empty become a denied one of their own."""
+    allowed = _with_values(request, typed)
+    if left_out := tuple(right for right in request.rights if right not in allowed.rights):
+        denied = replace(request, id=f"{request.id}-rest", rights=left_out, decision="deny", values={})
+        requests[denied.id] = denied
+    if allowed.decision == "once":
+        return allowed
+    _save(records, allowed)
+    _close_those_now_granted(records, requests, allowed.config)
+    return replace(allowed, values={})
+
+
+def _with_personal_keys(request: Request) -> Request:
+    to_type = [Variable(name) for name in request.variables_to_type]
+    rights = [PersonalVariable(right.value) if right in to_type else right for right in request.rights]
+    return replace(request, rights=tuple(rights))
+
+
 def _with_values(request: Request, typed: Mapping[str, str]) -> Request:
+    """Returns the request with the typed values, and without the variables that were left empty."""
     values = dict(request.values)
     left_out = []
     for name in request.variables_to_type:

@@ -47,17 +47,14 @@ class _Kind(NamedTuple):
 
 
 _ENVIRONMENT_SCRATCH = rf"{_DIGEST}\.building-{_RANDOM}"
-_ENVIRONMENT_KINDS = (
-    _Kind("environments/python", rf"{_DIGEST}(\.closest)?", scratch=_ENVIRONMENT_SCRATCH),
-    _Kind("environments/node", _DIGEST, scratch=_ENVIRONMENT_SCRATCH),
-    _Kind("environments/programs", _DIGEST, scratch=_ENVIRONMENT_SCRATCH),
-)
 _ARCHIVE_VERSIONS = _Kind("archives/*", _DIGEST, scratch=rf"\.{_RANDOM}")
 _CHECKOUTS = _Kind("git/*/commits", FULL_COMMIT_ID.pattern, scratch=f"tmp{_RANDOM}")
 _GIT_SOURCES = _Kind("git", _DIGEST, holds="repository/objects")
 _VECTORS = _Kind("index", rf"vectors-{_DIGEST}\.sqlite3")
 _KINDS = (
-    *_ENVIRONMENT_KINDS,
+    _Kind("environments/python", rf"{_DIGEST}(\.closest)?", scratch=_ENVIRONMENT_SCRATCH),
+    _Kind("environments/node", _DIGEST, scratch=_ENVIRONMENT_SCRATCH),
+    _Kind("environments/programs", _DIGEST, scratch=_ENVIRONMENT_SCRATCH),
     _ARCHIVE_VERSIONS,
     _GIT_SOURCES,
     _VECTORS,
