@@ -66,10 +66,10 @@ class Delegator:
     transcripts: Transcripts
 
     async def run(self, call: Call, assignment: Assignment) -> Result:
-        proposal = ModelChoice(
+        choice = ModelChoice(
             skill=assignment.skill.id, model=self.model_id, task=assignment.task, caller=call.caller.id
         )
-        choice = await self.hooks.modify("before_model_resolve", proposal)
+        choice = await self.hooks.modify("before_model_resolve", choice)
         return await _SubAgent(self, call, assignment, model_id=choice.model).run()
 
 

@@ -136,11 +136,9 @@ class _Filler:
 
 def _is_a_loop_variable(name: str, body: str) -> bool:
     """Says whether the skill's shell code sets `name` itself, so that `$name` is not the argument."""
-    name = re.escape(name)
-    return (
-        re.search(rf"\bfor {name} in\b.{{0,200}}(;|\n)\s*do\b|\bwhile .{{0,200}}\bread (-r )?{name}\b", body)
-        is not None
-    )
+    for_loop = rf"\bfor {re.escape(name)} in\b.{{0,200}}(;|\n)\s*do\b"
+    while_loop = rf"\bwhile .{{0,200}}\bread (-r )?{re.escape(name)}\b"
+    return re.search(f"{for_loop}|{while_loop}", body) is not None
 
 
 def _as_text(value: object) -> str:

@@ -73,5 +73,5 @@ def _hooks_in(loaded: object) -> list[FoundHook]:
 
 
 def _refuse_if_misspelt(name: str) -> None:
-    for meant in get_close_matches(name, HOOK_NAMES, n=1, cutoff=0.85):
-        raise SettingsError(f"There is no hook {name}. Name it {meant}, or _{name} if it is not meant as one.")
+    if meant := get_close_matches(name, HOOK_NAMES, n=1, cutoff=0.85):
+        raise SettingsError(f"There is no hook {name}. Name it {meant[0]}, or _{name} if it is not meant as one.")

@@ -1,4 +1,4 @@
-"""What a user still has to know or do once a host has its entry."""
+"""Says what a user still has to know or do once a host has its entry."""
 
 import os
 from collections.abc import Iterator

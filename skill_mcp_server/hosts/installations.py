@@ -1,4 +1,4 @@
-"""Finds this server's entries in the files of every host, and the skills that they serve."""
+"""Finds this server's entries in the files of every host."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from skill_mcp_server.hosts.stored_entry import StoredEntry
 
 @dataclass(frozen=True, kw_only=True)
 class Installation:
-    """An entry of this server's name in one of a host's files."""
+    """Is an entry of this server's name in one of a host's files."""
 
     host: Host
     path: Path

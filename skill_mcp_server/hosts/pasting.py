@@ -38,9 +38,8 @@ def entry_to_paste(host: Host, url: str, *, with_token: bool) -> EntryToPaste:
     else:
         entry = remote_entry(host, url, token="")
         if with_token:
-            entry["http_headers" if host.name == "codex" else "headers"] = {
-                "Authorization": f"Bearer {TOKEN_PLACEHOLDER}"
-            }
+            key = "http_headers" if host.name == "codex" else "headers"
+            entry[key] = {"Authorization": f"Bearer {TOKEN_PLACEHOLDER}"}
     document = {host.key: {ENTRY_NAME: completed(host, entry, StoredEntry({}))}}
     text = tomlkit.dumps(document) if host.name == "codex" else json.dumps(document, indent=2)
     return EntryToPaste(host.title, _PLACES[host.name], text)

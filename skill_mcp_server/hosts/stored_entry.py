@@ -15,14 +15,14 @@ _SOURCE_PREFIX = re.compile(r"^[\w-]+=")
 
 
 class StoredEntry:
-    """What an entry starts or connects to, whichever host's format it has."""
+    """Says what an entry starts or connects to, whichever host's format it has."""
 
     def __init__(self, written: object) -> None:
         self.values: Json = written if isinstance(written, dict) else {}
 
     @property
     def command(self) -> list[str]:
-        """The program and its arguments, or nothing for an entry that is an address."""
+        """Returns the program and its arguments, or nothing for an entry that is an address."""
         program, arguments = self.values.get("command"), self.values.get("args")
         if program is None:
             return []
@@ -42,17 +42,17 @@ class StoredEntry:
 
     @property
     def is_ours(self) -> bool:
-        """Whether it starts this server."""
+        """Says whether it starts this server."""
         return BRIDGE not in self.command and any(re.search(r"skill.mcp.server", word) for word in self.command)
 
     @property
     def is_foreign(self) -> bool:
-        """Whether it starts another product. An address could be anyone's, and is taken for a team's server."""
+        """Says whether it starts another product. An address could be anyone's, and is taken for a team's server."""
         return bool(self.command) and not self.is_ours and BRIDGE not in self.command
 
     @property
     def sources(self) -> list[str]:
-        """The sources that it gives to `serve`, as they are written."""
+        """Returns the sources that it gives to `serve`, as they are written."""
         if not self.is_ours or "serve" not in self.arguments:
             return []
         words = iter(self.arguments[self.arguments.index("serve") + 1 :])
