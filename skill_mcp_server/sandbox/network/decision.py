@@ -58,7 +58,7 @@ class Access:
         for address in map(_unwrapped, addresses):
             if self.is_own_port(address, destination.port):
                 raise RefusedError(destination, "own port")
-            if _is_public(address) or self.covers(Destination(str(address), destination.port)):
+            if _is_public(address) or self._allows_private(address, destination):
                 usable.append(address)
         if not usable:
             raise RefusedError(destination, "private address", _unwrapped(addresses[0]))
@@ -66,6 +66,10 @@ class Access:
 
     def covers(self, destination: Destination) -> bool:
         return self.everything or any(rule.covers(destination) for rule in self.rules)
+
+    def _allows_private(self, address: Address, destination: Destination) -> bool:
+        """Says whether the destination may lead to this private address. The address itself has to be granted."""
+        return self.covers(Destination(str(address), destination.port))
 
 
 class DownloadAccess(Access):
@@ -75,16 +79,10 @@ class DownloadAccess(Access):
         if destination.address or destination.is_this_machine:
             self.usable(destination, [destination.address or IPv4Address("127.0.0.1")])
 
-    def usable(self, destination: Destination, addresses: Sequence[Address]) -> list[Address]:
-        usable = []
-        for address in map(_unwrapped, addresses):
-            # Whoever agrees to a name expects a site, perhaps their company's, but never their own computer.
-            is_disguised = (address.is_loopback or address.is_unspecified) and not destination.is_this_machine
-            if _is_public(address) or (self.covers(destination) and not is_disguised and not address.is_link_local):
-                usable.append(address)
-        if not usable:
-            raise RefusedError(destination, "private address", _unwrapped(addresses[0]))
-        return usable
+    def _allows_private(self, address: Address, destination: Destination) -> bool:
+        # Whoever agrees to a name expects a site, perhaps their company's, but never their own computer.
+        is_disguised = (address.is_loopback or address.is_unspecified) and not destination.is_this_machine
+        return self.covers(destination) and not is_disguised and not address.is_link_local
 
 
 def _unwrapped(address: Address) -> Address:
