@@ -29,7 +29,7 @@ from skill_mcp_server.sandbox.network.ports import (
     raise_limit_on_open_files,
 )
 from skill_mcp_server.sandbox.network.servers import Connect, Servers, forward
-from skill_mcp_server.sandbox.policy import Carries, ProxyEndpoint, Sandbox
+from skill_mcp_server.sandbox.policy import Carries, ProxyEndpoint, Sandbox, Unconfined
 
 if sys.platform != "win32":
     from skill_mcp_server.sandbox.network.channel import Channel
@@ -71,7 +71,7 @@ class Proxies:
         """Returns a proxy, which has to be closed. `owner` is the private folder of the run's skill."""
         raise_limit_on_open_files()
         carries: Carries = "everything"
-        if whole_network or sandbox.name == "none":
+        if whole_network or sandbox.name == Unconfined.name:
             carries = "remote hosts" if has_operator_proxy() else "nothing"
         has_own_network = sandbox.has_own_network and carries == "everything"
         if listens_on:
@@ -85,7 +85,8 @@ class Proxies:
             servers=self.servers.of(owner),
             listens_on=listens_on,
         )
-        if carries == "everything" and not sandbox.launcher_listens:  # It lets the run reach whatever has these ports.
+        if carries == "everything" and not sandbox.launcher_listens:
+            # Such a sandbox lets the run reach whatever has these ports, so no other skill's job may take one.
             for port in filter(None, (listens_on, *proxy.endpoint.server_ports)):
                 proxy.hold(self.servers.reserving(owner, port))
         self._tasks.start_soon(proxy.serve, service)
@@ -133,6 +134,7 @@ class Proxy:
 
     @cached_property
     def _has_operator_proxy(self) -> bool:
+        """Most machines have none, and then no connection has to wait for a thread to look it up."""
         return has_operator_proxy()
 
     def take_traffic(self) -> Traffic:
@@ -152,18 +154,13 @@ class Proxy:
         """Runs until it is closed. It raises nothing, because it runs in the server's own task group."""
         with self._sockets, self._scope:
             try:
-                ports = self.endpoint.server_ports
-                if isinstance(self._entrance, socket.socket):
-                    listeners = [self._entrance]
-                else:
-                    listeners = [self._keep(each) for each in await self._entrance.listeners(1 + len(ports))]
+                own_listener, listeners_for_jobs = await self._listeners()
                 serve_proxy = partial(carry, dial=self._dial, service=service, port=self.endpoint.port)
                 async with anyio.create_task_group() as tasks:
-                    tasks.start_soon(accept_all, listeners[0], serve_proxy)
-                    for port, listener in zip(ports, listeners[1:], strict=False):
-                        tasks.start_soon(
-                            accept_all, listener, partial(forward, connect=self._connect_to_job, port=port)
-                        )
+                    tasks.start_soon(accept_all, own_listener, serve_proxy)
+                    for port, listener in listeners_for_jobs.items():
+                        serve_job = partial(forward, connect=self._connect_to_job, port=port)
+                        tasks.start_soon(accept_all, listener, serve_job)
             except Exception as error:
                 logger.error("The proxy of a run failed", exc_info=error)
 
@@ -179,7 +176,16 @@ class Proxy:
                 connection.close()
         return None
 
+    async def _listeners(self) -> tuple[socket.socket, dict[int, socket.socket]]:
+        """Returns the proxy's own listener and, by their ports, any that stand for the servers of the skill's jobs."""
+        if isinstance(self._entrance, socket.socket):
+            return self._entrance, {}
+        ports = self.endpoint.server_ports
+        own, *for_jobs = [self._keep(each) for each in await self._entrance.listeners(1 + len(ports))]
+        return own, dict(zip(ports, for_jobs, strict=False))
+
     def _keep(self, listener: socket.socket) -> socket.socket:
+        """Counts a listener among the server's own until the proxy is closed, and then closes it too."""
         self._sockets.enter_context(listener)
         if self._own_ports is not None:
             self._own_ports.add(port_of(listener))
@@ -194,7 +200,8 @@ class Proxy:
         """To code, localhost first means the servers that it or its skill's jobs have started."""
         port = destination.port
         if port in self._servers or port == self.listens_on:
-            if server := await self._servers.get(port, self.connect_to_own_server)(port):
+            connect = self._servers.get(port, self.connect_to_own_server)
+            if server := await connect(port):
                 return server
             raise NobodyListensError
         if not isinstance(self._entrance, socket.socket):

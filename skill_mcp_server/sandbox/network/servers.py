@@ -34,7 +34,8 @@ class Servers:
         if port in self._by_owner[owner]:
             raise Error(f"A job of this skill has port {port} already. Use it, cancel it, or choose another port.")
         is_reserved = port == PROXY_PORT or any(port == each and owner != other for each, other in self._reserved)
-        if is_reserved or (not is_private and (port in self._own_ports or not is_free(port))):
+        is_in_use = not is_private and (port in self._own_ports or not is_free(port))
+        if is_reserved or is_in_use:
             raise Error(f"Port {port} is in use on this machine, or is reserved. Choose another.")
 
     @contextmanager

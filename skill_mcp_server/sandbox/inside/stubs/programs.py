@@ -15,8 +15,14 @@ def fail(message: str, *, exit_code: int = _NOT_FOUND) -> NoReturn:
 
 
 def without_options(arguments: list[str], *, with_a_value: tuple[str, ...]) -> list[str]:
-    pairs = zip(["", *arguments], arguments, strict=False)
-    return [word for before, word in pairs if not word.startswith("-") and before not in with_a_value]
+    """Returns the arguments that are neither an option nor the value of one."""
+    words = []
+    previous = ""
+    for argument in arguments:
+        if not argument.startswith("-") and previous not in with_a_value:
+            words.append(argument)
+        previous = argument
+    return words
 
 
 def ask_server(path: str) -> str:
@@ -53,11 +59,13 @@ def find(name: str, *, skipping: str) -> str | None:
 
 
 def become_next(argv: list[str], *, skipping: str) -> NoReturn:
+    """Starts the real program that a stub hides, which the server installs if the machine lacks it."""
     name, *arguments = argv
     become([find(name, skipping=skipping) or ask_server(f"programs/{name}"), *arguments])
 
 
 def become(argv: list[str]) -> NoReturn:
+    """Replaces this process with the program."""
     try:
         if sys.platform == "win32":  # There `exec` would not wait for the program.
             import subprocess  # noqa: PLC0415

@@ -60,8 +60,8 @@ def _from_pipx(arguments: list[str]) -> list[str]:
         return arguments
     if subcommand not in ("install", "run", "uninstall", "upgrade", "list"):
         fail("Here uv stands in for pipx, with install, run, uninstall, upgrade and list.", exit_code=2)
-    options = 0
-    while options < len(rest) and (subcommand != "run" or rest[options].startswith("-")):
-        rest[options] = _FROM_PIPX.get(rest[options], rest[options])
-        options += 1
+    for position, word in enumerate(rest):
+        if subcommand == "run" and not word.startswith("-"):  # What follows may be for the program that is run.
+            break
+        rest[position] = _FROM_PIPX.get(word, word)
     return ["tool", subcommand, *rest]
