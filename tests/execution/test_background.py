@@ -72,7 +72,7 @@ async def test_a_job_gives_each_part_of_its_output_once_with_keys_masked(world, 
 
 async def test_background_jobs_hold_no_slot_but_have_a_limit_of_their_own(world, monkeypatch):
     monkeypatch.setattr(limits, "BACKGROUND_RUNS", 2)
-    monkeypatch.setattr("os.cpu_count", lambda: 1)  # That makes two slots.
+    monkeypatch.setattr(limits, "RUNS_AT_ONCE", 2)
     world.skill("a")
     async with world.serve() as session:
         jobs = [await session.shell("a", "echo up; tail -f /dev/null", background=True) for _ in range(2)]
