@@ -42,6 +42,41 @@ def as_the_author_meant(context: RunContext, invocation: Invocation) -> tuple[Ru
     return with_runnable_helpers(context, program), replace(invocation, program=program, arguments=arguments)
 
 
+def with_scripts_found(shell_code: str, context: RunContext) -> str:
+    """Returns a model's shell code so that it finds a script of the skill by the path that the instructions give."""
+    texts = [match.span() for match in _TEXT.finditer(shell_code)]
+
+    def rewritten(match: re.Match[str]) -> str:
+        if any(start < match.start("quote") < end for start, end in texts):
+            return match[0]
+        word = _word_for_script(match["path"], context)
+        return match["before"] + word if word else match[0]
+
+    return _EXECUTED_PATH.sub(rewritten, shell_code)
+
+
+def _word_for_script(path: str, context: RunContext) -> str | None:
+    """Returns the shell's word that leads to the skill's script `path`, or None if the skill has no such script."""
+    code = context.code
+    if path.startswith(f"{code.folder}/"):
+        if Path(os.path.normpath(path)) not in code.files:
+            return None
+        # The run may have a copy of the skill, in which the script can be executed.
+        return f'"$SKILL_DIR"{path.removeprefix(str(code.folder))}'
+
+    relative = _below_the_skill(path, context) or path
+    if "/" not in path:
+        if "." not in path:  # It is a command on the PATH.
+            return None
+        namesakes = code.files_named(path)
+        if len(namesakes) == 1:
+            relative = code.relative(namesakes[0])
+    if os.path.isabs(relative) or Path(os.path.normpath(code.folder / relative)) not in code.files:
+        return None
+    # The choice is left to the shell, because the code may change its folder, or make a file of that name first.
+    return f'"$([ -e {path} ] && echo {path} || echo "$SKILL_DIR"/{shlex.quote(relative)})"'
+
+
 def _placed_arguments(arguments: Sequence[str], context: RunContext, *, cwd: Path) -> list[str]:
     """Does for a script's arguments what the author's shell would have done with `~`, and finds the skill's files."""
     placed = []
@@ -53,36 +88,6 @@ def _placed_arguments(arguments: Sequence[str], context: RunContext, *, cwd: Pat
             value = _placed(value, context, cwd=cwd)
         placed.append(option + value)
     return placed
-
-
-def with_scripts_found(shell_code: str, context: RunContext) -> str:
-    """Returns a model's shell code so that it finds a script of the skill by the path that the instructions give.
-
-    The choice is left to the shell, because the code may change its folder, or make a file of that name first.
-    """
-    texts = [range(*match.span()) for match in _TEXT.finditer(shell_code)]
-
-    def found(match: re.Match[str]) -> str:
-        path = match["path"]
-        relative = path if path.startswith(f"{context.code.folder}/") else _below_the_skill(path, context) or path
-        if "/" not in path and len(namesakes := context.code.files_named(path)) == 1:
-            relative = context.code.relative(namesakes[0])
-        is_on_the_path = "/" not in path and "." not in path
-        is_text = any(text.start < match.start("quote") < text.stop for text in texts)
-        if (
-            is_on_the_path
-            or is_text
-            or Path(os.path.normpath(context.code.folder / relative)) not in context.code.files
-        ):
-            return match[0]
-        in_the_skill = f'"$SKILL_DIR"/{shlex.quote(relative)}'
-        if path.startswith(f"{context.code.folder}/"):  # The run may have a copy, in which it can be executed.
-            return f'{match["before"]}"$SKILL_DIR"{path.removeprefix(str(context.code.folder))}'
-        if os.path.isabs(relative):
-            return match[0]
-        return f'{match["before"]}"$([ -e {path} ] && echo {path} || echo {in_the_skill})"'
-
-    return _EXECUTED_PATH.sub(found, shell_code)
 
 
 def _placed(value: str, context: RunContext, *, cwd: Path) -> str:

@@ -70,6 +70,8 @@ class BackgroundJobs:
 
 
 class _Task:
+    """Carries out one piece of work, and reports on it once it has become a job."""
+
     def __init__(self, progress: Progress, *, mask: Mask, threads: anyio.CapacityLimiter) -> None:
         self.scope = anyio.CancelScope()
         self.done = anyio.Event()
@@ -92,7 +94,8 @@ class _Task:
     async def save_output(self, job: Job) -> None:
         """Holds back a line while it is still growing, because half of a secret would not be masked."""
         output = self._progress.output
-        end = len(output) if len(output) == self._held_bytes else output.rfind(b"\n") + 1
+        has_grown = len(output) != self._held_bytes
+        end = output.rfind(b"\n") + 1 if has_grown else len(output)
         data = bytes(output[:end])
         del output[:end]
         self._held_bytes = len(output)
@@ -108,7 +111,7 @@ class _Task:
                     await self.done.wait()
                 with suppress(OSError):  # A full disk must not end the work.
                     if await run_sync(job.cancel_requested, limiter=self._threads):
-                        (self._progress.stop or self.scope.cancel)()
+                        self._stop()
                     if anyio.current_time() - last_beat >= _HEARTBEAT_SECONDS or last_status != self._progress.status:
                         last_beat, last_status = anyio.current_time(), self._progress.status
                         await run_sync(job.beat, last_status, limiter=self._threads)
@@ -120,3 +123,10 @@ class _Task:
                     await run_sync(job.finish, self.result, limiter=self._threads)
                 except Exception as error:
                     logger.error("The result of job %s could not be saved: %s", job.handle, error)
+
+    def _stop(self) -> None:
+        """Lets the work end by itself if it can, because it then still gives its result."""
+        if self._progress.stop:
+            self._progress.stop()
+        else:
+            self.scope.cancel()

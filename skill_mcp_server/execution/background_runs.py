@@ -80,15 +80,21 @@ class BackgroundRuns:
 async def _announce(proxy: Proxy, address: str, progress: Progress) -> None:
     """Answers the call when the code has printed something or, if it has a port, when it listens."""
     port = proxy.listens_on
+
+    async def has_started() -> bool:
+        if port:
+            return await _is_listening(proxy, port)
+        return bool(progress.output)
+
     with anyio.move_on_after(_SECONDS_TO_LISTEN if port else _SECONDS_TO_PRINT) as patience:
-        while not (await _is_listening(proxy, port) if port else progress.output):  # noqa: ASYNC110
+        while not await has_started():  # noqa: ASYNC110
             await anyio.sleep(_POLL_SECONDS)
     await anyio.sleep(_SECONDS_TO_SETTLE)
     status = progress.status
     if port and patience.cancelled_caught:
         progress.report(f"{status}; nothing listens on port {port} yet")
         progress.become_job()
-        while not await _is_listening(proxy, port):  # noqa: ASYNC110
+        while not await has_started():  # noqa: ASYNC110
             await anyio.sleep(1)
     progress.report(f"{status}; {address}" if address else status)
     progress.become_job()

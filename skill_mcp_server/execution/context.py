@@ -88,6 +88,7 @@ class RunContext:
 
     @property
     def copy(self) -> Copy | None:
+        """Returns the copy of the skill that the run uses: one that it may change, or one whose helpers can run."""
         if self.grant.writable:
             return Copy(original=self.code.folder, folder=self.private_folder / "copy" / self.code.folder.name)
         return self.runnable_copy
@@ -106,10 +107,10 @@ class RunContext:
         copy = self.copy
         if copy is None or not inside(path, copy.original):
             return path
-        is_copied = path == self.plugin_root or any(
-            inside(path, root) for root in (self.code.folder, *self.code.shared)
-        )
-        return copy.folder / path.relative_to(copy.original) if is_copied else path
+        is_code = any(inside(path, root) for root in (self.code.folder, *self.code.shared))
+        if is_code or path == self.plugin_root:
+            return copy.folder / path.relative_to(copy.original)
+        return path
 
     def original_of(self, path: Path) -> Path:
         """Returns the file of the skill that `path` stands for, if it lies in the runnable copy."""

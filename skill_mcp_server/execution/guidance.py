@@ -49,7 +49,7 @@ class RunGuide:
 
     def sub_agents_note(self, body: str) -> str | None:
         """Says what takes the place of the sub-agents that a skill's text calls for, if it does."""
-        if "agent" not in body.lower() or not _SUB_AGENTS.search(body):
+        if "agent" not in body.lower() or not _SUB_AGENTS.search(body):  # The first test spares most loads the pattern.
             return None
         note = "Where it calls for a sub-agent, use your own if you have them. Otherwise "
         if self._settings.model and not self._settings.read_only:

@@ -36,11 +36,12 @@ async def restore_real_urls(
 
     notes = []
     deadline = anyio.current_time() + _SECONDS_FOR_ALL
-    for target, text in await run_sync(_naming, relay_url, paths, roots):
+    for target, text in await run_sync(_files_that_name, relay_url, paths, roots):
         try:
             with anyio.fail_after(deadline - anyio.current_time()):
-                await anyio.lowlevel.checkpoint()
-                restored = await (await installer.relay()).with_real_urls(text, base_url=relay_url)
+                await anyio.lowlevel.checkpoint()  # The deadline holds even if nothing below has to wait.
+                relay = await installer.relay()
+                restored = await relay.with_real_urls(text, base_url=relay_url)
             await run_sync(target.write, restored.encode(errors="surrogateescape"))
             if "/TOKEN/" in restored and "/TOKEN/" not in text:
                 notes.append(f"In {target.path}, TOKEN stands for a part of the index's address that seems secret.")
@@ -49,7 +50,8 @@ async def restore_real_urls(
     return tuple(notes)
 
 
-def _naming(url: str, paths: list[Path], roots: list[Path]) -> list[tuple[Confined, str]]:
+def _files_that_name(url: str, paths: list[Path], roots: list[Path]) -> list[tuple[Confined, str]]:
+    """Returns each of the files that is text and holds `url`, with that text."""
     found: list[tuple[Confined, str]] = []
     for path in paths:
         if len(found) == _MOST_FILES:

@@ -21,9 +21,20 @@ _MOST_FILES_NAMED = 5
 _SCRATCH_SUFFIXES = ("", ".cache", ".lock", ".pid", ".pyc", ".tmp")
 # Where each host keeps skills in the user's home, by the word that shows that code looks there.
 _PLACES_OF_HOSTS = {
-    f".{host}": f".{host}/skills"
-    for host in ("agents", "claude", "clawdbot", "codex", "copilot", "cursor", "gemini", "kiro", "openclaw", "qwen")
-} | {"opencode": ".config/opencode/skills", ".pi/": ".pi/agent/skills", "windsurf": ".codeium/windsurf/skills"}
+    ".agents": ".agents/skills",
+    ".claude": ".claude/skills",
+    ".clawdbot": ".clawdbot/skills",
+    ".codex": ".codex/skills",
+    ".copilot": ".copilot/skills",
+    ".cursor": ".cursor/skills",
+    ".gemini": ".gemini/skills",
+    ".kiro": ".kiro/skills",
+    ".openclaw": ".openclaw/skills",
+    ".qwen": ".qwen/skills",
+    "opencode": ".config/opencode/skills",
+    ".pi/": ".pi/agent/skills",
+    "windsurf": ".codeium/windsurf/skills",
+}
 
 
 def prepare_folders(context: RunContext, *, texts: Sequence[str]) -> None:
@@ -48,9 +59,11 @@ def _link_skills(context: RunContext, place: Path) -> None:
     folders = {folder.name: folder for folder in context.code.shared if os.path.isfile(folder / "SKILL.md")}
     folders |= dict.fromkeys(context.skill_names, context.code.folder)
     for name, folder in folders.items():
+        if not folder.is_dir():  # A YAML skill has none.
+            continue
         if context.is_kept_from_model_code and sys.platform != "win32":  # Windows has no sandbox to keep it out.
             _set_aside_impostors(context, place / name, original=folder)
-        for entry in os.listdir(folder) if folder.is_dir() else ():
+        for entry in os.listdir(folder):
             link, target = Confined(context.home, place / name / entry), context.placed(folder) / entry
             with suppress(OSError):
                 if link.path.is_symlink() and link.path.readlink() != target:
@@ -64,7 +77,7 @@ def _set_aside_impostors(context: RunContext, place: Path, *, original: Path) ->
     impostors = [
         each for each in (*reversed(place.parents), place) if context.home in each.parents and each.is_symlink()
     ]
-    for entry in original.iterdir() if original.is_dir() else ():
+    for entry in original.iterdir():
         if (entry.is_dir() or entry in context.code.files) and not (place / entry.name).is_symlink():
             impostors.append(place / entry.name)
     for path in impostors:

@@ -38,7 +38,6 @@ _FIXED_VARIABLES = {
 }
 _REGISTRY_VARIABLES = """
     npm_config_registry  pnpm_config_registry  YARN_REGISTRY  YARN_NPM_REGISTRY_SERVER  BUN_CONFIG_REGISTRY
-    NPM_CONFIG_REGISTRY
 """.split()
 
 
@@ -100,7 +99,9 @@ class PrivateInstalls:
         variables = _FIXED_VARIABLES | {name: str(path) for name, path in folders.items()}
         # `uv add` would write UV_DEFAULT_INDEX into the project's pyproject.toml.
         variables |= dict.fromkeys(("PIP_INDEX_URL", "UV_INDEX_URL"), f"{relay_url}/-/python/simple")
-        variables |= dict.fromkeys(_REGISTRY_VARIABLES[:-1] if _ON_WINDOWS else _REGISTRY_VARIABLES, f"{relay_url}/")
+        variables |= dict.fromkeys(_REGISTRY_VARIABLES, f"{relay_url}/")
+        if not _ON_WINDOWS:  # There the two spellings of a name are one variable.
+            variables["NPM_CONFIG_REGISTRY"] = f"{relay_url}/"
         return variables | {"COREPACK_NPM_REGISTRY": relay_url}
 
     def prepare(self) -> None:
@@ -146,6 +147,7 @@ class PrivateInstalls:
                 self._link(self._python_programs / name, interpreter)
 
     def _keep(self, path: Path, data: bytes) -> None:
+        """Writes the file, unless it holds that already."""
         target = Confined(self.folder, path)
         with suppress(FileNotFoundError), target.open() as file:
             if file.read(len(data) + 1) == data:

@@ -29,16 +29,26 @@ def with_runnable_helpers(context: RunContext, program: Program) -> RunContext:
 
     roots = [code.folder, *code.shared]
     top = Path(os.path.commonpath([context.plugin_root, *roots])).parent
-    folders = {above for file in code.files for above in file.parents if any(inside(above, root) for root in roots)}
+    folders = _folders_with_code(code, roots)
     version = digest(repr(code.stamps), *(f"{folder}{stamp(folder)}" for folder in sorted(folders)))
     copy = Copy(original=top, folder=context.private_folder / "runnable" / version)
     if not copy.folder.is_dir():
         with new_folder(copy.folder) as scratch:
-            entries = {*roots, *(entry for folder in folders for entry in folder.iterdir())} - folders
-            for entry in sorted(entries):
+            entries = set(roots)
+            for folder in folders:
+                entries.update(folder.iterdir())
+            for entry in sorted(entries - folders):
                 _copy_or_link(code, entry, to=scratch / entry.relative_to(top))
         _discard_old_copies(copy.folder.parent)
     return replace(context, runnable_copy=copy)
+
+
+def _folders_with_code(code: SkillCode, roots: list[Path]) -> set[Path]:
+    """Returns the folders that the copy has as real ones, because there is code somewhere below them."""
+    parents: set[Path] = set()
+    for file in code.files:
+        parents.update(file.parents)
+    return {folder for folder in parents if any(inside(folder, root) for root in roots)}
 
 
 def _cannot_be_executed(code: SkillCode, helper: Path) -> bool:

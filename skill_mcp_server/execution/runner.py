@@ -83,8 +83,8 @@ class Runner:
         if context.written_by_model:
             mentions += f" {program.text}"
 
-        room = self._background if invocation.background else self._slots
-        async with room.hold(context.caller.id), self._recording(context, is_long=invocation.background) as record:
+        slots = self._background if invocation.background else self._slots
+        async with slots.hold(context.caller.id), self._recording(context, is_long=invocation.background) as record:
             progress.report(f"Running {program.path.name}")
             surroundings = Surroundings(
                 sandbox=sandbox, environments=environments, projects=record.projects, mentions=mentions
@@ -155,6 +155,7 @@ class Runner:
     async def _prepare(
         self, context: RunContext, invocation: Invocation, surroundings: Surroundings, progress: Progress
     ) -> PreparedRun:
+        """Opens the run's proxy, and makes its plan, which has to know the proxy's port."""
         service = RunService(self._installer, progress)
         proxy = self._proxies.open(
             surroundings.sandbox,
@@ -233,6 +234,7 @@ class Runner:
                     )
 
     def _guarded_names(self, context: RunContext) -> set[Path]:
+        """Returns the paths in the writable folders at which a new file is worth a warning."""
         names: set[Path] = set()
         for folder in context.writable_folders:
             if inside(self._settings.library_dir, folder):  # Only what exists can be kept read-only.

@@ -28,12 +28,21 @@ def code_of(files: SkillFiles, *, script: Path | None = None) -> SkillCode:
 
     code = _code_in(files, tuple(dict.fromkeys(shared)))
     for _round in range(2):  # What a script uses may use more in turn.
-        named = [above / name for name in _names_in(code) for above in files.folder.parents[:_LEVELS]]
-        opened = [files.opened_by_citing(path, alone=True) for path in named if path.exists()]
-        if not (more := [path for path in dict.fromkeys(opened) if path and path not in code.shared]):
+        more = [place for place in _places_named_in(code, files) if place not in code.shared]
+        if not more:
             break
         code = _code_in(files, (*code.shared, *more))
     return code
+
+
+def _places_named_in(code: SkillCode, files: SkillFiles) -> list[Path]:
+    """Returns the places above the skill's folder that its code names, as far as a skill may use them."""
+    places = []
+    for name in _names_in(code):
+        for above in files.folder.parents[:_LEVELS]:
+            if (above / name).exists() and (place := files.opened_by_citing(above / name, alone=True)):
+                places.append(place)
+    return list(dict.fromkeys(places))
 
 
 def _code_in(files: SkillFiles, shared: tuple[Path, ...]) -> SkillCode:
@@ -43,7 +52,8 @@ def _code_in(files: SkillFiles, shared: tuple[Path, ...]) -> SkillCode:
 @lru_cache(maxsize=256)
 def _names_in(code: SkillCode) -> tuple[str, ...]:
     names: set[str] = set()
-    for path in sorted(code.files, key=lambda path: (code.folder not in path.parents, path))[:_MOST_FILES_READ]:
+    own_files_first = sorted(code.files, key=lambda path: (code.folder not in path.parents, path))
+    for path in own_files_first[:_MOST_FILES_READ]:
         text = code.text(path)
         names.update(_NAMED_OUTRIGHT.findall(text))
         if _LOOKS_UPWARD.search(text):

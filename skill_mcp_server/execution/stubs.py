@@ -19,7 +19,7 @@ from skill_mcp_server.packages.programs import Programs
 from skill_mcp_server.sandbox.system import INSIDE
 
 _START = f"import sys; sys.path.append({str(INSIDE)!r}); from stubs.dispatch import main; main()"
-_NODE_INSTALLERS = ("npm", "pnpm", "yarn", "bun")
+_OTHER_NODE_INSTALLERS = ("pnpm", "yarn", "bun")
 # Without Apple's developer tools, /usr/bin has only programs of these names that offer to download those.
 _FROM_DEVELOPER_TOOLS = ("git", "make")
 
@@ -51,7 +51,9 @@ class Stubs:
     @property
     def browser(self) -> Path:
         """Returns what a script has to start for a browser. Node on Windows starts no batch file."""
-        return (own_browser() if sys.platform == "win32" else None) or self.wrappers / BROWSER
+        if sys.platform == "win32" and (browser := own_browser()):
+            return browser
+        return self.wrappers / BROWSER
 
     @property
     def readable(self) -> list[Path]:
@@ -73,11 +75,8 @@ class Stubs:
     def _files(self, folder: Path) -> dict[str, str]:
         start = [BASE_PYTHON, "-I", "-S", "-B", "-c", _START, str(folder), str(self.uv)]
         arriving = [name for name in program_table().packages if self._may_arrive(name)]
-        wrapped = [
-            *INSTALLERS,
-            *BROWSER_NAMES,
-            *(name for name in _NODE_INSTALLERS if name in arriving or name == "npm"),
-        ]
+        wrapped = [*INSTALLERS, *BROWSER_NAMES, "npm"]
+        wrapped += [name for name in _OTHER_NODE_INSTALLERS if name in arriving]
         files: dict[str, str] = {}
         for name in wrapped:
             files |= _stub(f"wrappers/{name}", [*start, name])

@@ -52,6 +52,7 @@ class Grant:
 
     @property
     def kept_from_model_code(self) -> tuple[Right, ...]:
+        """Returns those of its rights that a model's code gets only with `code`."""
         rights: list[Right] = [Network()] if self.net else [Host(str(rule)) for rule in self.hosts]
         rights += [Variable(name) for name in self.variables]
         if self.unsandboxed:
