@@ -49,7 +49,7 @@ class RunGuide:
 
     def sub_agents_note(self, body: str) -> str | None:
         """Says what takes the place of the sub-agents that a skill's text calls for, if it does."""
-        if "agent" not in body.lower() or not _SUB_AGENTS.search(body):  # The first test spares most loads the pattern.
+        if not _calls_for_sub_agents(body):
             return None
         note = "Where it calls for a sub-agent, use your own if you have them. Otherwise "
         if self._settings.model and not self._settings.read_only:
@@ -122,6 +122,13 @@ class RunGuide:
         if not has_own_scripts:
             missing.append(ModelCode())
         return Denial(skills=(skill,), missing=tuple(missing), evidence=evidence, foreseen=True)
+
+
+def _calls_for_sub_agents(body: str) -> bool:
+    lowered = body.lower()
+    if "agent" not in lowered and "task tool" not in lowered:  # This spares most loads the much slower pattern.
+        return False
+    return _SUB_AGENTS.search(body) is not None
 
 
 def _has_scripts(skill: Skill, files: SkillFiles) -> bool:

@@ -8,7 +8,9 @@ import pytest
 async def test_loading_says_what_stands_in_for_sub_agents(world, api, flags, words):
     world.skill("a", body="Dispatch a subagent for each file.")
     world.skill("b", body="Write to the travel agent.")
+    world.skill("c", body="Use the Task tool for each file.")
     async with world.serve(**flags) as session:
+        assert words in await session.ok("load_skill", skill="c")
         assert words in await session.ok("load_skill", skill="a")
         assert "sub-agent" not in await session.ok("load_skill", skill="b")
 
