@@ -90,6 +90,7 @@ def _by_each_reading(address: Address, fetch: Callable[[Address], Fetched]) -> F
 
 
 def _readings(address: Address) -> Iterator[Address]:
+    """Yields each way to part a browser's path, such as `feature/x/skills`, into a ref and a folder."""
     if not address.is_from_browser:
         yield address
         return
@@ -104,37 +105,44 @@ def _fetched(address: Address, root: Path, *, commit: str, remarks: list[Remark]
 
 def _needed(repository: GitRepository, entries: list[TreeEntry], address: Address) -> list[TreeEntry]:
     """Leaves out the skills that are neither wanted nor mentioned by those that are, so that cost follows the work."""
-    folders = skill_folders(entries)
+    main_file_names = skill_folders(entries)
+    if "" in main_file_names:  # The whole repository is one skill.
+        return entries
     files_by_skill = defaultdict(list)
     for entry in entries:
-        skills_above = [folder for folder in folders_above(entry.path) if folder in folders]
+        skills_above = [folder for folder in folders_above(entry.path) if folder in main_file_names]
         files_by_skill[skills_above[-1] if skills_above else _NO_SKILL].append(entry)
-    needed = files_by_skill.pop(_NO_SKILL, [])
+    shared = files_by_skill.pop(_NO_SKILL, [])
+    files_by_name: dict[str, list[TreeEntry]] = defaultdict(list)
+    for folder, files in files_by_skill.items():
+        files_by_name[loosely(posixpath.basename(folder))] += files
 
-    by_name = defaultdict(list)
-    for folder in files_by_skill:
-        by_name[loosely(posixpath.basename(folder))].append(folder)
+    wanted = {loosely(name) for name in address.names}
     if address.folder in files_by_skill:
-        queue = [loosely(posixpath.basename(address.folder))]
-    else:
-        queue = [loosely(name) for name in address.names]
-    if "" in folders or not queue:
+        wanted = {loosely(posixpath.basename(address.folder))}
+    if not wanted:
         return entries
-    if not by_name.keys() >= set(queue):
-        main_files = {f"{folder}/{folders[folder]}" for folder in files_by_skill}
+    if unknown := wanted - files_by_name.keys():
+        main_files = {f"{folder}/{main_file_names[folder]}" for folder in files_by_skill}
         in_headers = _folders_by_header(repository, [entry for entry in entries if entry.path in main_files])
-        if not by_name.keys() | in_headers.keys() >= set(queue):
+        if unknown - in_headers.keys():  # It may be a plugin's name, or a mistake that deserves a suggestion.
             return entries
-        queue += [folder for name in queue for folder in in_headers[name]]
+        for name in wanted & in_headers.keys():
+            wanted.update(in_headers[name])
+    return shared + _with_those_mentioned(repository, wanted, files_by_name)
 
-    while queue:
-        files = []
-        for name in queue:
-            for folder in by_name.pop(name, []):  # Each is taken once.
-                files += files_by_skill[folder]
-        needed += files
-        queue = _names_in(repository, files) if files else []
-    return needed
+
+def _with_those_mentioned(
+    repository: GitRepository, names: set[str], files_by_name: dict[str, list[TreeEntry]]
+) -> list[TreeEntry]:
+    """Returns the files of the skills with these folder names, of the skills that those mention, and so on."""
+    found = []
+    left = dict(files_by_name)
+    while names := names & left.keys():
+        files = [file for name in sorted(names) for file in left.pop(name)]
+        found += files
+        names = _names_in(repository, files)
+    return found
 
 
 def _folders_by_header(repository: GitRepository, main_files: list[TreeEntry]) -> dict[str, list[str]]:
@@ -148,13 +156,14 @@ def _folders_by_header(repository: GitRepository, main_files: list[TreeEntry]) -
     return folders
 
 
-def _names_in(repository: GitRepository, files: list[TreeEntry]) -> list[str]:
+def _names_in(repository: GitRepository, files: list[TreeEntry]) -> set[str]:
+    """Returns every name that follows a slash in the files, and so may be that of another skill's folder."""
     names = set()
     small = [entry for entry in files if 0 < entry.size <= limits.MAIN_FILE_BYTES]
     with repository.contents(small) as contents:
         for entry in small:
             names.update(_NAME_IN_A_PATH.findall(b"".join(contents.next_chunks(entry))))
-    return [loosely(name.decode().rstrip(".")) for name in names]
+    return {loosely(name.decode().rstrip(".")) for name in names}
 
 
 def _failure(address: Address, cause: str) -> str:

@@ -3,6 +3,8 @@ import shutil
 
 import pytest
 
+from skill_mcp_server.sources.repositories import fetch_with_git
+from skill_mcp_server.sources.spellings import Address
 from tests.library.conftest import Person, Remote, lock_of, proposal_in, visible_files
 from tests.support import git, pack, skill_text, write
 
@@ -31,6 +33,19 @@ def test_add_shows_the_facts_pins_the_skill_and_needs_a_yes(world, remote, libra
     assert (entry["source"], entry["commit"], entry["path"]) == (f"git+{remote.url}", head, "skills/beta")
     assert "already in the library" in world.run("add", remote.url, "--skill", "beta").stdout
     assert "alpha (skill)" in world.run("add", remote.url, "--list").stdout
+
+
+@pytest.mark.parametrize("name", ["report", "Monthly-Report"])
+def test_of_a_repository_only_the_named_skill_and_those_it_mentions_are_written(world, remote, name):
+    remote.push(
+        {
+            "skills/report/SKILL.md": skill_text("monthly-report", body="See ../charts/SKILL.md."),
+            "skills/charts/SKILL.md": skill_text("charts", body="Run ../alpha/run.sh."),
+        }
+    )
+    fetched = fetch_with_git(Address(kind="git", location=remote.url, names=(name,)), world.root, proxy=None)
+    assert {path.name for path in (fetched.root / "skills").iterdir()} == {"report", "charts", "alpha"}
+    assert (fetched.root / "LICENSE").exists()
 
 
 def test_a_taken_name_stays_with_its_skill(world, remote, library):
