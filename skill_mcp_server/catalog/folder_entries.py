@@ -9,7 +9,7 @@ from skill_mcp_server.core.files import is_tool_folder
 from skill_mcp_server.core.paths import is_link, is_plain_folder
 from skill_mcp_server.formats.reader import YAML_SUFFIXES, is_misnamed, skill_files
 from skill_mcp_server.formats.text_links import LONGEST_LINK, link_text
-from skill_mcp_server.sources.places import ARCHIVE_SUFFIXES
+from skill_mcp_server.sources.archives import ARCHIVE_SUFFIXES
 
 _MACOS_METADATA_PREFIX = "._"
 _EDITOR_LOCK_PREFIX = ".#"

@@ -16,8 +16,8 @@ from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.skill import Level, Problem
 from skill_mcp_server.formats.reader import CODEX_FOLDER, CODEX_NAME, YAML_SUFFIXES, codex_file, skill_files
 from skill_mcp_server.formats.text_links import followed
-from skill_mcp_server.sources.archives import problems_in, unpack
-from skill_mcp_server.sources.places import ARCHIVE_SUFFIXES, Place
+from skill_mcp_server.sources.archives import ARCHIVE_SUFFIXES, problems_in, unpack
+from skill_mcp_server.sources.places import Place
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,8 @@ from skill_mcp_server.sources.folder_writer import DEEPEST_PATH, LONGEST_LINK_TA
 from skill_mcp_server.sources.remarks import Remark, as_problems
 from skill_mcp_server.sources.zip_names import ZipNames
 
+ARCHIVE_SUFFIXES = (".zip", ".skill")
+
 # A zip file ends with this record and a comment. Only the number of entries and the directory's size are read.
 _END_RECORD = struct.Struct("<4s6xHL6x")
 _END_RECORD_SIGNATURE = b"PK\x05\x06"

@@ -10,7 +10,7 @@ from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import open_regular
 from skill_mcp_server.formats.reader import YAML_SUFFIXES
-from skill_mcp_server.sources.archives import remarks_on, unpack
+from skill_mcp_server.sources.archives import ARCHIVE_SUFFIXES, remarks_on, unpack
 from skill_mcp_server.sources.remarks import Remark
 from skill_mcp_server.sources.tarballs import is_tarball, unpack_tarball
 
@@ -53,7 +53,7 @@ def open_file(file: Path, target: Path, *, name: str) -> list[Remark]:
     if is_tarball(start):
         remarks, _comment = unpack_tarball(file, target)
         return remarks
-    if start.startswith(_ZIP_SIGNATURE) or name.lower().endswith((".zip", ".skill")):
+    if start.startswith(_ZIP_SIGNATURE) or name.lower().endswith(ARCHIVE_SUFFIXES):
         return _unzip(file, target)
 
     is_yaml = name.lower().endswith(YAML_SUFFIXES)

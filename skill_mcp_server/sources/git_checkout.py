@@ -25,12 +25,13 @@ from skill_mcp_server.core.files import read_limited, write_atomically
 from skill_mcp_server.core.guard import Confined
 from skill_mcp_server.formats.citations import outward_paths
 from skill_mcp_server.formats.reader import YAML_SUFFIXES, skill_files
+from skill_mcp_server.sources.archives import ARCHIVE_SUFFIXES
 from skill_mcp_server.sources.folder_writer import LONGEST_LINK_TARGET, FolderWriter
 from skill_mcp_server.sources.git_repository import Contents, GitError, GitRepository, TreeEntry
 from skill_mcp_server.sources.remarks import Remark
 
 _SUBMODULE_MODE = 0o160000
-_STANDALONE_SUFFIXES = (*YAML_SUFFIXES, ".zip", ".skill")
+_STANDALONE_SUFFIXES = YAML_SUFFIXES + ARCHIVE_SUFFIXES
 _LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\noid sha256:[0-9a-f]{64}\nsize \d+\n")
 # A server that is down would otherwise be asked for each of thousands of files.
 _MOST_LFS_FAILURES = 3

@@ -15,11 +15,11 @@ from skill_mcp_server.core.skill import Source
 from skill_mcp_server.core.text import without_credentials
 from skill_mcp_server.formats.reader import YAML_SUFFIXES, skill_files
 from skill_mcp_server.formats.text_links import followed
+from skill_mcp_server.sources.archives import ARCHIVE_SUFFIXES
 from skill_mcp_server.sources.git import GitRemote
 
 logger = logging.getLogger(__name__)
 
-ARCHIVE_SUFFIXES = (".zip", ".skill")
 
 _PREFIXED = re.compile(r"(?P<prefix>[A-Za-z0-9][\w-]*)=(?P<location>.+)", re.DOTALL)
 _URL_START = re.compile(r"\w{2,}://|git@")

@@ -23,10 +23,11 @@ from skill_mcp_server.management.library.facts import document_in, main_files
 from skill_mcp_server.management.library.gathering import Gathered, Gatherer, gather_skill
 from skill_mcp_server.management.library.staging import Staging
 from skill_mcp_server.permissions.caller import Caller
+from skill_mcp_server.sources.archives import ARCHIVE_SUFFIXES
 from skill_mcp_server.sources.fetched import new_folder_in, open_file
 from skill_mcp_server.sources.fetching import digest_of_file
 from skill_mcp_server.sources.git import FULL_COMMIT_ID
-from skill_mcp_server.sources.places import ARCHIVE_SUFFIXES, examples_folder
+from skill_mcp_server.sources.places import examples_folder
 from skill_mcp_server.sources.remarks import in_words
 from skill_mcp_server.state.proposals import Change, Proposal
 
