@@ -16,7 +16,7 @@ from skill_mcp_server.permissions.grant import Grant
 from skill_mcp_server.permissions.masking import Mask
 from skill_mcp_server.permissions.origins import without_ref
 from skill_mcp_server.permissions.requests import Request
-from skill_mcp_server.permissions.rights import Host, Network, PersonalVariable, ToolGlob
+from skill_mcp_server.permissions.rights import Host, Network, PersonalVariable, ToolGlob, Unsandboxed
 from skill_mcp_server.permissions.skill_tables import FILE_TOOLS, Grantee, table_of
 from skill_mcp_server.permissions.stored import GrantStore, StoredRights
 
@@ -133,8 +133,9 @@ class Grants:
         self._refresh()
         if self._settings.allow_net or self._settings.allow_host or self._settings.allow_tool:
             return True
-        if any(isinstance(right, Network | Host | ToolGlob) for each in self._stored.values() for right in each.rights):
-            return True
+        for stored in self._stored.values():
+            if any(isinstance(right, Network | Host | ToolGlob | Unsandboxed) for right in stored.rights):
+                return True
         return any(table.net or table.hosts or table.tools or table.unsandboxed for table in self._tables.values())
 
     def _own_grant(self, skill: Grantee, once: Sequence[Request]) -> Grant:
