@@ -6,10 +6,8 @@ uvicorn does neither: its only timeout is between requests, and its only limit a
 import asyncio
 import json
 import logging
-import sys
 import time
 from collections import Counter
-from contextlib import suppress
 from typing import Any
 
 import anyio
@@ -17,15 +15,11 @@ import h11
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from skill_mcp_server.core import limits
+from skill_mcp_server.core.open_files import raise_limit_on_open_files
 from skill_mcp_server.protocol.http.gate import quota_key_in
-
-if sys.platform != "win32":
-    import resource
 
 logger = logging.getLogger(__name__)
 
-# macOS lets a process ask for no more than this.
-_WANTED_OPEN_FILES = 10_240
 # These are its socket, the file and the file's folder.
 _FILES_OF_A_TRANSFER = 3
 _CHECK_SECONDS = 0.5
@@ -164,15 +158,8 @@ class Connection(H11Protocol):
 
 
 def _files_for_connections() -> int:
-    """Raises a low limit on open files as far as it may. Half of it is left for runs, upstreams and the index."""
-    if sys.platform != "win32":
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if soft == resource.RLIM_INFINITY:
-            return limits.CONNECTIONS
-        wanted = _WANTED_OPEN_FILES if hard == resource.RLIM_INFINITY else min(_WANTED_OPEN_FILES, hard)
-        if soft < wanted:
-            with suppress(OSError, ValueError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-                soft = wanted
-        return min(soft // 2, limits.CONNECTIONS)
-    return limits.CONNECTIONS
+    """Half of the limit on open files is left for runs, upstreams and the index."""
+    limit = raise_limit_on_open_files()
+    if limit is None:
+        return limits.CONNECTIONS
+    return min(limit // 2, limits.CONNECTIONS)

@@ -3,7 +3,6 @@
 import errno
 import logging
 import socket
-import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -19,8 +18,6 @@ PROXY_PORT = 61080
 """It lies above the ports that programs choose."""
 
 _RETRY_SECONDS = 0.1
-# macOS lets a process ask for no more than this.
-_WANTED_OPEN_FILES = 10_240
 
 
 def listen_preferably_on(port: int) -> socket.socket:
@@ -47,18 +44,6 @@ def is_free(port: int) -> bool:
 def is_local(address: Address) -> bool:
     """Says whether `address` is one of this machine's, which are those that a socket can be bound to."""
     return address.is_loopback or address.is_unspecified or _bind_error(str(address), 0) is None
-
-
-def raise_limit_on_open_files() -> None:
-    """Makes room for the connections of runs. Each takes two descriptors, and macOS starts a program with 256."""
-    if sys.platform != "win32":
-        import resource  # noqa: PLC0415
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = _WANTED_OPEN_FILES if hard == resource.RLIM_INFINITY else min(_WANTED_OPEN_FILES, hard)
-        if soft != resource.RLIM_INFINITY and soft < wanted:
-            with suppress(OSError, ValueError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 async def accept_all(listening: socket.socket, serve: Callable[[SocketStream], Awaitable[None]]) -> None:

@@ -14,6 +14,7 @@ import anyio
 from anyio.abc import ByteStream, SocketStream, TaskGroup
 
 from skill_mcp_server.core.destinations import Address, Destination, HostRule
+from skill_mcp_server.core.open_files import raise_limit_on_open_files
 from skill_mcp_server.core.service import Service
 from skill_mcp_server.sandbox.network.connection import NobodyListensError, Route, carry
 from skill_mcp_server.sandbox.network.decision import Access, RefusedError
@@ -26,7 +27,6 @@ from skill_mcp_server.sandbox.network.ports import (
     is_local,
     listen_preferably_on,
     port_of,
-    raise_limit_on_open_files,
 )
 from skill_mcp_server.sandbox.network.servers import Connect, Servers, forward
 from skill_mcp_server.sandbox.policy import Carries, ProxyEndpoint, Sandbox, Unconfined
@@ -69,7 +69,7 @@ class Proxies:
         listens_on: int | None = None,
     ) -> "Proxy":
         """Returns a proxy, which has to be closed. `owner` is the private folder of the run's skill."""
-        raise_limit_on_open_files()
+        raise_limit_on_open_files()  # Each connection of a run takes two.
         carries: Carries = "everything"
         if whole_network or sandbox.name == Unconfined.name:
             carries = "remote hosts" if has_operator_proxy() else "nothing"
