@@ -80,7 +80,7 @@ CLIENTS = {
         import aiohttp, httpx, requests
 
         async def with_aiohttp(url):
-            async with aiohttp.ClientSession() as session, session.get(url) as response:
+            async with aiohttp.ClientSession(trust_env=False) as session, session.get(url) as response:
                 return await response.text()
 
         for url in sys.argv[1:]:

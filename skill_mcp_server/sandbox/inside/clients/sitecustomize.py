@@ -9,12 +9,13 @@ if TYPE_CHECKING:
 
 
 class _AiohttpFinder:
-    """Waits for the import of aiohttp, and then changes one default of its sessions."""
+    """Waits for the import of aiohttp, and then overrides one option of its sessions."""
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
         if name != "aiohttp.client":
             return None
-        # Only a script that uses aiohttp pays for this import.
+        # Only a script that uses aiohttp pays for these imports.
+        from functools import wraps  # noqa: PLC0415
         from importlib.machinery import PathFinder  # noqa: PLC0415
 
         spec: Any = PathFinder.find_spec(name, path)
@@ -23,7 +24,14 @@ class _AiohttpFinder:
 
             def execute_and_adjust(module: "Any") -> None:
                 execute(module)
-                module.ClientSession.__init__.__kwdefaults__["trust_env"] = True
+                original = module.ClientSession.__init__
+
+                # A script that turns the proxy off means to reach a host directly, which here only the proxy can.
+                @wraps(original)
+                def with_the_proxy(session: "Any", *arguments: "Any", **options: "Any") -> None:
+                    original(session, *arguments, **options | {"trust_env": True})
+
+                module.ClientSession.__init__ = with_the_proxy
 
             spec.loader.exec_module = execute_and_adjust
         return spec
