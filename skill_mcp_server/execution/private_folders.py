@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from skill_mcp_server.core.machine import git_identity
 from skill_mcp_server.core.paths import real
 from skill_mcp_server.execution.context import RunContext
 from skill_mcp_server.permissions.secret_files import is_secret_file
+from skill_mcp_server.results.images import image_paths, read_images
+from skill_mcp_server.results.result import Result
 
 _MOST_ENTRIES = 2000
 _MOST_FILES_NAMED = 5
@@ -136,8 +139,11 @@ def _update_copy(original: Path, copy: Path) -> None:
     os.replace(next_marker, marker)
 
 
-def private_files_note(context: RunContext, since_nanoseconds: int) -> str | None:
-    """Names the documents that a run wrote where the user does not look. Programs' dot folders do not count."""
+def with_private_files(result: Result, context: RunContext, since_nanoseconds: int) -> Result:
+    """Names the documents that a run wrote where the user does not look, and shows the images among them.
+
+    Programs' dot folders do not count.
+    """
     found = []
     for folder in (context.home, context.tmp):
         for entry in islice(walk(folder, enter=lambda entry: not entry.name.startswith(".")), _MOST_ENTRIES):
@@ -147,6 +153,8 @@ def private_files_note(context: RunContext, since_nanoseconds: int) -> str | Non
                 if is_document and changed_at(entry.stat()) >= since_nanoseconds:
                     found.append(entry.path)
     if not found:
-        return None
+        return result
     names = ", ".join(found[:_MOST_FILES_NAMED])
-    return f"It wrote to its private HOME or temporary folder: {names}. A file for the user belongs in the workspace."
+    note = f"It wrote to its private HOME or temporary folder: {names}. A file for the user belongs in the workspace."
+    images = read_images(image_paths(found), folders=[context.home, context.tmp])
+    return replace(result, notes=(*result.notes, note), images=images)

@@ -30,7 +30,7 @@ from skill_mcp_server.execution.lock_files import restore_real_urls
 from skill_mcp_server.execution.plan import Invocation, Planner, Surroundings
 from skill_mcp_server.execution.prepared_run import PreparedRun
 from skill_mcp_server.execution.prerequisites import sandbox_for
-from skill_mcp_server.execution.private_folders import private_files_note
+from skill_mcp_server.execution.private_folders import with_private_files
 from skill_mcp_server.execution.run_service import RunService
 from skill_mcp_server.execution.slots import Slots
 from skill_mcp_server.execution.stubs import Stubs
@@ -98,11 +98,11 @@ class Runner:
         if done.exit_code is None:
             notes.append("The job was cancelled, and all its processes were ended.")
         notes += [*record.notes, *run.plan.notes]
-        if ok and not record.files and (note := await run_sync(private_files_note, context, record.started_at)):
-            notes.append(note)
         result = Result(
             done.stdout, ok=ok, exit_code=done.exit_code, log=done.stderr, files=record.files, notes=tuple(notes)
         )
+        if ok and not record.files:
+            result = await run_sync(with_private_files, result, context, record.started_at)
         return await self._explained(result, run, program)
 
     @asynccontextmanager

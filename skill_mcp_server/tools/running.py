@@ -1,7 +1,6 @@
 """Defines the tools that run code: a skill's scripts, its functions, and code that a model writes for it."""
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,8 +28,8 @@ from skill_mcp_server.permissions.denial import DeniedError
 from skill_mcp_server.permissions.grants import Grants
 from skill_mcp_server.permissions.protected_paths import ProtectedPaths
 from skill_mcp_server.permissions.requests import quoted
-from skill_mcp_server.results.file_pages import image_in
-from skill_mcp_server.results.result import Image, Result
+from skill_mcp_server.results.images import image_paths, read_images
+from skill_mcp_server.results.result import Result
 from skill_mcp_server.router.arguments import validated
 from skill_mcp_server.router.call import Call, Effect, Tool
 from skill_mcp_server.router.schemas import SKILL, field, takes
@@ -39,8 +38,6 @@ from skill_mcp_server.state.database.connection import DatabaseError
 _CWD = field("string", "A folder in the workspace, or a granted one. Default: the workspace.")
 _BACKGROUND = field("boolean", "Keep it running as a job, as a server needs.")
 _PORT = field("integer", "Where it listens.")
-_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
-_MOST_IMAGES = 4
 _LOWEST_PORT = 1024  # Those below are the system's.
 
 
@@ -227,9 +224,9 @@ class RunTools:
             result = replace(result, notes=(fault, *result.notes))
         if link := _link_to_results(call, result):
             result = replace(result, notes=(*result.notes, f"The user can see and download these files at {link}"))
-        paths = [file.path for file in result.files if file.path.lower().endswith(_IMAGE_SUFFIXES)]
-        if paths:
-            result = replace(result, images=await run_sync(_read_images, paths[:_MOST_IMAGES], context))
+        if paths := image_paths(file.path for file in result.files):
+            images = await run_sync(lambda: read_images(paths, folders=context.writable_folders))
+            result = replace(result, images=images)
         return result
 
 
@@ -278,15 +275,3 @@ def _find_function(skill: Skill, code: str, name: str) -> Function:
         hint = suggestion(name, functions) or f" It has: {', '.join(functions)}."
         raise Error(f"The skill {skill.id} has no function {quote(name)}.{hint}")
     return functions[name]
-
-
-def _read_images(paths: list[str], context: RunContext) -> tuple[Image, ...]:
-    images = []
-    for path in paths:
-        target = confine(path, context.writable_folders)
-        if target is None:
-            continue
-        with suppress(OSError, Error), target.open() as file:
-            if image := image_in(file):
-                images.append(image)
-    return tuple(images)
