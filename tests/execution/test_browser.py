@@ -1,4 +1,5 @@
-from tests.support import need, write
+from skill_mcp_server.permissions.rights import Host
+from tests.support import http_server, need, write
 
 SCREENSHOT = """
     import os
@@ -20,3 +21,30 @@ async def test_a_playwright_script_gets_the_machines_browser(world, sandbox):
     assert text.text.startswith("exit code: 0\n42\n")
     assert "approve:" not in text.text
     assert image.mime_type == "image/png"
+
+
+VISIT = """
+    import os, sys
+    from playwright.sync_api import sync_playwright
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch().new_page()
+        page.goto(sys.argv[1])
+        print(page.inner_text("body"))
+        page.screenshot(path=f"{os.environ['TMPDIR']}/page.png")
+"""
+
+
+async def test_the_browser_asks_for_one_port_of_localhost_and_its_temporary_picture_is_shown(world, sandbox):
+    need("chromium")
+    world.skill("a", {"a.py": VISIT})
+    with http_server(lambda request: (200, b"<html>the bakery</html>")) as url:
+        host = url.removeprefix("http://")
+        arguments = {"skill": "a", "script": "a.py", "args": [url]}
+        async with world.serve(sandbox=sandbox) as session:
+            refused = await session.result("run_skill_script", arguments)
+        async with world.serve(sandbox=sandbox, allow_host=[host]) as session:
+            allowed = await session.result("run_skill_script", arguments)
+    assert [denial.missing for denial in refused.denials] == [(Host(host),)]
+    assert "the bakery" not in refused.text
+    assert "the bakery" in allowed.text
+    assert [image.mime_type for image in allowed.images] == ["image/png"]

@@ -17,6 +17,8 @@ _OWN_HOSTS = """
     optimizationguide-pa.googleapis.com  safebrowsing*.googleapis.com  mtalk.google.com  *.gvt1.com  edge.microsoft.com
     config.edge.skype.com  content-autofill.googleapis.com
 """.split()
+# Without this the browser would go past the proxy to localhost, where no grant of a single port could let it through.
+_LOCALHOST_TOO = "<-loopback>"
 
 
 def start(browser: str, arguments: list[str]) -> NoReturn:
@@ -26,7 +28,7 @@ def start(browser: str, arguments: list[str]) -> NoReturn:
     if proxy := os.environ.get("HTTPS_PROXY"):  # On macOS it would read the system's settings instead.
         flags.append(f"--proxy-server={proxy}")
         if "NO_PROXY" not in os.environ:
-            flags.append(f"--proxy-bypass-list={';'.join(_OWN_HOSTS)}")
+            flags.append(f"--proxy-bypass-list={';'.join([_LOCALHOST_TOO, *_OWN_HOSTS])}")
     if sys.platform == "linux" and (folder := os.environ.get("TMPDIR")):
         # It makes a socket there, whose path may be only about 100 characters long.
         descriptor = os.open(folder, os.O_RDONLY)
