@@ -46,7 +46,11 @@ class Hints(NamedTuple):
 
     @property
     def secrets(self) -> frozenset[str]:
-        return frozenset(name for name in self.variables if re.fullmatch(_SECRET, name))
+        return frozenset(filter(is_named_like_a_secret, self.variables))
+
+
+def is_named_like_a_secret(variable: str) -> bool:
+    return re.fullmatch(_SECRET, variable) is not None
 
 
 def hints_in(texts: Iterable[str]) -> Hints:

@@ -113,6 +113,8 @@ def _read_only(evidence: Evidence, path: Path, protected: ProtectedPaths) -> Ite
     ]
     if inside(path, context.code.folder):
         advice = f"A skill is read-only. Write to the workspace, {context.workspace}, unless it must change itself."
+        if context.written_by_model and not context.calling_skills and os.path.isfile(path):
+            advice += " To correct the skill, write the new file to the workspace, and call save_skill."
         yield evidence.denial(advice, WritableCopy())
     elif closed_git_folders:
         yield (

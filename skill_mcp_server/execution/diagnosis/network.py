@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from skill_mcp_server.core.destinations import HIGHEST_PORT
 from skill_mcp_server.core.names import is_variable_name
 from skill_mcp_server.execution.diagnosis.evidence import DENIED, Evidence, Finding
+from skill_mcp_server.execution.hints import is_named_like_a_secret
 from skill_mcp_server.execution.prerequisites import lack_in_words, likely_rights
 from skill_mcp_server.permissions.denial import Denial
 from skill_mcp_server.permissions.rights import Host, Network, Right, Variable
@@ -19,6 +20,7 @@ _CANNOT_CONNECT = re.compile(
     r"name resolution|Name or service not known|nodename nor servname|Network is unreachable|Connection refused|"
     r"Could not resolve host|Failed to connect|Couldn't connect|"  # curl
     r"ENOTFOUND|EAI_AGAIN|ENETUNREACH|ECONNREFUSED|connect EPERM|ERR_CONNECTION_REFUSED|"  # Node and browsers
+    r"Connect call failed|Cannot connect to host|"  # asyncio and aiohttp
     r"ConnectError|sock\.connect\(|urlopen error \[Errno 1\]"  # Python, to which macOS says only "not permitted"
 )
 _CURL_CANNOT_CONNECT = (6, 7)  # With `--silent`, its exit code is the only sign.
@@ -47,6 +49,7 @@ def missing_hosts_and_variables(evidence: Evidence) -> Iterator[Finding]:
     variables = _missing_variables(evidence, was_cut_off=went_past_the_proxy or bool(evidence.traffic.refusals))
     if went_past_the_proxy:  # No single host would help such a client.
         missing.append(Network())
+        remarks.append("It does not use the proxy that $HTTPS_PROXY names, so a single host cannot be allowed for it.")
     elif left_the_proxy_unused and variables and evidence.hints.network:  # It never got as far as the network.
         missing += _likely_hosts(evidence)
     missing += variables
@@ -108,7 +111,7 @@ def _missing_variables(evidence: Evidence, *, was_cut_off: bool) -> list[Variabl
     """Returns the unset variables that the output names, or else the keys that the code reads, if it may lack one."""
     hints = evidence.hints
     declared = filter(is_variable_name, evidence.context.skill.meta.variables)
-    unset = sorted({*hints.variables, *declared} - evidence.command.env.keys())
+    unset = sorted({*hints.variables, *declared, *_variables_in_arguments(evidence)} - evidence.command.env.keys())
 
     names = {name for name in unset if re.search(rf"\b{re.escape(name)}\b", evidence.output)}
     if not names and (was_cut_off or _may_lack_a_key(evidence)):
@@ -116,6 +119,12 @@ def _missing_variables(evidence: Evidence, *, was_cut_off: bool) -> list[Variabl
     if names or was_cut_off:
         names |= hints.needed_variables
     return [Variable(name) for name in unset if name in names]
+
+
+def _variables_in_arguments(evidence: Evidence) -> list[str]:
+    """Returns the keys that a script was told to look up, as with `--key-env SHOP_KEY`."""
+    words = [argument.rpartition("=")[2] for argument in evidence.command.argv]
+    return [word for word in words if is_named_like_a_secret(word)]
 
 
 def _may_lack_a_key(evidence: Evidence) -> bool:
