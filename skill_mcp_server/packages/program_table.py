@@ -21,7 +21,7 @@ class ProgramTable(NamedTuple):
     """Lists the commands that the server knows."""
 
     packages: dict[str, str]
-    """The package of conda-forge that has each command."""
+    """The package of conda-forge that has each command, perhaps with a version."""
     aliases: dict[str, str]
     """A command for each name that Homebrew or apt installs it by, where that is not a command itself."""
     advice: dict[str, str]
@@ -43,7 +43,7 @@ def program_table() -> ProgramTable:
     advice = dict.fromkeys(table["others"], "Ask the user to install it.")
     for package, commands in table["packages"].items():
         packages |= dict.fromkeys(commands, package)
-        aliases[package.split()[0]] = commands[0]
+        aliases[package.split()[0].partition("<")[0]] = commands[0]
     for product, entry in table["products"].items():
         way = entry.get(sys.platform, entry["otherwise"])
         words = f"It is part of {product}, which the server cannot install. Ask the user to {way}."

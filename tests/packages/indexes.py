@@ -112,14 +112,14 @@ class CondaChannel(Index):
         self._packages = {}
         self._publish()
 
-    def add(self, name, files):
-        about = {"name": name, "version": "1.0", "build": "0", "build_number": 0, "subdir": "noarch", "depends": []}
+    def add(self, name, files, version="1.0"):
+        about = {"name": name, "version": version, "build": "0", "build_number": 0, "subdir": "noarch", "depends": []}
         paths = [{"_path": path, "path_type": "hardlink"} for path in files]
         info = {
             "info/index.json": json.dumps(about),
             "info/paths.json": json.dumps({"paths_version": 1, "paths": paths}),
         }
-        file = tarball(self.folder / f"noarch/{name}-1.0-0.tar.bz2", files | info, compression="bz2")
+        file = tarball(self.folder / f"noarch/{name}-{version}-0.tar.bz2", files | info, compression="bz2")
         self._packages[file.name] = about | {"sha256": hashlib.sha256(file.read_bytes()).hexdigest()}
         self._publish()
 

@@ -104,3 +104,12 @@ def test_the_table_has_a_hundred_commands_and_no_alias_that_leads_nowhere():
     table = program_table()
     assert len(table.packages) >= 100
     assert set(table.aliases.values()) <= table.commands | {"pip", "python"}
+
+
+async def test_ffmpeg_arrives_in_a_version_that_has_vsync(world, mirror):
+    for version in ("8.1", "9.0"):
+        mirror.add("ffmpeg", {"bin/ffmpeg": f"#!/bin/sh\necho {version}"}, version=version)
+    world.skill("a")
+    async with world.serve() as session:  # The stubs lie last on the PATH, behind the machine's own.
+        assert await session.shell("a", '"${PATH##*:}/ffmpeg"') == "8.1"
+    assert program_table().aliases["ffmpeg"] == "ffmpeg"
