@@ -27,6 +27,10 @@ _DEVICE_RULES = (
     _Rule("/dev/urandom", "read"),
     _Rule("/dev/shm", "shared-memory"),
 )
+# Code can see that a container's limits exist, and libraries such as joblib then fail if they cannot read them.
+_CONTAINER_LIMITS = """
+    cpu.max  cpu/cpu.cfs_quota_us  cpu/cpu.cfs_period_us  memory.max  memory.high  memory/memory.limit_in_bytes
+""".split()
 
 
 class Landlock:
@@ -51,6 +55,7 @@ class Landlock:
                 rules += _allow_all_but_hidden(path, access, hidden=hidden)
         rules += _proc_rules(multi_tenant=policy.multi_tenant)
         rules += _DEVICE_RULES
+        rules += [_Rule(f"/sys/fs/cgroup/{name}", "read") for name in _CONTAINER_LIMITS]
 
         has_libreoffice = find_program("soffice", search_path()) is not None
         if has_libreoffice:  # `inside/office.py` says why.

@@ -336,3 +336,13 @@ def test_doctor_sees_an_escape_and_a_run_that_cannot_start(world):
     assert doctor(world, "--sandbox", "none")[-1] == ("escape", "note")
     unusable = write(world.root / "file", "") / "cache"
     assert doctor(world, "--cache-dir", unusable, status=1) == [("load", "ok"), ("run", "error")]
+
+
+async def test_a_containers_limits_can_be_read_wherever_they_can_be_seen(world, sandbox):
+    files = ["/sys/fs/cgroup/cpu.max", "/sys/fs/cgroup/cpu/cpu.cfs_quota_us"]
+    if not any(map(os.path.exists, files)):
+        pytest.skip("This machine has no such limits.")
+    world.skill("a", {"attempt.py": ATTEMPT})
+    attempts = {file: f"os.path.exists({file!r}) and open({file!r}).read()" for file in files}
+    async with world.serve(sandbox=sandbox) as session:
+        assert await possible(session, attempts) == set(files)
