@@ -244,7 +244,7 @@ class Snapshot:
         if problem:
             return Error(f"The skill {quote(name)} is not served. {problem}")
         offered = self.for_users if by_user else self.for_models
-        nearest = suggestion(wanted, offered)
+        nearest = _in_folder_named(wanted, offered) or suggestion(wanted, offered)
         advice = "" if nearest else " Find one with search_skills."
         return UnknownSkillError(f"No skill {quote(name)}.{nearest}", advice)
 
@@ -281,6 +281,14 @@ class Snapshot:
             aliases.setdefault(loosely(self.tool_name_of(skill)), skill)
             aliases.setdefault(loosely(skill.meta.name), skill)
         return aliases
+
+
+def _in_folder_named(name: str, skills: Mapping[str, Skill]) -> str:
+    """Returns a sentence about the skill in a folder of that name, which need not be the skill's own, or nothing."""
+    for skill in skills.values():
+        if skill.folder and loosely(skill.folder.name) == name:
+            return f" The skill in the folder of that name is {skill.id}."
+    return ""
 
 
 def _has(denied: tuple[str, ...], skill_id: str, wanted_id: str) -> bool:

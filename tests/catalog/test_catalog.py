@@ -76,11 +76,13 @@ def test_copies_count_once_and_namesakes_are_all_served(world):
 def test_lookup_forgives_spelling_and_explains_a_miss(world):
     world.skill("pdf-forms", name="PDF Forms")
     world.skill("wip", header="draft: true")
+    world.skill("chat-export", name="fixing-transcripts")
     write(world.skills / "broken/SKILL.md", "---\nname: broken")
     snapshot = world.scan()
     assert {snapshot.find(name).id for name in ("PDF_FORMS", "skill_pdf_forms", "PDF Forms")} == {"pdf-forms"}
     for name, message in (
         ("pdf-form", "Nearest: pdf-forms"),
+        ("chat-export", "that name is fixing-transcripts"),
         ("broken", r"SKILL\.md:1: error: .*never closed"),
         ("wip", "draft"),
     ):
