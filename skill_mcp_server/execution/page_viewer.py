@@ -1,4 +1,4 @@
-"""Shows a page of a PDF or an Office file as an image. A sandbox does the drawing, because the file may be hostile."""
+"""Shows a page of a PDF, an Office file or an image. A sandbox does the drawing, because the file may be hostile."""
 
 import os
 import shutil
@@ -32,6 +32,9 @@ from skill_mcp_server.sandbox.system import INSIDE, program_paths, system_paths
 
 REQUIREMENTS = Requirements(packages=("pillow", "pypdfium2"))
 _OFFICE_SUFFIXES = ".doc .docx .dotx .odp .ods .odt .potx .ppt .pptx .rtf .xls .xlsm .xlsx".split()
+_HEIF_SUFFIXES = (".heic", ".heif")
+_HEIF_REQUIREMENTS = Requirements(packages=("pillow", "pillow-heif", "pypdfium2"))
+_DIRECT_SUFFIXES = (".pdf", ".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp", *_HEIF_SUFFIXES)
 _AT_ONCE = 2
 
 
@@ -39,11 +42,11 @@ def has_pages(path: Path) -> bool:
     """Says whether a page of such a file can be shown on this machine."""
     if path.suffix.lower() in _OFFICE_SUFFIXES:
         return find_program("soffice", search_path()) is not None
-    return path.suffix.lower() == ".pdf"
+    return path.suffix.lower() in _DIRECT_SUFFIXES
 
 
 class PageViewer:
-    """Draws pages with PDFium, which it installs when first asked. The sandbox holds a copy of the one file alone."""
+    """Draws pages with PDFium and Pillow, installed when first needed. The sandbox holds only a copy of the file."""
 
     def __init__(self, settings: Settings, *, sandbox: ChosenSandbox, installer: Installer) -> None:
         self._settings = settings
@@ -57,7 +60,8 @@ class PageViewer:
             raise Error(f"page is {number}, but the first is 1.")
         converter = await run_sync(_converter_for, document.path)
         sandbox = await self._chosen_sandbox()
-        environment = await self._installer.python.provide(REQUIREMENTS, progress)
+        requirements = _HEIF_REQUIREMENTS if document.path.suffix.lower() in _HEIF_SUFFIXES else REQUIREMENTS
+        environment = await self._installer.python.provide(requirements, progress)
         if environment.notes:
             raise Error(f"Pages cannot be shown here. {' '.join(environment.notes)}")
 
@@ -74,7 +78,8 @@ class PageViewer:
         if image is None:
             cause = done.stopped or shorten(done.stderr[-500:], 500)
             raise Error(f"Page {number} of {document.path} cannot be shown. {cause}")
-        text = f"Page {number} of {done.stdout.strip()} of {document.path}"
+        count, _, remark = done.stdout.strip().partition("\n")
+        text = f"Page {number} of {count.strip()} of {document.path}\n{remark}".strip()
         return Result(text, images=(image,), differs_from_file="is not text")
 
     async def _chosen_sandbox(self) -> Sandbox:
@@ -110,11 +115,11 @@ class PageViewer:
 
 
 def _converter_for(path: Path) -> list[str]:
-    """Returns LibreOffice's path for a file that needs it, and nothing for a PDF."""
-    if path.suffix.lower() == ".pdf" and path.is_file():
+    """Returns LibreOffice's path for a file that needs it, and nothing for a PDF or an image."""
+    if path.suffix.lower() in _DIRECT_SUFFIXES and path.is_file():
         return []
     if path.suffix.lower() not in _OFFICE_SUFFIXES or not path.is_file():
-        raise Error(f"Only a PDF or an Office file has pages. To read {path}, leave out page.")
+        raise Error(f"Only a PDF, an Office file or an image has pages. To read {path}, leave out page.")
     soffice = find_program("soffice", search_path())
     if soffice is None:
         raise Error(f"The pages of an Office file cannot be shown. {not_installed('soffice')}")

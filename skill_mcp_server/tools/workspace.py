@@ -93,7 +93,7 @@ class WorkspaceTools:
         )
 
         notes = []
-        if has_pages(target.path) and target.path.is_file():
+        if has_pages(target.path) and target.path.is_file() and not result.images:
             notes.append("To see it, call again with page=1.")
         if target.path.is_dir():
             if link := call.workspace.link_to(target.path, upload=True):

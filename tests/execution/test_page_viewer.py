@@ -54,3 +54,44 @@ async def test_an_office_file_is_shown_with_libreoffice(world, sandbox):
         text, image = (await session.call("read_workspace_file", path="letter.rtf", page=2)).content
     assert text.text.startswith("Page 2 of 2")
     assert image.mime_type == "image/jpeg"
+
+
+IMAGES = """
+import os, pillow_heif
+from PIL import Image
+pillow_heif.register_heif_opener()
+plot = Image.new("RGBA", (3000, 2000))
+plot.paste(Image.frombytes("RGB", (600, 600), os.urandom(3 * 600 * 600)))
+plot.save("plot.png")
+red, blue = (Image.new("RGB", (800, 800), colour) for colour in ("red", "blue"))
+red.save("photo.HEIC")
+red.save("small.png")
+red.save("scan.tiff", save_all=True, append_images=[blue])
+deep = Image.new("I;16", (800, 800), 1000)
+deep.putpixel((0, 0), 60000)
+deep.save("deep.tif")
+exif = Image.Exif()
+exif[0x0112] = 6
+blue.crop((0, 0, 800, 600)).save("turned.jpg", exif=exif)
+"""
+
+
+async def test_an_image_that_a_result_cannot_hold_is_shown_as_a_page(world):
+    world.skill("a")
+    write(world.workspace / "broken.bmp", b"BM\0\0\0")
+    async with world.serve() as session:
+        await session.ok("run_skill_code", skill="a", language="python", code=IMAGES)
+        text = await session.ok("read_workspace_file", path="plot.png")
+        assert "too large to show" in text
+        assert "call again with page=1" in text
+        assert "call again with page=1" in await session.ok("read_workspace_file", path="photo.HEIC")
+        assert "page=1" not in (await session.call("read_workspace_file", path="small.png")).content[0].text
+
+        text, colour = await shown(world, session, path="plot.png", page=1)
+        assert ("scaled down from 3000 x 2000" in text, colour) == (True, "1 1 1")
+        assert (await shown(world, session, path="photo.HEIC", page=1))[1] == "1 0 0"
+        assert (await shown(world, session, path="scan.tiff", page=2))[1] == "0 0 1"
+        assert (await shown(world, session, path="deep.tif", page=1))[1] == "0 0 0"
+        assert (await shown(world, session, path="turned.jpg", page=1))[1] == "0 0 1"
+        assert "Its last page is 1" in await session.fails("read_workspace_file", path="plot.png", page=2)
+        assert "damaged" in await session.fails("read_workspace_file", path="broken.bmp", page=1)
