@@ -3,13 +3,17 @@
 import json
 import os
 import re
+import shlex
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from anyio.to_thread import run_sync
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
 from skill_mcp_server.core.cache import beside, mark_used
@@ -18,7 +22,6 @@ from skill_mcp_server.core.machine import BASE_PYTHON, installation_of, search_p
 from skill_mcp_server.core.names import digest
 from skill_mcp_server.core.paths import real
 from skill_mcp_server.core.progress import Progress
-from skill_mcp_server.core.text import shorten
 from skill_mcp_server.packages import manifests
 from skill_mcp_server.packages.building import InstallError, build_once, is_built, run_tool
 from skill_mcp_server.packages.ecosystem import Clues, Environment, Requirements
@@ -75,28 +78,29 @@ class Python:
     async def _build_closest(self, python: str, wanted: tuple[str, ...], progress: Progress) -> Environment:
         """Builds what it can of `wanted`. A skill often lists something that has no wheel here, and is never used."""
         packages = wanted
-        notes: list[str] = []
+        complaints: dict[str, str] = {}
         while True:
             try:
-                environment = await self._build(python, packages, progress=progress, notes=notes)
+                environment = await self._build(python, packages, progress=progress, notes=[])
                 break
             except InstallError as error:
                 culprit = _culprit(error.output, packages)
-                if culprit is None or len(notes) == _MOST_RETRIES:
+                if culprit is None or len(complaints) == _MOST_RETRIES:
                     raise
+                complaints[culprit] = error.output
                 remaining = set(packages) - {culprit}
-                outcome = "it was left out"
                 if Requirement(culprit).specifier:
                     remaining.add(_NAME_AND_EXTRAS.sub(r"\1", culprit))
-                    outcome = "another version was tried"
                 packages = tuple(sorted(remaining))
-                cause = shorten(error.output, 300)
-                notes.append(f"{culprit} cannot be installed from a wheel here, so {outcome}. {cause}")
-        if notes:
-            record = json.dumps({"packages": packages, "notes": notes}).encode()
-            with suppress(OSError):
-                write_atomically(self._substitute_file(python, wanted), record, mode=0o644, durable=False)
-        return environment
+        if not complaints:
+            return environment
+
+        unmet = [requirement for requirement in complaints if requirement in wanted]
+        notes = [await run_sync(_note_on, each, complaints[each], environment.folder) for each in unmet]
+        record = json.dumps({"packages": packages, "notes": notes}).encode()
+        with suppress(OSError):
+            write_atomically(self._substitute_file(python, wanted), record, mode=0o644, durable=False)
+        return replace(environment, notes=tuple(notes))
 
     async def _recall_substitute(self, python: str, wanted: tuple[str, ...], progress: Progress) -> Environment | None:
         """Returns the environment that was built when `wanted` could not be, if it is still there."""
@@ -169,6 +173,29 @@ def _culprit(output: str, packages: tuple[str, ...]) -> str | None:
             positions[package] = mention.start()
     # Of two requirements for one package, the one with a version is the likelier cause.
     return min(positions, key=lambda package: (positions[package], not Requirement(package).specifier), default=None)
+
+
+def _note_on(requirement: str, complaint: str, environment: Path) -> str:
+    """Says why uv could not meet the requirement, what the environment has instead, and what would help."""
+    without_marker = requirement.partition(";")[0]
+    advice = f" If the code needs it, run `pip install {shlex.quote(without_marker)}` with run_skill_code"
+    if "no usable wheels" in complaint:
+        cause, advice = "cannot be installed from a wheel here", f"{advice}, which builds it from source."
+    elif "no wheels with a matching" in complaint:
+        cause, advice = "is not made for this system or this Python", ""
+    elif re.search(r"there (is|are) no versions? of|was not found in|Because only .* available", complaint):
+        cause, advice = "is not in the package index", ""
+    else:
+        cause, advice = "does not fit this Python or the other requirements", f"{advice}."
+
+    name = canonicalize_name(Requirement(requirement).name)
+    outcome = "it was left out"
+    for pattern in ("lib/*/site-packages/*.dist-info", "Lib/site-packages/*.dist-info"):
+        for folder in environment.glob(pattern):
+            installed, _, version = folder.stem.rpartition("-")
+            if canonicalize_name(installed) == name:
+                outcome = f"another version was installed: {version}"
+    return f"{requirement} {cause}, so {outcome}.{advice}"
 
 
 def uv_variables() -> dict[str, str]:

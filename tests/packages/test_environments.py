@@ -159,3 +159,22 @@ async def test_a_package_in_the_workspace_does_not_replace_the_typescript_loader
     world.skill("a", {"a.ts": "const word: string = 'own'; console.log(word)"})
     async with world.serve() as session:
         assert await session.ok("run_skill_script", skill="a", script="a.ts") == "exit code: 0\nown"
+
+
+async def test_an_unmet_requirement_gets_one_note_with_the_substitute_and_advice_that_works(world, index):
+    index.add("gamma", version="0.5")
+    index.add_source("gamma")
+    index.add_source("delta")
+    requirements = "gamma>=1\ndelta==1.0\nalpha==9"
+    world.skill("a", {"a.py": "import gamma; assert gamma.version == '1.0'", "requirements.txt": requirements})
+    advice = "If the code needs it, run `pip install {}` with run_skill_code, which builds it from source."
+    async with world.serve() as session:
+        text = await session.fails("run_skill_script", skill="a", script="a.py")
+        assert sorted(line for line in text.splitlines() if ", so " in line) == [
+            "alpha==9 is not in the package index, so another version was installed: 2.0.",
+            f"delta==1.0 cannot be installed from a wheel here, so it was left out. {advice.format('delta==1.0')}",
+            "gamma>=1 cannot be installed from a wheel here, so another version was installed: 0.5. "
+            + advice.format("'gamma>=1'"),
+        ]
+        await session.shell("a", "pip install 'gamma>=1'")
+        await session.ok("run_skill_script", skill="a", script="a.py")
