@@ -5,7 +5,8 @@ import pytest
 
 from skill_mcp_server.packages.relay.downloads import Index
 from tests.packages.conftest import PASSWORD
-from tests.support import write
+from tests.packages.indexes import tarball
+from tests.support import need, write
 
 # The name is split, so that nothing is installed for being imported.
 USE = """python3 -c 'print(__import__("al" + "pha").version)'"""
@@ -54,6 +55,22 @@ async def test_npm_installs_for_the_skill_alone(world, registry, sandbox):
         assert "not found" in await session.failing_shell("b", "beta-cli")
         assert "beta ran" in await session.shell("b", "npx --yes beta")
     assert not list(world.workspace.iterdir())
+
+
+async def test_pnpm_10_builds_packages_whether_or_not_they_are_listed(world):
+    need("npm")
+    manifest = {"name": "built", "version": "1.0.0", "bin": "cli.js", "scripts": {"postinstall": "echo yes > made"}}
+    files = {"package/package.json": json.dumps(manifest), "package/cli.js": "#!/bin/sh\necho it ran"}
+    package = tarball(world.workspace / "built.tgz", files)
+    write(world.workspace / "plain/package.json", "{}")
+    write(world.workspace / "listed/package.json", '{"pnpm": {"onlyBuiltDependencies": ["built"]}}')
+    write(world.workspace / "many/pnpm-workspace.yaml", "packages: [one]\nonlyBuiltDependencies: [built]")
+    write(world.workspace / "many/one/package.json", "{}")
+    world.skill("a")
+    async with world.serve() as session:
+        assert "it ran" in await session.shell("a", f"npm install -g pnpm@10.33.0 && pnpm dlx {package}")
+        for project in ("plain", "listed", "many/one"):
+            await session.shell("a", f"cd {project} && pnpm add {package} && test -f node_modules/built/made")
 
 
 async def test_no_file_of_a_project_names_the_relay(world, index, registry, sandbox):
