@@ -74,10 +74,15 @@ def schema_of(annotation: ast.expr | None, aliases: dict[str, ast.expr], *, dept
 
 
 def allows_none(annotation: ast.expr | None) -> bool:
-    name, arguments = _split_type(annotation)
-    if name == "Union":
-        return any(_is_none(argument) for argument in arguments)
-    return name == "Optional"
+    """Says whether None is among the members of a union. `a | b | c` is a union inside another."""
+    members = [annotation]
+    while members:
+        name, arguments = _split_type(members.pop())
+        if name == "Optional" or (name == "Union" and any(map(_is_none, arguments))):
+            return True
+        if name == "Union":
+            members += arguments
+    return False
 
 
 def literal_value(node: ast.expr | None) -> Any:

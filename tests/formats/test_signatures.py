@@ -44,3 +44,11 @@ def test_each_docstring_style_describes_the_parameters(parameters):
 def test_only_public_functions_are_offered_and_nothing_is_run():
     assert list(public_functions("raise SystemExit\nfrom os import remove\ndef _a(): ...\ndef b(): ...")) == ["b"]
     assert list(public_functions("__all__ = ['c']\ndef b(): ...\ndef c(): ...")) == ["c"]
+
+
+@pytest.mark.parametrize(
+    "annotation", ["None | int | str", "int | None | str", "int | str | None", "Optional[int] | str"]
+)
+def test_a_parameter_that_allows_none_anywhere_in_its_union_may_be_left_out(annotation):
+    code = f"def f(a: {annotation}, b: int | str | list[int | None]): ..."
+    assert public_functions(code)["f"].schema["required"] == ["b"]
