@@ -187,3 +187,10 @@ async def test_a_check_replaces_only_the_waiting_updates_of_its_own_library(worl
         saved_check(context)
         assert context.proposals.find(own.id) is None
         assert context.proposals.find(other.id) == other
+
+
+def test_update_names_a_skill_that_it_does_not_know_and_leaves_nothing_staged(world, remote):
+    world.run("add", remote.url, "--skill", "alpha", "--yes")
+    staged = set((world.settings().state_dir / "proposals").glob("*/"))
+    assert 'No skill "alpah" was added' in world.run("update", "alpah", status=1).stderr
+    assert set((world.settings().state_dir / "proposals").glob("*/")) <= staged
