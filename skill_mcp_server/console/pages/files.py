@@ -5,15 +5,16 @@ import stat
 from typing import NamedTuple
 
 from starlette.datastructures import UploadFile
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
-from skill_mcp_server.console.previews import as_download, preview_of
+from skill_mcp_server.console.previews import as_download, attachment_headers, preview_of
 from skill_mcp_server.console.visit import Visit
 from skill_mcp_server.core import limits
 from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.files import TEMPORARY_PREFIX
 from skill_mcp_server.core.guard import Confined
 from skill_mcp_server.core.text import quote
+from skill_mcp_server.management.folder_zip import LIMIT_IN_WORDS, FolderZip
 from skill_mcp_server.management.workspace_files import Upload, WorkspaceFiles
 from skill_mcp_server.state.workspaces import Workspace
 
@@ -41,8 +42,14 @@ def show(visit: Visit) -> Response:
         raise Error(f"There is no file {quote('/'.join(parts))} in the workspace any more.")
     if not target.path.is_dir():
         preview = preview_of(target, mask=visit.app.grants.mask_for_files(visit.caller))
-        download_url = visit.url("files/download", path="/".join(parts))
-        return visit.show("file", section="files", trail=trail[:-1], preview=preview, download_url=download_url)
+        return visit.show(
+            "file",
+            section="files",
+            trail=trail[:-1],
+            preview=preview,
+            download_url=visit.url("files/download", path="/".join(parts)),
+            folder_url=visit.url("files/download", path="/".join(parts[:-1])),
+        )
 
     entries = _entries(target, parts)
     return visit.show(
@@ -53,12 +60,18 @@ def show(visit: Visit) -> Response:
         entries=entries[:_MOST_ENTRIES],
         total=len(entries),
         most_bytes=limits.UPLOAD_BYTES,
+        zip_limit=LIMIT_IN_WORDS,
         can_upload=not visit.app.settings.read_only,
     )
 
 
 def download(visit: Visit) -> Response:
-    return as_download(_files_of(visit).locate(visit.parameter("path")))
+    files = _files_of(visit)
+    target = files.locate(visit.parameter("path"))
+    if not target.path.is_dir():
+        return as_download(target, visit.request)
+    archive = FolderZip(files, target)
+    return StreamingResponse(archive.chunks(), headers=attachment_headers(archive.name), media_type="application/zip")
 
 
 def upload(visit: Visit) -> Response:

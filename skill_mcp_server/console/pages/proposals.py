@@ -77,7 +77,7 @@ def show_file(visit: Visit) -> Response:
 
 
 def download(visit: Visit) -> Response:
-    return as_download(_file(visit))
+    return as_download(_file(visit), visit.request)
 
 
 def _file(visit: Visit) -> Confined:
