@@ -13,6 +13,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from skill_mcp_server.app import App
+from skill_mcp_server.config.commands import own_command, shell_line
 from skill_mcp_server.console.guard import Guard
 from skill_mcp_server.console.routes import PAGES, PageRoute, answer, in_words, page_name, static_files
 from skill_mcp_server.console.sign_in import PREFIX, SignIns
@@ -69,9 +70,16 @@ def _routes(app: App, sign_ins: SignIns) -> list[BaseRoute]:
     return routes
 
 
-def _entrance(page: str, *, status: int = 200, problem: str = "", opened: bool = False) -> Response:
-    """Returns the page for a browser that is not signed in. It shows nothing of the server's."""
-    return render("entrance", status=status, page=page_name(page), problem=problem, opened=opened)
+def _entrance(
+    page: str, *, status: int = 200, problem: str = "", tried: bool = False, opened: bool = False
+) -> Response:
+    """Returns the page for a browser that is not signed in. Any local program can read it.
+
+    So its command has no flags, which would name the user's folders. Where the server is installed is no secret: that
+    is in the list of processes.
+    """
+    command = shell_line([*own_command(), "open", "--print"]) if tried else ""
+    return render("entrance", status=status, page=page_name(page), problem=problem, opened=opened, command=command)
 
 
 async def _sign_in(sign_ins: SignIns, request: Request) -> Response:
@@ -90,10 +98,7 @@ async def _open_browser(sign_ins: SignIns, request: Request) -> Response:
         opened = await sign_ins.open_browser(f"http://{request.headers['host']}", page)
     except (Error, OSError) as error:
         return _entrance(page, status=429, problem=in_words(error))
-    if not opened:
-        problem = "No browser could be opened. Run skill-mcp-server open --print, and look under Requests."
-        return _entrance(page, problem=problem)
-    return _entrance(page, opened=True)
+    return _entrance(page, problem="" if opened else "No browser could be opened.", tried=True, opened=opened)
 
 
 async def _visit(app: App, sign_ins: SignIns, route: PageRoute, request: Request) -> Response:

@@ -11,6 +11,7 @@ from contextlib import closing
 import anyio
 from playwright.async_api import expect
 
+from skill_mcp_server.config.commands import own_command, shell_line
 from skill_mcp_server.core import limits
 from tests.support import PATIENCE, Beacon, http_server, write
 
@@ -62,6 +63,8 @@ async def test_from_a_refused_run_to_a_yes_a_key_and_a_working_run(browser, worl
                 tasks.start_soon(browser.click, "Open the console")
                 private_file = await anyio.Path(opened).read_text()
             await browser.sees("open in a new tab")
+            await browser.sees(shell_line([*own_command(), "open", "--print"]))
+            await browser.check("entrance-opened")
             assert "secret" not in private_file
             await page.goto(private_file, wait_until="commit")
 
