@@ -60,13 +60,11 @@ def read_path(
         sample = file.read(_SAMPLE_BYTES)
         if not sample:
             return Result("" if whole else f"{target.path} is empty.")
-        if image_type_of(sample) and byte_count > _IMAGE_BYTES:
-            line = f"{target.path} is an image of {size}, which is too large to show at its full size."
-            return Result(line, differs_from_file="is not text")
         encoding = None if sample.startswith(b"%PDF-") else sniff(sample)
         if encoding is None:
+            kind = ": an image that is too large to show as it is" if image_type_of(sample) else ""
             return Result(
-                f"{target.path} is a binary file of {size}. Pass this path to a script, or give it to the user.",
+                f"{target.path} is a binary file of {size}{kind}. Pass this path to a script, or give it to the user.",
                 differs_from_file="is not text",
             )
 
