@@ -72,6 +72,7 @@ _FOR_ADMINS: list[tuple[str, str, Page]] = [
     ("POST", "requests/{id}", requests.answer),
     ("GET", "permissions", permissions.show),
     ("POST", "permissions", permissions.revoke),
+    ("POST", "permissions/key", permissions.change_key),
     ("GET", "problems", skills.show_problems),
     ("GET", "library", library.show),
     ("POST", "library", library.add),

@@ -13,6 +13,7 @@ from skill_mcp_server.core.errors import Error, SettingsError, UnknownSkillError
 from skill_mcp_server.core.names import is_variable_name, loosely
 from skill_mcp_server.core.paths import real
 from skill_mcp_server.management.deciding import close_those_now_granted
+from skill_mcp_server.management.personal_keys import check_key
 from skill_mcp_server.permissions.caller import LOCAL_USER, Caller
 from skill_mcp_server.permissions.grant_file import editing
 from skill_mcp_server.permissions.origins import without_ref
@@ -165,6 +166,39 @@ def revoke_held(records: Records, holding: Holding, rights: list[Right], *, by: 
             else:
                 edit.revoke(rights)
     records.audit.record_now(by, "grant", skill=holding.skill_id, outcome="revoked", detail=rights_in_brief(rights))
+
+
+def stored_keys(records: Records, holding: Holding) -> list[str]:
+    """Returns the names of the holding's variables that have a stored value. The others get theirs from elsewhere."""
+    values: dict[str, str] = {}
+    if holding.config is None:
+        if stored := records.team_grants.rights().get((holding.skill_id, holding.origin or "")):
+            values = stored.values
+    else:
+        with suppress(SettingsError):  # Rights can be listed and revoked without the file of secrets.
+            values = config_file.read_secrets(holding.config).get(holding.table_name, {})
+    return [right.value for right in holding.rights if isinstance(right, Variable) and right.value in values]
+
+
+def change_key(records: Records, holding: Holding | None, name: str, value: str, *, by: Caller) -> None:
+    """Replaces a stored key. It grants nothing new."""
+
+    def check_stored(holding: Holding | None) -> Holding:
+        if holding is None or name not in stored_keys(records, holding):
+            raise Error("That key has been taken back. You will be asked for it if it is needed again.")
+        return holding
+
+    check_key(value)
+    holding = check_stored(holding)
+    rights, values = [Variable(name)], {name: value.strip()}
+    if holding.config is None:
+        grantee = Grantee(holding.skill_id, holding.origin or "", path="", is_known_by_name=False)
+        records.team_grants.add(grantee, rights, values=values)
+    else:
+        with editing(holding.config, holding.table_name) as edit:
+            check_stored(holding)  # It may have been revoked while this waited for the lock.
+            edit.add(rights, secrets=values)
+    records.audit.record_now(by, "key", skill=holding.skill_id, outcome="changed", detail=name)
 
 
 def _table_to_revoke(settings: Settings, name: str) -> str:

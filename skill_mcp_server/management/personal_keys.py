@@ -33,7 +33,12 @@ def set_key(
     """Stores the key, or deletes it if `value` is None."""
     if skill is None or name not in grants.of(skill, caller=caller).personal_env:
         raise Error("No skill of yours takes such a key.")
-    if value is not None and (not value.strip() or "\0" in value or len(value) > _LONGEST_KEY):
-        raise Error(f"That cannot be a key: it is empty, holds a NUL, or has more than {_LONGEST_KEY:,} characters.")
+    if value is not None:
+        check_key(value)
     records.team_grants.set_key(caller.id, without_ref(skill.origin), name, (value or "").strip())
     records.audit.record_now(caller, "key", skill=skill.id, outcome="set" if value else "deleted", detail=name)
+
+
+def check_key(value: str) -> None:
+    if not value.strip() or "\0" in value or len(value) > _LONGEST_KEY:
+        raise Error(f"That cannot be a key: it is empty, holds a NUL, or has more than {_LONGEST_KEY:,} characters.")

@@ -92,6 +92,38 @@ async def test_from_a_refused_run_to_a_yes_a_key_and_a_working_run(browser, worl
         await expect(page.locator("#stopped")).to_be_visible()
 
 
+async def test_a_stored_key_is_changed_and_never_shown(browser, world):
+    world.skill("shop", {"a.py": "import os; print(os.environ['SHOP_KEY'], len(os.environ['SHOP_KEY']))"})
+    world.run("grant", "shop", "--env", "SHOP_KEY", "--net", "--skills", world.skills, stdin="old-k3y")
+    page = browser.page
+    async with world.serve() as session:
+
+        async def change(value):
+            await page.get_by_label("New value of SHOP_KEY").fill(value)
+            await browser.click("Save")
+
+        assert (await session.ok("run_skill_script", skill="shop", script="a.py")).endswith("* 7")
+        await browser.sign_in(session, "permissions")
+        permissions = page.url
+        await page.get_by_text("Change SHOP_KEY").click()
+        await browser.check("permissions-key")
+        await change(" the-new-k3y ")
+        await browser.sees("Changed SHOP_KEY.")
+        assert "k3y" not in page.url + await page.content()
+        assert (await session.ok("run_skill_script", skill="shop", script="a.py")).endswith("* 11")
+
+        await page.get_by_text("Change SHOP_KEY").click()
+        await change("  ")
+        await browser.sees("That cannot be a key")
+
+        await page.goto(permissions)
+        world.run("grant", "shop", "--revoke", "--env", "SHOP_KEY", "--skills", world.skills)
+        await page.get_by_text("Change SHOP_KEY").click()
+        await change("another-k3y")
+        await browser.sees("That key has been taken back")
+    assert "SHOP_KEY" not in world.settings().config.read_text()
+
+
 async def test_requests_arrive_by_themselves_and_an_answer_can_be_changed(browser, world):
     document = write(world.home / "Documents/a.txt", "the text")
     async with world.serve(allow_net=["trusted-*"]) as session:

@@ -1,4 +1,6 @@
+import html
 import json
+import re
 
 import httpx2
 import pytest
@@ -37,6 +39,24 @@ async def test_each_caller_reaches_the_api_with_their_own_key(world, serve, echo
     assert received == ["key-of-first", "key-of-second"]
     stored = b"".join(file.read_bytes() for file in settings.state_dir.glob("usage*"))
     assert b"key-of" not in stored + "".join(server.log).encode()
+
+
+async def test_only_an_admin_changes_a_key_that_the_team_shares(world, serve, echo_api):
+    site, received = echo_api
+    world.run("grant", "api", "--host", site, "--skills", world.skills)
+    server = serve()
+    run = {"skill": "api", "script": "call.py", "args": [site]}
+    async with connect(server.url, token=token_of("second")) as session:
+        await session.fails("run_skill_script", **run)
+        with console(server.url, "admin") as admin, console(server.url, "second") as other:
+            [request] = admin.get("status").json()["waiting"]
+            admin.post(f"requests/{request}", data={"decision": "always", "value-API_KEY": "the-old-key"})
+            form = html.unescape(re.search(r'permissions/key[^"]+', admin.get("permissions").text)[0])
+            admin.post(form, data={"value": "the-new-key"})
+            assert other.post(form, data={"value": "not-theirs"}).status_code == 403
+            assert "the-new-key" not in admin.get("permissions").text + admin.get("audit").text
+        await session.ok("run_skill_script", **run)
+    assert received == ["the-new-key"]
 
 
 async def test_the_audit_log_says_who_did_what_but_holds_no_argument(world, serve, echo_api):

@@ -1,4 +1,6 @@
-"""Shows every grant, and takes one back."""
+"""Shows every grant, takes one back, and replaces a key without showing it."""
+
+from functools import partial
 
 from starlette.responses import Response
 
@@ -17,6 +19,7 @@ def show(visit: Visit) -> Response:
         "permissions",
         holdings=_holdings(visit),
         key_of=_key_of,
+        stored_keys=partial(granting.stored_keys, visit.app.records),
         file_tools=FILE_TOOLS.id,
         for_next_call=[request for request in visit.app.records.requests.all() if request.is_for_next_call],
         by_flags=granting.granted_by_flags(visit.app.settings),
@@ -33,6 +36,13 @@ def revoke(visit: Visit) -> Response:
             granting.revoke_held(visit.app.records, holding, rights, by=visit.caller)
             return visit.go_to("permissions", notice=_TAKEN_BACK)
     return visit.go_to("permissions", notice="That had already been taken back.")
+
+
+def change_key(visit: Visit) -> Response:
+    name = visit.parameter("name")
+    holding = next((each for each in _holdings(visit) if _key_of(each) == visit.parameter("holding")), None)
+    granting.change_key(visit.app.records, holding, name, str(visit.form.get("value", "")), by=visit.caller)
+    return visit.go_to("permissions", notice=f"Changed {name}. Go back to the chat, and ask it to try again.")
 
 
 def _holdings(visit: Visit) -> list[granting.Holding]:
