@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from playwright.async_api import expect
 
 from tests.library.conftest import Remote
 from tests.support import skill_text, write
@@ -80,3 +81,27 @@ async def test_a_person_pastes_an_address_chooses_reads_and_removes(world, brows
         await browser.click("Undo the removal")
         await browser.sees("Undid the removal")
         assert list(session.app.catalog.snapshot.skills) == ["two"]
+
+
+async def test_a_card_lists_real_hosts_and_folds_many_scripts(world, browser):
+    kit = world.workspace / "kit"
+    write(kit / "slides/SKILL.md", skill_text("slides", body="Link to https://example.com, or https://fonts.test."))
+    for number in range(5):
+        write(kit / f"slides/scripts/step{number}.py", 'A = "http://schemas.openxmlformats.org/drawingml/2006/main"')
+    write(kit / "site/SKILL.md", skill_text("site", header="requires: {hosts: [example.com]}"))
+    page = browser.page
+    async with world.serve() as session:
+        await browser.sign_in(session, "library")
+        await page.get_by_label("Add skills").fill("kit")
+        await browser.click("Show what is there")
+        await expect(page.locator(".change h2")).to_have_text(["site", "slides"])
+        await expect(page.locator("dt:text-is('Hosts') + dd")).to_have_text(["example.com", "fonts.test"])
+        script = page.locator("dd code", has_text="scripts/step4.py")
+        await expect(script).to_be_hidden()
+        await browser.check("proposal-folded")
+        await page.get_by_text("5 scripts").click()
+        await expect(script).to_be_visible()
+
+        await browser.click("Tick or untick all")
+        await browser.click("Allow and add")
+        await browser.sees("Choose at least one, or deny it.")

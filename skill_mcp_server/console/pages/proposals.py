@@ -17,6 +17,7 @@ from skill_mcp_server.state.proposals import Change, Proposal
 _QUICK_FETCH_SECONDS = 1
 # With more, each is only listed, and none is ticked at first.
 _MOST_IN_DETAIL = 25
+_MOST_SCRIPTS_UNFOLDED = 4
 
 
 def show(visit: Visit, *, problem: str = "") -> Response:
@@ -37,6 +38,7 @@ def show(visit: Visit, *, problem: str = "") -> Response:
         wording=wording,
         progress=progress.status if progress else "",
         is_long=len(proposal.changes) > _MOST_IN_DETAIL,
+        most_scripts=_MOST_SCRIPTS_UNFOLDED,
         text_of=text_of,
     )
 

@@ -17,10 +17,10 @@ from skill_mcp_server.formats.reader import YAML_SUFFIXES, read_skill, skill_fil
 from skill_mcp_server.formats.shell import commands_in
 from skill_mcp_server.library.contents import Files
 from skill_mcp_server.management.library.hidden_text import hidden_in
+from skill_mcp_server.management.library.named_hosts import hosts_in
 from skill_mcp_server.packages.imports import STARTED_PROGRAM
 from skill_mcp_server.state.proposals import Facts
 
-_HOST = re.compile(r"\b(?:https?|wss?|ftp)://(?:[^\s/@]{1,200}@)?([\w-]++(?:\.[\w-]++)*+(?::\d{1,5})?)", re.IGNORECASE)
 _SHELL_BLOCK = re.compile(r"^[ \t]*+```(?:bash|sh|shell|zsh|console)[ \t]*+\n([^`]*+(?:`(?!``)[^`]*+)*+)", re.MULTILINE)
 # An apostrophe within a word starts no string, and one that holds `$(` still starts a program.
 _QUOTED = re.compile(r"""(?<!\w)'[^']{0,2000}+'|"(?:[^"$\n]|\$(?!\()){0,2000}+\"""")
@@ -79,7 +79,7 @@ def facts_of(files: Files, document: Document | None) -> Facts:
         if name.lower().endswith(_DATA_SUFFIXES) or _LICENCE_FILE.fullmatch(PurePosixPath(name).name):
             continue
         hints = hints_in([text])
-        hosts += [host.lower() for host in _HOST.findall(text)]
+        hosts += hosts_in(text, is_script=bool(language))
         variables |= hints.variables | hints.needed_variables
         programs |= hints.programs | _programs_in(text, language)
 
