@@ -16,4 +16,6 @@ from skill_mcp_server.management.library.undoing import undo
 def command(settings: Settings, skill: str) -> None:
     """Put back the version of a skill from before its last add, save, update or remove."""
     with library_context(settings) as context:
-        click.echo(printable(undo(context, skill)))
+        undone = undo(context, skill)
+    where = f" The files that it had until now are kept in {undone.kept}." if undone.kept else ""
+    click.echo(printable(undone.in_words + where))

@@ -77,7 +77,7 @@ def about_proposal(
         wordings = [*wordings, in_brief] if texts else [in_brief]
     return Question(
         wordings=[each for each in wordings if sum(map(len, each)) <= _MOST_CHARS],
-        choices="once or always: yes, to this alone.",
+        choices="once and always both mean yes. Any other change is asked about again.",
         unanswered=result,
         on_answer=on_answer,
     )

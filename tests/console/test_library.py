@@ -48,7 +48,8 @@ async def test_add_use_correct_decline_an_update_and_undo(world, browser):
         assert "collect.example" not in await session.ok("load_skill", skill="greet")
 
         await browser.click("Undo the correction")
-        await browser.sees("Undid the correction of greet.")
+        await browser.sees("Undid the correction of greet. A copy of the files that it had until now is kept.")
+        assert ".history" not in await browser.page.inner_text("main")
         assert await output() == "helo"
 
 

@@ -26,10 +26,12 @@ class Person:
     def __init__(self, *decisions, meanwhile=lambda: None):
         self.decisions = list(decisions)
         self.messages = []
+        self.choices = []
         self._meanwhile = meanwhile
 
     async def __call__(self, context, params):
         self.messages.append(params.message)
+        self.choices.append(params.requested_schema["properties"]["decision"]["description"])
         self._meanwhile()
         return ElicitResult(action="accept", content={"decision": self.decisions.pop(0)})
 

@@ -148,6 +148,7 @@ async def test_the_tool_asks_before_it_fetches_and_again_before_it_adds(world, r
     assert person.messages[0] == f'The AI model wants to look for skills at "{remote.url}". That is on this computer.'
     assert 'Scripts: "run.sh"' in person.messages[1]
     assert "| three" in person.messages[1]
+    assert person.choices[1] == "once and always both mean yes. Any other change is asked about again."
 
 
 @pytest.mark.parametrize("decisions", [["deny"], ["once", "deny"]])

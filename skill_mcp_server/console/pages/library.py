@@ -49,4 +49,6 @@ def remove(visit: Visit) -> Response:
 
 
 def undo(visit: Visit) -> Response:
-    return visit.go_to("library", notice=undoing.undo(visit.library, visit.parameter("name")))
+    undone = undoing.undo(visit.library, visit.parameter("name"))
+    copy = " A copy of the files that it had until now is kept." if undone.kept else ""
+    return visit.go_to("library", notice=undone.in_words + copy)

@@ -27,6 +27,14 @@ class LastChange(NamedTuple):
         return _CHANGES.get(self.record.action, "change")
 
 
+class Undone(NamedTuple):
+    """Says what `undo` did."""
+
+    in_words: str
+    kept: Path | None
+    """Where the files now are that the skill had until then, if it had any."""
+
+
 def remove(context: LibraryContext, given: str) -> str:
     """Removes a skill from the library, and returns what was done, in words."""
     library, name = context.library, name_in_store(context, given)
@@ -43,8 +51,8 @@ def remove(context: LibraryContext, given: str) -> str:
     return f"Removed {name}. Undo brings it back."
 
 
-def undo(context: LibraryContext, given: str) -> str:
-    """Takes back the last change of a skill, and returns what was done, in words."""
+def undo(context: LibraryContext, given: str) -> Undone:
+    """Takes back the last change of a skill."""
     changes = last_changes(context)
     name = slug(given) if slug(given) in changes else name_in_store(context, given)
     if name not in changes:
@@ -58,9 +66,7 @@ def undo(context: LibraryContext, given: str) -> str:
 
     text = f"Undid the {changes[name].in_words} of {name}"
     text += f", in {record.folder}." if record.folder else "."
-    if kept.exists():
-        text += f" The files that it had until now are kept in {kept}."
-    return text
+    return Undone(text, kept if kept.exists() else None)
 
 
 def last_changes(context: LibraryContext) -> dict[str, LastChange]:
