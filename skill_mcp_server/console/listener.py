@@ -35,6 +35,8 @@ class Console:
         with self._opening:
             if self._listener is None:
                 try:
+                    # A browser trusts by port. With a predictable one, a skill's server could have it first, and leave
+                    # a script or a service worker there that would later see the sign-in.
                     self._listener = socket.create_server(("127.0.0.1", 0))
                 except OSError as error:
                     logger.error("The console cannot listen: %s.", reason(error))

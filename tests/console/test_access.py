@@ -109,6 +109,18 @@ async def test_a_secret_expires_and_browsers_are_not_opened_without_end(world, m
     assert sign_ins.redeem(httpx2.URL(sign_ins.one_time_link(origin, "")).params["secret"]) is None
 
 
+async def test_each_start_has_a_port_of_its_own_and_an_old_session_leads_to_the_entrance(world):
+    links = set()
+    for _ in range(3):
+        async with world.serve() as session:
+            links.add(session.console.link_to(""))
+    assert len(links) > 1
+
+    async with world.serve() as session, httpx2.AsyncClient(trust_env=False) as client:
+        answer = await client.get(session.console.link_to("s/of-an-earlier-start/files"))
+    assert 'action="/console/open?page=files"' in answer.text
+
+
 @contextmanager
 def opened_console(world, *flags):
     """Runs `open --print`, and yields a client that has followed its link."""
