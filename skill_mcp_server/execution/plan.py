@@ -91,7 +91,7 @@ class Planner:
 
         notes: list[str] = []
         for environment in environments:
-            notes += environment.notes
+            notes += installs.notes_on(environment)
         cwd = context.placed(invocation.cwd)
         command = Command(argv=argv, env=env, cwd=cwd, policy=policy, waits_for_all=invocation.background)
         return RunPlan(context=context, sandbox=sandbox, command=command, notes=tuple(notes))

@@ -14,6 +14,7 @@ from skill_mcp_server.core.errors import Error
 from skill_mcp_server.core.guard import Confined
 from skill_mcp_server.core.paths import real
 from skill_mcp_server.execution.context import RunContext
+from skill_mcp_server.packages.ecosystem import Environment
 
 _ON_WINDOWS = sys.platform == "win32"
 _VERSION = re.compile(r"^version(?:_info)? = (\d+\.\d+)", re.MULTILINE)
@@ -111,6 +112,17 @@ class PrivateInstalls:
         except (NotADirectoryError, IsADirectoryError, Error):
             discard(self._python)
             self._write_python()
+
+    def notes_on(self, environment: Environment) -> list[str]:
+        """Returns the environment's notes, except those about a package that code has since installed here."""
+        if not environment.unmet:
+            return list(environment.notes)
+        installed = set()
+        with suppress(OSError, Error):
+            for name, _ in Confined(self.folder, self._site_packages(self._python)).entries():
+                if name.endswith(".dist-info"):
+                    installed.add(re.sub(r"[_.]+", "-", name.partition("-")[0]).lower())
+        return [note for name, note in zip(environment.unmet, environment.notes, strict=True) if name not in installed]
 
     @property
     def _version(self) -> str:

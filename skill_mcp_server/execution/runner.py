@@ -27,7 +27,7 @@ from skill_mcp_server.execution.chosen_sandbox import ChosenSandbox
 from skill_mcp_server.execution.context import RunContext
 from skill_mcp_server.execution.interpreters import save_model_code
 from skill_mcp_server.execution.lock_files import restore_real_urls
-from skill_mcp_server.execution.plan import Invocation, Planner, Surroundings
+from skill_mcp_server.execution.plan import Invocation, Planner, RunPlan, Surroundings
 from skill_mcp_server.execution.prepared_run import PreparedRun
 from skill_mcp_server.execution.prerequisites import sandbox_for
 from skill_mcp_server.execution.private_folders import with_private_files
@@ -71,6 +71,7 @@ class Runner:
         self._planner = Planner(protected_paths=protected_paths, stubs=stubs, multi_tenant=settings.http is not None)
         self._slots = Slots()
         self._background = BackgroundRuns(proxies.servers)
+        self._notes_given: set[tuple[Path, str]] = set()
 
     async def run_script(self, context: RunContext, invocation: Invocation, progress: Progress) -> Result:
         sandbox = sandbox_for(context, await self._sandbox.choice(), code=invocation.program.text)
@@ -97,7 +98,7 @@ class Runner:
         notes = [done.stopped] if done.stopped else []
         if done.exit_code is None:
             notes.append("The job was cancelled, and all its processes were ended.")
-        notes += [*record.notes, *run.plan.notes]
+        notes += [*record.notes, *self._package_notes(run.plan, ok=ok)]
         result = Result(
             done.stdout, ok=ok, exit_code=done.exit_code, log=done.stderr, files=record.files, notes=tuple(notes)
         )
@@ -206,6 +207,13 @@ class Runner:
             )
 
         return await run_sync(diagnose)
+
+    def _package_notes(self, plan: RunPlan, *, ok: bool) -> list[str]:
+        """Returns them for every run that failed, but for one that worked only those that the skill has not had."""
+        owner = plan.context.private_folder
+        notes = [note for note in plan.notes if not ok or (owner, note) not in self._notes_given]
+        self._notes_given.update((owner, note) for note in notes)
+        return notes
 
     def _warm_environments(self, context: RunContext) -> list[Environment]:
         """Returns those of an idle worker, if they still serve. That saves checking every file in them."""

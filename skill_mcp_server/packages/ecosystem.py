@@ -61,6 +61,8 @@ class Environment:
     also_readable: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()
     """What the model should know, such as a package that was left out."""
+    unmet: tuple[str, ...] = ()
+    """If the notes are about Python packages that are not as required, the normalized name for each note."""
 
 
 class Provider(Hashable, Protocol):

@@ -97,10 +97,11 @@ class Python:
 
         unmet = [requirement for requirement in complaints if requirement in wanted]
         notes = [await run_sync(_note_on, each, complaints[each], environment.folder) for each in unmet]
-        record = json.dumps({"packages": packages, "notes": notes}).encode()
+        names = tuple(canonicalize_name(Requirement(each).name) for each in unmet)
+        record = json.dumps({"packages": packages, "notes": notes, "unmet": names}).encode()
         with suppress(OSError):
             write_atomically(self._substitute_file(python, wanted), record, mode=0o644, durable=False)
-        return replace(environment, notes=tuple(notes))
+        return replace(environment, notes=tuple(notes), unmet=names)
 
     async def _recall_substitute(self, python: str, wanted: tuple[str, ...], progress: Progress) -> Environment | None:
         """Returns the environment that was built when `wanted` could not be, if it is still there."""
@@ -112,7 +113,8 @@ class Python:
         if not await self._has(python, packages):
             return None
         mark_used(self._substitute_file(python, wanted))
-        return await self._build(python, packages, progress=progress, notes=record["notes"])
+        environment = await self._build(python, packages, progress=progress, notes=record["notes"])
+        return replace(environment, unmet=tuple(record.get("unmet", ())))
 
     async def _build(
         self, python: str, packages: tuple[str, ...], *, progress: Progress, notes: list[str]

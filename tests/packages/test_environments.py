@@ -178,3 +178,14 @@ async def test_an_unmet_requirement_gets_one_note_with_the_substitute_and_advice
         ]
         await session.shell("a", "pip install 'gamma>=1'")
         await session.ok("run_skill_script", skill="a", script="a.py")
+
+
+async def test_the_note_comes_once_and_then_with_failures_until_the_skill_has_the_package(world, index):
+    index.add_source("gamma")
+    world.skill("a", {"works.py": "", "fails.py": "raise SystemExit(1)", "requirements.txt": "gamma"})
+    async with world.serve() as session:
+        assert "left out" in await session.ok("run_skill_script", skill="a", script="works.py")
+        assert "left out" not in await session.ok("run_skill_script", skill="a", script="works.py")
+        assert "left out" in await session.fails("run_skill_script", skill="a", script="fails.py")
+        await session.shell("a", "pip install gamma")
+        assert "left out" not in await session.fails("run_skill_script", skill="a", script="fails.py")
