@@ -38,6 +38,7 @@ from skill_mcp_server.state.database.connection import DatabaseError
 _CWD = field("string", "A folder in the workspace, or a granted one. Default: the workspace.")
 _BACKGROUND = field("boolean", "Keep it running as a job, as a server needs.")
 _PORT = field("integer", "Where it listens.")
+_TO_SEE_A_LARGE_IMAGE = "To see an image that is too large to be shown, call read_workspace_file with page=1."
 _LOWEST_PORT = 1024  # Those below are the system's.
 
 
@@ -227,6 +228,8 @@ class RunTools:
         if paths := image_paths(file.path for file in result.files):
             images = await run_sync(lambda: read_images(paths, folders=context.writable_folders))
             result = replace(result, images=images)
+            if len(images) < len(paths):
+                result = replace(result, notes=(*result.notes, _TO_SEE_A_LARGE_IMAGE))
         return result
 
 

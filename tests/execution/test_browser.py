@@ -20,6 +20,7 @@ async def test_a_playwright_script_gets_the_machines_browser(world, sandbox):
         text, image = (await session.call("run_skill_script", skill="a", script="a.py")).content
     assert text.text.startswith("exit code: 0\n42\n")
     assert "approve:" not in text.text
+    assert "stderr:" not in text.text
     assert image.mime_type == "image/png"
 
 

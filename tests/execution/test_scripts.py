@@ -155,3 +155,10 @@ async def test_claude_codes_folders_are_the_same_in_the_text_and_in_a_script(wor
         in_the_text = (await session.ok("skill_a")).split()[:2]
         assert (await session.ok("run_skill_script", skill="a", script="a.sh")).split()[-2:] == in_the_text
     assert in_the_text[1] == str(world.workspace)
+
+
+async def test_an_image_that_is_too_large_to_show_is_not_left_out_in_silence(world):
+    world.skill("a")
+    async with world.serve() as session:
+        text = await session.shell("a", r"{ printf '\211PNG\r\n\032\n'; head -c 2000000 /dev/zero; } > plot.png")
+    assert "call read_workspace_file with page=1" in text
