@@ -10,6 +10,7 @@ from benchmarks import peers
 from benchmarks.harness import FLOOR, Connection, interleaved, ours, report, timed
 
 STARTS = 21
+FIRST_STARTS = 7
 # Peers would otherwise ask the package index for a newer version of themselves at each start.
 PEER_VARIABLES = {"FASTMCP_CHECK_FOR_UPDATES": "off"}
 
@@ -53,9 +54,11 @@ def measure(scratch, library, typical, queries, with_peers):
     with Connection(ours(scratch, library)) as server:
         server.wait_for_index()
         time.sleep(3)
+        server.call("load_skill", skill=name)
         report("Peak memory, in a later run", f"{server.megabytes():.0f} MB")
 
-    load, base = load_while_indexing(scratch, library, name)
+    samples = [pair for number in range(FIRST_STARTS) for pair in loads_while_indexing(scratch, library, name, number)]
+    load, base = [statistics.median(column) for column in zip(*samples, strict=True)]
     report("load_skill, while the index is built", load, base)
 
     rounds = [
@@ -68,9 +71,9 @@ def measure(scratch, library, typical, queries, with_peers):
         report(f"Start to first list: {label}", seconds, medians[0])
 
 
-def load_while_indexing(scratch, library, name):
-    """The median seconds of a load, and of the floor's call, in the two seconds after a first start's first list."""
-    with Connection(FLOOR) as floor, Connection(ours(scratch, library, cache="never-used")) as server:
+def loads_while_indexing(scratch, library, name, number):
+    """The seconds of each load, and of the floor's call, in the two seconds after a first start's first list."""
+    with Connection(FLOOR) as floor, Connection(ours(scratch, library, cache=f"unused-{number}")) as server:
         floor.request("tools/list")
         server.request("tools/list")
         samples, deadline = [], time.perf_counter() + 2
@@ -79,7 +82,7 @@ def load_while_indexing(scratch, library, name):
             load = timed(partial(server.call, "load_skill", skill=name))
             time.sleep(0.05)
             samples.append((load, timed(partial(floor.call, "nothing"))))
-    return [statistics.median(column) for column in zip(*samples, strict=True)]
+    return samples
 
 
 def edit(server, main, number):

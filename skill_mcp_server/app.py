@@ -17,6 +17,7 @@ from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.listeners import Listeners
 from skill_mcp_server.core.names import digest
 from skill_mcp_server.core.progress import Progress
+from skill_mcp_server.core.right_of_way import RightOfWay
 from skill_mcp_server.core.skill import Json
 from skill_mcp_server.core.tasks import background_tasks
 from skill_mcp_server.execution.background_jobs import BackgroundJobs, stopped
@@ -82,6 +83,7 @@ class App:
     index: SearchIndex
     toolbox: Toolbox
     router: Router
+    right_of_way: RightOfWay
     on_change: Listeners
     """These are called on the event loop when the skills, the upstreams' tools or the grants have changed."""
     own_ports: set[int]
@@ -170,6 +172,7 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
     library = LibraryContext.of(settings, catalog, records)
     grants = Grants(settings, os.environ, records.team_grants)
     on_change = Listeners()
+    right_of_way = RightOfWay()
 
     def upstreams_changed() -> None:
         index.refresh()
@@ -181,6 +184,7 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
         partial(documents_to_search, catalog, gateway),
         model=settings.embeddings,
         wait_for_vectors=wait_for_vectors,
+        give_way=right_of_way.give_way,
     )
     cleanup.push_async_callback(run_sync, index.close)
     hooks = Hooks(settings.hooks)
@@ -295,6 +299,7 @@ def _build(settings: Settings, *, tasks: TaskGroup, cleanup: AsyncExitStack, wai
         index=index,
         toolbox=toolbox,
         router=router,
+        right_of_way=right_of_way,
         on_change=on_change,
         own_ports=own_ports,
     )

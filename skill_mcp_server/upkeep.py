@@ -7,6 +7,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 import anyio
 from anyio.to_thread import run_sync
@@ -133,7 +134,14 @@ async def _warm_up(app: App, watcher: Watcher, tools_listed: anyio.Event) -> Non
     app.index.refresh()
     await run_sync(app.catalog.save_metadata)
     if app.settings.watch != "off":
-        await run_sync(app.catalog.keep_contents, anyio.from_thread.check_cancelled)
+        # Indexing reads the same files, and two busy threads would slow every call more than one does.
+        await run_sync(app.index.wait_for_keywords, abandon_on_cancel=True)
+        await run_sync(app.catalog.keep_contents, partial(_between_steps, app))
+
+
+def _between_steps(app: App) -> None:
+    anyio.from_thread.check_cancelled()
+    app.right_of_way.give_way()
 
 
 async def _retry_catalog_writes(app: App) -> None:

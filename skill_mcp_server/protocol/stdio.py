@@ -13,6 +13,7 @@ from mcp.server.stdio import stdio_server
 
 from skill_mcp_server.app import App
 from skill_mcp_server.core.deep_json import without_deepest_parts
+from skill_mcp_server.core.right_of_way import RightOfWay
 from skill_mcp_server.core.tasks import background_tasks
 from skill_mcp_server.protocol.advice import LinkTo
 from skill_mcp_server.protocol.server import serving
@@ -23,7 +24,7 @@ _CHUNK_BYTES = 256 * 1024
 
 async def serve_stdio(app: App, *, link_to: LinkTo) -> None:
     # The SDK's own streams cost three hops to a thread for each call, and a signal cannot interrupt them.
-    pipes: Any = None if sys.platform == "win32" else _Pipes()
+    pipes: Any = None if sys.platform == "win32" else _Pipes(app.right_of_way)
     async with serving(app, link_to=link_to) as server, background_tasks() as tasks:
         if pipes:
             tasks.start_soon(_stop_on_signal, tasks.cancel_scope)
@@ -40,7 +41,8 @@ async def _stop_on_signal(scope: anyio.CancelScope) -> None:
 class _Pipes:
     """Takes over both streams, and points the usual descriptors elsewhere: only the protocol reaches the client."""
 
-    def __init__(self) -> None:
+    def __init__(self, right_of_way: RightOfWay) -> None:
+        self._right_of_way = right_of_way
         self._input, self._output = os.dup(0), os.dup(1)
         with open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), 0)
@@ -72,6 +74,7 @@ class _Pipes:
                 if not _client_has_gone(error):
                     raise
                 return  # The input is about to end too.
+        self._right_of_way.release()
 
     async def flush(self) -> None:
         """Nothing is buffered."""
@@ -79,6 +82,7 @@ class _Pipes:
     async def _read(self) -> bytes:
         with suppress(PermissionError):  # A regular file cannot be waited on, and need not be.
             await anyio.wait_readable(self._input)
+        self._right_of_way.claim()
         try:
             return os.read(self._input, _CHUNK_BYTES)
         except OSError as error:

@@ -59,7 +59,13 @@ class SearchIndex:
     """Searches the documents that `feed` returns, which it indexes in the background."""
 
     def __init__(
-        self, folder: Path, feed: Callable[[], Documents], *, model: str | None = None, wait_for_vectors: bool = False
+        self,
+        folder: Path,
+        feed: Callable[[], Documents],
+        *,
+        model: str | None = None,
+        wait_for_vectors: bool = False,
+        give_way: Callable[[], None] = lambda: None,
     ) -> None:
         self.wait_for_vectors = wait_for_vectors
         """Whether a search waits for the vectors too, as a one-off command has to."""
@@ -68,6 +74,7 @@ class SearchIndex:
         self._folder = folder
         self._feed = feed
         self._model = model
+        self._give_way = give_way
         self._store: Store | None = None
         self._semantic: SemanticSearch | None = None
         self._index_failure: str | None = None
@@ -93,6 +100,10 @@ class SearchIndex:
         Returns False if either the keywords or the vectors take longer than `timeout` seconds.
         """
         return all(sync.wait(timeout) for sync in self._syncs)
+
+    def wait_for_keywords(self) -> None:
+        """Blocks until the keyword index is up to date, or has been given up or closed."""
+        self._keyword_sync.wait()
 
     def search(
         self,
@@ -150,7 +161,7 @@ class SearchIndex:
         if self._index_failure:
             self._keyword_sync.refresh()  # The trouble may have passed.
         for _attempt in range(2):
-            note = self._wait_for_keywords(asked_at + PATIENCE_SECONDS - time.monotonic())
+            note = self._note_after_waiting(asked_at + PATIENCE_SECONDS - time.monotonic())
             if self._store is None:
                 break
             try:
@@ -163,7 +174,7 @@ class SearchIndex:
                 self._keyword_sync.refresh()
         return _KeywordScores(by_key={}, corrections={}, note=note)
 
-    def _wait_for_keywords(self, seconds: float) -> str | None:
+    def _note_after_waiting(self, seconds: float) -> str | None:
         """Waits for the keyword index, and returns a note if it is not complete even then."""
         if self._keyword_sync.wait(max(0, seconds)):
             return self._index_failure
@@ -178,7 +189,7 @@ class SearchIndex:
         from skill_mcp_server.search.store import Store  # noqa: PLC0415
 
         if self._store is None:
-            self._store = Store(self._folder)
+            self._store = Store(self._folder, give_way=self._give_way)
         remedy: _Remedy | None = None
         if self._store.is_damaged:
             remedy = _Remedy.REBUILD

@@ -59,7 +59,8 @@ class _View:
 class Store:
     """Updates and searches one tantivy index."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, give_way: Callable[[], None] = lambda: None) -> None:
+        self._give_way = give_way
         self._folder: Path | None = folder / f"v{ranking.VERSION}"
         """None once the index is kept in memory."""
         self._index: tantivy.Index | None = None
@@ -123,8 +124,10 @@ class Store:
                 for key in stale:
                     writer.delete_documents_by_term("key", key)
                 for key in batch:
-                    load = documents[key]
-                    writer.add_document(ranking.to_indexed(key, load()))
+                    self._give_way()
+                    document = documents[key]()
+                    self._give_way()
+                    writer.add_document(ranking.to_indexed(key, document))
                 writer.commit()
             finally:
                 writer.wait_merging_threads()
