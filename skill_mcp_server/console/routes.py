@@ -26,7 +26,7 @@ from skill_mcp_server.console.pages import (
 from skill_mcp_server.console.sign_in import PREFIX
 from skill_mcp_server.console.visit import Page, Visit
 from skill_mcp_server.core import limits
-from skill_mcp_server.core.errors import Error, reason_and_path
+from skill_mcp_server.core.errors import Error, message_of
 from skill_mcp_server.state.database.connection import DatabaseError
 
 _PAGE_NAME = re.compile(r"[\w-]+(/[\w-]+)?", re.ASCII)
@@ -124,7 +124,7 @@ async def answer(route: PageRoute, visit: Visit) -> Response:
 def in_words(error: Exception) -> str:
     if isinstance(error, HTTPException):
         return error.detail
-    return f"The system refused: {reason_and_path(error)}." if isinstance(error, OSError) else str(error)
+    return message_of(error)
 
 
 def _for_a_caller(error: Exception) -> str:

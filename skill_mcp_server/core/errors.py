@@ -42,5 +42,12 @@ def reason(error: OSError) -> str:
     return error.strerror or str(error)
 
 
+def message_of(error: Exception) -> str:
+    """Returns what to tell a person about a failure that is expected, or that the system reported."""
+    if isinstance(error, OSError):
+        return f"The system refused: {reason_and_path(error)}."
+    return str(error)
+
+
 def reason_and_path(error: OSError) -> str:
     return f"{reason(error)}: {error.filename}" if error.filename else reason(error)

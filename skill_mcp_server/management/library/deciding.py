@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from skill_mcp_server.core.errors import Error, reason_and_path
+from skill_mcp_server.core.errors import Error, message_of
 from skill_mcp_server.core.progress import Progress
 from skill_mcp_server.core.text import encodable
 from skill_mcp_server.library.in_place import InPlaceEdits
@@ -69,8 +69,7 @@ def _staged(context: LibraryContext, proposal: Proposal, progress: Progress) -> 
     try:
         staged = stage(context, proposal, progress)
     except (Error, OSError) as error:
-        cause = f"The system refused: {reason_and_path(error)}." if isinstance(error, OSError) else str(error)
-        return replace(proposal, stage="failed", outcome=encodable(cause))
+        return replace(proposal, stage="failed", outcome=encodable(message_of(error)))
     if staged.changes:
         return replace(staged, stage="ready")
     return replace(staged, stage="done", outcome="There is nothing new.")
