@@ -11,7 +11,7 @@ from skill_mcp_server.catalog.cache_entry import digest_of
 from skill_mcp_server.catalog.content_store import ContentStore
 from skill_mcp_server.catalog.library_scanner import LibraryScanner
 from skill_mcp_server.catalog.metadata_cache import MetadataCache
-from skill_mcp_server.catalog.scanner import Scanner, keeps_its_name
+from skill_mcp_server.catalog.scanner import Scanner, keeps_its_name, leads_to_a_secret
 from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.config.settings import Settings
 from skill_mcp_server.core.errors import Error, SettingsError
@@ -160,7 +160,7 @@ def read_document(skill: Skill) -> Document:
     """Returns the skill as it is on disk now."""
     paths = _current_paths(skill)
     for path in paths:
-        check_link(skill, path)
+        _check_link(skill, path)
     outcome = read_skill(paths, default_name=skill.meta.name)
     if isinstance(outcome, Document):
         return outcome
@@ -168,8 +168,16 @@ def read_document(skill: Skill) -> Document:
     raise Error(f"The skill {skill.id} cannot be read. {cause}")
 
 
-def check_link(skill: Skill, path: str) -> None:
+def check_main_file(skill: Skill) -> None:
+    """Raises an error unless the main file may be shown as it is. Through a link, only a sound skill may."""
+    if real(followed(skill.path)) != Path(skill.path):
+        read_document(skill)
+
+
+def _check_link(skill: Skill, path: str) -> None:
     """Raises an error if, since the scan, a main file has become a link that the scan would refuse."""
+    if leads_to_a_secret(path, root=skill.boundary):
+        raise Error(f"{path} links to a file that may hold secrets. Delete the link.")
     if not inside(real(followed(path)), skill.boundary) and not keeps_its_name(path):
         raise Error(f"{path} links to another file, outside the source. Copy that file here.")
 

@@ -16,6 +16,7 @@ from skill_mcp_server.core.paths import inside, real
 from skill_mcp_server.core.skill import Level, Problem
 from skill_mcp_server.formats.reader import CODEX_FOLDER, CODEX_NAME, YAML_SUFFIXES, codex_file, skill_files
 from skill_mcp_server.formats.text_links import followed
+from skill_mcp_server.permissions.secret_files import is_secret_file
 from skill_mcp_server.sources.archives import ARCHIVE_SUFFIXES, problems_in, unpack
 from skill_mcp_server.sources.places import Place
 
@@ -324,6 +325,9 @@ class Scanner:
         """Says whether a link to a file may be read, and reports it if not."""
         target = followed(link)
         self._findings.anchors |= {link, target}
+        if leads_to_a_secret(link, root=tree.root):
+            self._report(link, "error", "This links to a file that may hold secrets.", fix="Delete the link.")
+            return False
         if inside(real(target), tree.root):
             return True
         if keeps_its_name(link) and not tree.sealed:
@@ -361,6 +365,14 @@ class Scanner:
 
     def _report(self, path: str, level: Level, message: str, *, fix: str) -> None:
         self._findings.problems.append(Problem(path, line=1, level=level, message=message, fix=fix))
+
+
+def leads_to_a_secret(link: str, *, root: str) -> bool:
+    """Says whether a link leads to a file below `root` that is never served, such as another skill's `.env`."""
+    target = real(followed(link))
+    if not inside(target, root) or target == Path(link):
+        return False
+    return any(map(is_secret_file, target.relative_to(root).parts))
 
 
 def keeps_its_name(link: str) -> bool:

@@ -16,7 +16,7 @@ from mcp.extensions.skills.server import Skills
 from mcp.shared.exceptions import MCPError
 
 from skill_mcp_server.app import App
-from skill_mcp_server.catalog.catalog import check_link
+from skill_mcp_server.catalog.catalog import check_main_file
 from skill_mcp_server.catalog.skill_files import SkillFiles
 from skill_mcp_server.catalog.snapshot import Snapshot
 from skill_mcp_server.core import limits
@@ -147,7 +147,7 @@ class _Folder:
 
     def read(self, path: str) -> bytes:
         if path == self._main_name:
-            check_link(self._skill, self._skill.path)
+            check_main_file(self._skill)
             return read_main_file(self._skill.path)
         if self._files is None:
             raise Error("This skill is a single file.")

@@ -11,7 +11,7 @@ from functools import cache, partial
 import anyio
 from anyio.to_thread import run_sync
 
-from skill_mcp_server.catalog.catalog import Catalog, check_link
+from skill_mcp_server.catalog.catalog import Catalog, check_main_file
 from skill_mcp_server.catalog.file_listing import file_listing
 from skill_mcp_server.catalog.skill_files import SkillFiles
 from skill_mcp_server.config.settings import Settings
@@ -214,7 +214,7 @@ def _only_file(skill: Skill, path: str) -> Confined:
     name = os.path.basename(skill.path)
     if os.path.basename(path) != name:
         raise Error(f"The skill {skill.id} is a single YAML file, and has no other files. Its path is {quote(name)}.")
-    check_link(skill, skill.path)
+    check_main_file(skill)
     file = real(followed(skill.path))
     return Confined(file.parent, file)
 

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from mcp.shared.exceptions import MCPError
 
 from tests.support import write
 
@@ -140,3 +141,24 @@ async def test_a_yaml_skills_own_file_can_be_read_but_nothing_beside_it(world):
         assert await session.ok("read_skill_file", skill="haiku", path="haiku.yaml") == text
         for path in (".", "notes.txt", "SKILL.md"):
             assert 'Its path is "haiku.yaml"' in await session.fails("read_skill_file", skill="haiku", path=path)
+
+
+@pytest.mark.parametrize("target", ["library/other/.env", "library/other/notes.txt", "outside/haiku.yaml"])
+async def test_a_main_file_that_becomes_a_link_does_not_show_what_is_no_skill(world, target):
+    main = write(world.skills / "haiku.yaml", "name: haiku\ndescription: Writes one.\nprompt: Write a haiku.\n")
+    write(world.root / target, "token: private-words")
+    async with world.serve(watch="off") as session:
+        main.unlink()
+        main.symlink_to(world.root / target)
+        assert "private-words" not in await session.fails("read_skill_file", skill="haiku", path="haiku.yaml")
+        with pytest.raises(MCPError, match="Resource not found"):
+            await session.client.read_resource("skill://haiku/haiku.yaml")
+
+
+def test_a_link_to_a_secret_file_is_no_skill(world):
+    secret = world.skill("b", {".env": "KEY=private-words"}) / ".env"
+    (world.skills / "a").mkdir()
+    (world.skills / "a/SKILL.md").symlink_to(secret)
+    snapshot = world.scan()
+    assert list(snapshot.skills) == ["b"]
+    assert [problem.message for problem in snapshot.problems] == ["This links to a file that may hold secrets."]
