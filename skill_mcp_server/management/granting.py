@@ -190,14 +190,12 @@ def change_key(records: Records, holding: Holding | None, name: str, value: str,
 
     check_key(value)
     holding = check_stored(holding)
-    rights, values = [Variable(name)], {name: value.strip()}
     if holding.config is None:
-        grantee = Grantee(holding.skill_id, holding.origin or "", path="", is_known_by_name=False)
-        records.team_grants.add(grantee, rights, values=values)
+        records.team_grants.change_value(holding.skill_id, holding.origin or "", name, value.strip())
     else:
         with editing(holding.config, holding.table_name) as edit:
             check_stored(holding)  # It may have been revoked while this waited for the lock.
-            edit.add(rights, secrets=values)
+            edit.add([Variable(name)], secrets={name: value.strip()})
     records.audit.record_now(by, "key", skill=holding.skill_id, outcome="changed", detail=name)
 
 

@@ -18,6 +18,9 @@ _SAVE_RIGHT = """
     ON CONFLICT (origin, skill, kind, value) DO UPDATE SET sealed = coalesce(excluded.sealed, grants.sealed)
 """
 _DELETE_RIGHT = "DELETE FROM grants WHERE origin = :origin AND skill = :skill AND kind = :kind AND value = :value"
+_CHANGE_VALUE = """
+    UPDATE grants SET sealed = :sealed WHERE origin = :origin AND skill = :skill AND kind = :kind AND value = :value
+"""
 _SAVE_KEY = """
     INSERT INTO personal_keys VALUES (:caller, :origin, :name, :sealed)
     ON CONFLICT (caller, origin, name) DO UPDATE SET sealed = excluded.sealed
@@ -51,6 +54,12 @@ class TeamGrants:
                 sealed = self._vault.seal(values[right.value], purpose=repr((origin, right.value)))
             row = {"origin": origin, "skill": skill.id, "kind": right.key, "value": right.value, "sealed": sealed}
             self._database.execute(_SAVE_RIGHT, row)
+
+    def change_value(self, skill_id: str, origin: str, name: str, value: str) -> None:
+        """Replaces the value of a granted variable. One that has just been revoked stays so."""
+        sealed = self._vault.seal(value, purpose=repr((origin, name)))
+        row = {"origin": origin, "skill": skill_id, "kind": Variable.key, "value": name, "sealed": sealed}
+        self._database.execute(_CHANGE_VALUE, row)
 
     def revoke(self, skill_id: str, origin: str, rights: Iterable[Right]) -> None:
         with self._database.transaction():
