@@ -10,6 +10,7 @@ from skill_mcp_server.management.library.named_hosts import hosts_in
         ('node.get("{http://www.w3.org/XML/1998/namespace}space")', []),
         ('<a xmlns:dc="http://purl.org/dc/elements/1.1/" xmlns:w="http://schemas.microsoft.com/office/2010">', []),
         ('urlopen("http://www.w3.org/2000/svg")', ["www.w3.org"]),
+        ("curl \\\n  http://www.w3.org/2000/svg", ["www.w3.org"]),
         ('URL = "http://www.w3.org/2001/xml.xsd"', ["www.w3.org"]),
         ('URL = "http://www.w3.org/2005/check?uri=" + text', ["www.w3.org"]),
         ('URL = "https://www.w3.org/TR/WCAG22/"', ["www.w3.org"]),

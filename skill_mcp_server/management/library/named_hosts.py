@@ -25,7 +25,7 @@ def hosts_in(text: str, *, is_script: bool) -> list[str]:
     for found in _HOST.finditer(text):
         host, start = found[1].lower(), found.start()
         is_only_a_name = _NAMESPACE.match(text, start) or (not is_script and _EXAMPLE.fullmatch(host))
-        before = text[max(start - _LOOK_BACK_CHARS, 0) : start].rpartition("\n")[2]
+        before = text[max(start - _LOOK_BACK_CHARS, 0) : start].replace("\\\n", " ").rpartition("\n")[2]
         if not is_only_a_name or _FETCHES.search(before):
             hosts.append(host)
     return hosts
