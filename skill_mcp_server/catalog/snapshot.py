@@ -244,7 +244,7 @@ class Snapshot:
         if problem:
             return Error(f"The skill {quote(name)} is not served. {problem}")
         offered = self.for_users if by_user else self.for_models
-        nearest = _in_folder_named(wanted, offered) or suggestion(wanted, offered)
+        nearest = suggestion(wanted, offered) or _in_folder_named(wanted, offered)
         advice = "" if nearest else " Find one with search_skills."
         return UnknownSkillError(f"No skill {quote(name)}.{nearest}", advice)
 
