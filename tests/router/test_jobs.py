@@ -34,6 +34,7 @@ async def test_slow_work_becomes_a_job_that_any_server_can_answer_for(world):
         assert (await second.ok("wait_for_job", job=job)).startswith(f"job: {job}\nStill running")
         await anyio.to_thread.run_sync((world.workspace / "gate").write_text, "go\n")
         expected = f"exit code: 0\nfinished\n\nfiles made or changed (1):\n- {world.workspace}/made (3 B)"
+        expected += f"\n\nThe user can see and download these files at {first.console.link_to('files')}"
         assert await outcome(second, job) == await outcome(first, job) == (False, expected)
         assert "No job" in await first.fails("wait_for_job", job="../jobs")
 
