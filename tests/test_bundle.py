@@ -4,10 +4,13 @@ import json
 import os
 import sys
 
+import pytest
 from mcp import Client, StdioServerParameters
 from uv import find_uv_bin
 
 from tests.support import REPOSITORY, Session, need, write
+
+pytestmark = pytest.mark.slow
 
 # The makers' library fills in the user's settings, as it does in Claude Desktop.
 COMMAND_FOR = """

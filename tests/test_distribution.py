@@ -12,6 +12,8 @@ from uv import find_uv_bin
 
 from tests.support import REPOSITORY, commit, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_installed_elsewhere_it_serves_the_examples_and_runs_their_script(world, origin):

@@ -166,6 +166,7 @@ def disturb(world, chance):
         operation()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 async def test_after_any_file_operations_the_catalog_equals_a_fresh_scan(world, seed):
     chance = random.Random(seed)

@@ -11,6 +11,8 @@ import pytest
 
 from tests.support import COMMAND, EXAMPLES, need, skill_text, write
 
+pytestmark = pytest.mark.slow
+
 PLACES = {
     "claude-desktop": (".config/Claude/claude_desktop_config.json", "mcpServers"),
     "cursor": (".cursor/mcp.json", "mcpServers"),

@@ -54,6 +54,7 @@ def test_it_overwrites_nothing_and_stays_in_its_source(world):
     assert (world.root / "fresh/b/SKILL.md").exists()
 
 
+@pytest.mark.slow
 def test_a_draft_from_a_delegation_is_not_served_until_it_is_reviewed(world, api):
     api.script = [uses(("write_workspace_file", {"path": "A1002.txt", "content": "x"})), says("Done."), says(REPLY)]
     done = world.run(

@@ -5,6 +5,8 @@ import pytest
 
 from tests.support import EXAMPLES, write
 
+pytestmark = pytest.mark.slow
+
 SAVED = {
     "plain": b"shop,day,sales\nCaf\xc3\xa9,2026-01-15,1200.5\nBar,2026-02-01,-300\n",
     "excel-german": "sep=;\r\nshop;day;sales\r\nCafé;15.01.2026;1.200,50 €\r\nBar;01.02.2026;-300,00 €\r\n;;\r\n".encode(

@@ -1,5 +1,9 @@
+import pytest
+
 from skill_mcp_server.permissions.rights import Host
 from tests.support import http_server, need, write
+
+pytestmark = pytest.mark.slow
 
 SCREENSHOT = """
     import os

@@ -1,6 +1,10 @@
 import base64
 
+import pytest
+
 from tests.support import need, write
+
+pytestmark = pytest.mark.slow
 
 
 def pdf(*colours):

@@ -15,6 +15,8 @@ from skill_mcp_server.library.store import Library, Step
 from tests.library.conftest import lock_of, visible_files
 from tests.support import REPOSITORY, skill_text, write
 
+pytestmark = pytest.mark.slow
+
 # Makes one change, and is killed just before its Nth rename.
 KILLED = """
 import os, signal, sys

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support import http_server, need, write
 
+pytestmark = pytest.mark.slow
+
 USE = "import alpha; print(alpha.version)"
 
 

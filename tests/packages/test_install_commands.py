@@ -8,6 +8,8 @@ from tests.packages.conftest import PASSWORD
 from tests.packages.indexes import tarball
 from tests.support import need, write
 
+pytestmark = pytest.mark.slow
+
 # The name is split, so that nothing is installed for being imported.
 USE = """python3 -c 'print(__import__("al" + "pha").version)'"""
 

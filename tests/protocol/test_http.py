@@ -444,6 +444,7 @@ def test_under_nohup_sighup_is_ignored(start):
     assert [httpx2.get(f"{server.url}/healthz").status_code for _ in range(3)] == [200] * 3
 
 
+@pytest.mark.slow
 async def test_behind_nginx_a_replica_answers_for_the_jobs_of_one_that_was_killed(world, start):
     replicas = [start(limits={"core.limits.JOB_AFTER_SECONDS": 0.5, "state.jobs.STALE_SECONDS": 4}) for _ in range(2)]
 

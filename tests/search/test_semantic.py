@@ -17,6 +17,8 @@ from skill_mcp_server.search.index import SearchIndex
 from skill_mcp_server.search.model_files import find_model
 from tests.support import PATIENCE, unavailable, write
 
+pytestmark = pytest.mark.slow
+
 TEXTS = {
     "cars": "Diagnose and repair automobile engines.",
     "taxes": "Prepare an income tax return.",

@@ -123,6 +123,7 @@ async def test_only_a_verified_address_names_a_caller(world, serve):
                 assert (await session.call("load_skill", skill="hr-pay")).is_error != verified
 
 
+@pytest.mark.slow
 async def test_in_a_browser_callers_sign_in_upload_and_set_keys_and_an_admin_decides(
     world, serve, browser, echo_api, monkeypatch
 ):

@@ -12,7 +12,7 @@ from tests.state.test_usage import VERSION_1
 from tests.support import REPOSITORY
 from tests.team.conftest import console, token_of
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 
 async def test_replicas_agree_and_lose_nothing_when_one_dies_or_the_database_restarts(world, serve, postgres, echo_api):
